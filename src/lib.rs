@@ -1,0 +1,1 @@
+//! Runs NVIDIA PTX kernels on any GPU.
