@@ -1,0 +1,205 @@
+//! The shape of a function's control flow: order, predecessors, dominators and loops.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::{Block, Function};
+
+/// The nodes that `roots` reach, each before its successors except along back edges.
+pub fn reverse_postorder_from<I: Iterator<Item = Block>>(
+    roots: impl IntoIterator<Item = Block>,
+    successors: impl Fn(Block) -> I,
+) -> Vec<Block> {
+    let mut seen = SecondaryMap::<Block, bool>::new();
+    let mut order = Vec::new();
+    let mut stack = Vec::new();
+    for root in roots {
+        if !std::mem::replace(&mut seen[root], true) {
+            stack.push((root, successors(root)));
+        }
+        while let Some((block, rest)) = stack.last_mut() {
+            match rest.find(|&next| !std::mem::replace(&mut seen[next], true)) {
+                Some(next) => stack.push((next, successors(next))),
+                None => {
+                    order.push(*block);
+                    stack.pop();
+                }
+            }
+        }
+    }
+    order.reverse();
+    order
+}
+
+pub fn successors(func: &Function, block: Block) -> impl DoubleEndedIterator<Item = Block> {
+    func.blocks[block].terminator.edges().iter().map(|edge| edge.block)
+}
+
+pub fn reverse_postorder(func: &Function) -> Vec<Block> {
+    reverse_postorder_from([func.entry], |block| successors(func, block).rev())
+}
+
+/// The reachable part of a function's graph. It is stale once an edge changes.
+pub struct Cfg {
+    /// Reverse postorder.
+    pub order: Vec<Block>,
+    /// A block's place in `order`.
+    pub position: SecondaryMap<Block, usize>,
+    /// One entry for each edge that arrives.
+    pub predecessors: SecondaryMap<Block, SmallVec<[Block; 2]>>,
+}
+
+impl Cfg {
+    pub fn new(func: &Function) -> Self {
+        let order = reverse_postorder(func);
+        let mut position = SecondaryMap::with_default(usize::MAX);
+        let mut predecessors = SecondaryMap::<Block, SmallVec<_>>::new();
+        for (index, &block) in order.iter().enumerate() {
+            position[block] = index;
+            for next in successors(func, block) {
+                predecessors[next].push(block);
+            }
+        }
+        Self { order, position, predecessors }
+    }
+
+    pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
+        self.position[to] <= self.position[from]
+    }
+}
+
+/// A dominator forest, by Cooper, Harvey and Kennedy's "A Simple, Fast Dominance Algorithm".
+pub struct Dominators {
+    parent: SecondaryMap<Block, Option<Block>>,
+    /// A subtree is a range of preorder numbers.
+    subtree: SecondaryMap<Block, (u32, u32)>,
+}
+
+impl Dominators {
+    pub fn new(cfg: &Cfg) -> Self {
+        Self::of_graph(&cfg.order, |block| cfg.predecessors[block].iter().copied())
+    }
+
+    /// The dominators of any graph, given in reverse postorder from its first node. Predecessors
+    /// that are not in `order` are ignored.
+    pub fn of_graph<I: Iterator<Item = Block>>(
+        order: &[Block],
+        predecessors: impl Fn(Block) -> I,
+    ) -> Self {
+        const UNKNOWN: usize = usize::MAX;
+        let mut position = SecondaryMap::with_default(UNKNOWN);
+        for (index, &block) in order.iter().enumerate() {
+            position[block] = index;
+        }
+        let mut above = vec![UNKNOWN; order.len()];
+        above[0] = 0;
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for (index, &block) in order.iter().enumerate().skip(1) {
+                let mut known: SmallVec<[usize; 4]> = predecessors(block)
+                    .map(|from| position[from])
+                    .filter(|&from| from != UNKNOWN && above[from] != UNKNOWN)
+                    .collect();
+                // Deepest first, so that many predecessors along one chain walk it only once.
+                known.sort_unstable_by(|a, b| b.cmp(a));
+                let common = known.into_iter().reduce(|mut a, mut b| {
+                    while a != b {
+                        if a > b { a = above[a] } else { b = above[b] }
+                    }
+                    a
+                });
+                let common = common.unwrap_or(UNKNOWN);
+                changed |= std::mem::replace(&mut above[index], common) != common;
+            }
+        }
+
+        let mut size = vec![1; order.len()];
+        for index in (1..order.len()).rev() {
+            size[above[index]] += size[index];
+        }
+        let mut result = Self { parent: SecondaryMap::new(), subtree: SecondaryMap::new() };
+        let mut next_free = vec![1; order.len()];
+        result.subtree[order[0]] = (0, size[0]);
+        for (index, &block) in order.iter().enumerate().skip(1) {
+            let start = next_free[above[index]];
+            next_free[above[index]] += size[index];
+            next_free[index] = start + 1;
+            result.parent[block] = Some(order[above[index]]);
+            result.subtree[block] = (start, start + size[index]);
+        }
+        result
+    }
+
+    /// The immediate dominator.
+    pub fn parent(&self, block: Block) -> Option<Block> {
+        self.parent[block]
+    }
+
+    /// A block dominates itself.
+    pub fn dominates(&self, a: Block, b: Block) -> bool {
+        let (start, end) = self.subtree[a];
+        (start..end).contains(&self.subtree[b].0)
+    }
+
+    /// Sorting by this puts each block before those that it dominates, and those together.
+    pub fn preorder(&self, block: Block) -> u32 {
+        self.subtree[block].0
+    }
+}
+
+/// The natural loops of a reducible graph. A loop is named by its header.
+pub struct Loops {
+    innermost: SecondaryMap<Block, Option<Block>>,
+    parent: SecondaryMap<Block, Option<Block>>,
+}
+
+impl Loops {
+    pub fn new(cfg: &Cfg) -> Self {
+        let mut loops = Self { innermost: SecondaryMap::new(), parent: SecondaryMap::new() };
+        // Inner headers come later in the order, so they claim their blocks first.
+        for &header in cfg.order.iter().rev() {
+            let from = cfg.predecessors[header].iter().copied();
+            let mut work: Vec<Block> =
+                from.filter(|&from| cfg.is_back_edge(from, header)).collect();
+            if !work.is_empty() {
+                loops.innermost[header] = Some(header);
+            }
+            while let Some(block) = work.pop() {
+                match loops.around(block).last() {
+                    Some(outermost) if outermost == header => {}
+                    Some(outermost) => {
+                        loops.parent[outermost] = Some(header);
+                        work.extend(&cfg.predecessors[outermost]);
+                    }
+                    None => {
+                        loops.innermost[block] = Some(header);
+                        work.extend(&cfg.predecessors[block]);
+                    }
+                }
+            }
+        }
+        loops
+    }
+
+    pub fn innermost(&self, block: Block) -> Option<Block> {
+        self.innermost[block]
+    }
+
+    pub fn is_header(&self, block: Block) -> bool {
+        self.innermost[block] == Some(block)
+    }
+
+    /// The loop around a loop.
+    pub fn parent(&self, header: Block) -> Option<Block> {
+        self.parent[header]
+    }
+
+    /// The loops that contain `block`, innermost first.
+    pub fn around(&self, block: Block) -> impl Iterator<Item = Block> {
+        std::iter::successors(self.innermost[block], |&header| self.parent[header])
+    }
+
+    pub fn contains(&self, header: Block, block: Block) -> bool {
+        self.around(block).any(|around| around == header)
+    }
+}

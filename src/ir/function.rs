@@ -1,0 +1,322 @@
+//! The graph itself: values, instructions and blocks.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Op;
+use super::memory::{LocalObject, ObjectLayout};
+use crate::syntax::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Block(u32);
+entity_impl!(Block, "block");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Var(u32);
+entity_impl!(Var, "var");
+
+pub type Values = SmallVec<[Value; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    Pred,
+    B32,
+    B64,
+}
+
+impl Type {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Pred => 1,
+            Self::B32 => 32,
+            Self::B64 => 64,
+        }
+    }
+
+    /// Every bit of the type.
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    /// `bits` read as a signed number of this width.
+    pub fn signed(self, bits: u64) -> i64 {
+        let unused = 64 - self.bits();
+        (bits << unused) as i64 >> unused
+    }
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Def {
+    /// Bits above the type's width are zero.
+    Const(u64),
+    Result(Inst),
+    Param(Block),
+}
+
+#[derive(Clone, Debug)]
+pub struct InstData {
+    pub op: Op,
+    pub args: Values,
+    pub results: Values,
+    /// The PTX instruction that this came from.
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BlockData {
+    pub params: Vec<Value>,
+    pub insts: Vec<Inst>,
+    pub terminator: Terminator,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edge {
+    pub block: Block,
+    pub args: Vec<Value>,
+}
+
+impl From<Block> for Edge {
+    fn from(block: Block) -> Self {
+        Self { block, args: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Terminator {
+    Jump(Edge),
+    /// Takes the first edge if `condition` holds, and otherwise the second.
+    Branch {
+        condition: Value,
+        edges: [Edge; 2],
+    },
+    /// The thread is done. Barriers and collectives no longer wait for it.
+    #[default]
+    Exit,
+    /// The thread stops after an [`Op::Fault`]. The launch has failed, so nothing that other
+    /// threads compute matters, and this never counts as divergence.
+    Abort,
+}
+
+impl Terminator {
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            Self::Jump(edge) => std::slice::from_ref(edge),
+            Self::Branch { edges, .. } => edges,
+            Self::Exit | Self::Abort => &[],
+        }
+    }
+
+    pub fn edges_mut(&mut self) -> &mut [Edge] {
+        match self {
+            Self::Jump(edge) => std::slice::from_mut(edge),
+            Self::Branch { edges, .. } => edges,
+            Self::Exit | Self::Abort => &mut [],
+        }
+    }
+
+    pub fn condition(&self) -> Option<Value> {
+        match self {
+            Self::Branch { condition, .. } => Some(*condition),
+            _ => None,
+        }
+    }
+
+    /// The condition and every edge's arguments.
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        let args = self.edges().iter().flat_map(|edge| edge.args.iter().copied());
+        self.condition().into_iter().chain(args)
+    }
+
+    pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        if let Self::Branch { condition, .. } = self {
+            *condition = map(*condition);
+        }
+        for arg in self.edges_mut().iter_mut().flat_map(|edge| &mut edge.args) {
+            *arg = map(*arg);
+        }
+    }
+}
+
+/// One way in which a kernel can fail while it runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum FaultKind {
+    #[error("an address is misaligned, or lies outside all device memory")]
+    GlobalAddress,
+    #[error("an address lies outside the block's shared memory")]
+    SharedAddress,
+    #[error("an address lies outside the thread's local memory")]
+    LocalAddress,
+    #[error("an address lies outside the kernel's parameters")]
+    ParamAddress,
+    #[error("the kernel ran `trap`")]
+    Trap,
+    #[error("an assertion failed")]
+    Assert,
+    #[error("the call stack overflowed")]
+    StackOverflow,
+    #[error("an indirect call or branch has no such target")]
+    BadTarget,
+    #[error("deadlock: threads wait here for others that never come")]
+    Deadlock,
+}
+
+/// A choice of the compiler's, for `--explain`, with the PTX that caused it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Note {
+    /// What the choice concerns: `warp form`, `matrix tier`, `spill` or `emulated`.
+    pub topic: &'static str,
+    pub text: String,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub entry: Block,
+    /// Blocks that the entry does not reach mean nothing, and passes skip them.
+    pub blocks: PrimaryMap<Block, BlockData>,
+    /// An instruction is part of the function while a block lists it.
+    pub insts: PrimaryMap<Inst, InstData>,
+    pub vars: PrimaryMap<Var, Type>,
+    pub locals: PrimaryMap<LocalObject, ObjectLayout>,
+    /// Bytes of shared memory. Lowering counts the static variables, up to the aligned start of
+    /// the dynamic array; passes add that array, and then their own space.
+    pub shared_bytes: u32,
+    /// Bytes of kernel parameters.
+    pub param_bytes: u32,
+    /// Fault code `n` stands for `faults[n - 1]`.
+    pub faults: Vec<Fault>,
+    pub notes: Vec<Note>,
+    /// The kernel's name in the source.
+    pub span: Span,
+    values: PrimaryMap<Value, (Type, Def)>,
+    constants: FxHashMap<(Type, u64), Value>,
+}
+
+impl Function {
+    /// A function of one empty block.
+    pub fn new(span: Span) -> Self {
+        let mut blocks = PrimaryMap::new();
+        Self {
+            entry: blocks.push(BlockData::default()),
+            blocks,
+            insts: PrimaryMap::new(),
+            vars: PrimaryMap::new(),
+            locals: PrimaryMap::new(),
+            shared_bytes: 0,
+            param_bytes: 0,
+            faults: Vec::new(),
+            notes: Vec::new(),
+            span,
+            values: PrimaryMap::new(),
+            constants: FxHashMap::default(),
+        }
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].0
+    }
+
+    pub fn def(&self, value: Value) -> Def {
+        self.values[value].1
+    }
+
+    pub fn as_const(&self, value: Value) -> Option<u64> {
+        match self.def(value) {
+            Def::Const(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The operation and arguments that give `value`, if an instruction does.
+    pub fn producer(&self, value: Value) -> Option<(Op, &[Value])> {
+        match self.def(value) {
+            Def::Result(inst) => Some((self.insts[inst].op, &self.insts[inst].args)),
+            _ => None,
+        }
+    }
+
+    /// The constant with the low bits of `bits`.
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let bits = bits & ty.mask();
+        *self
+            .constants
+            .entry((ty, bits))
+            .or_insert_with(|| self.values.push((ty, Def::Const(bits))))
+    }
+
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let value = self.values.push((ty, Def::Param(block)));
+        self.blocks[block].params.push(value);
+        value
+    }
+
+    /// Makes an instruction and its results, and leaves placing it to the caller.
+    pub fn add_inst(&mut self, op: Op, args: &[Value], span: Span) -> Inst {
+        let inst = self.insts.next_key();
+        let types = op.result_types(self, args);
+        let results = types.iter().map(|&ty| self.values.push((ty, Def::Result(inst)))).collect();
+        self.insts.push(InstData { op, args: args.into(), results, span })
+    }
+
+    /// Registers a fault and returns its code.
+    pub fn add_fault(&mut self, kind: FaultKind, span: Span) -> u32 {
+        self.faults.push(Fault { kind, span });
+        self.faults.len() as u32
+    }
+
+    /// Adds a note, unless there is one with the same words.
+    pub fn note(&mut self, topic: &'static str, text: impl Into<String>, span: Span) {
+        let text = text.into();
+        if !self.notes.iter().any(|note| note.topic == topic && note.text == text) {
+            self.notes.push(Note { topic, text, span });
+        }
+    }
+
+    /// Every instruction that the entry reaches, definitions before uses.
+    pub fn reachable_insts(&self) -> impl Iterator<Item = Inst> {
+        let order = super::cfg::reverse_postorder(self);
+        order.into_iter().flat_map(|block| self.blocks[block].insts.iter().copied())
+    }
+
+    /// Replaces every use of a value that `replacements` maps, following chains.
+    pub fn replace_uses(&mut self, replacements: &SecondaryMap<Value, PackedOption<Value>>) {
+        let resolve = |mut value: Value| {
+            while let Some(next) = replacements[value].expand() {
+                value = next;
+            }
+            value
+        };
+        for block in self.blocks.values_mut() {
+            for &inst in &block.insts {
+                for arg in &mut self.insts[inst].args {
+                    *arg = resolve(*arg);
+                }
+            }
+            block.terminator.map_uses(resolve);
+        }
+    }
+}

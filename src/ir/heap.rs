@@ -1,0 +1,54 @@
+//! How global addresses reach storage buffers: what the compiler and the runtime agree on.
+//!
+//! The heap is a set of *arenas*, each a range of addresses that allocations are cut from. An arena
+//! is backed by one storage buffer, a *window*, of at most `1 << window_bits` bytes. Only an
+//! allocation too large for that gets an arena of several windows, all full-sized but the last.
+//!
+//! Windows are numbered from 0. An arena whose first window is number `n` starts at the heap's base
+//! plus `n << ARENA_BITS`, and its further windows take the numbers after `n`. So an address names
+//! its window with two shifts, and a pointer plus an offset below [`REACH`] is either in the same
+//! arena or in none.
+//!
+//! No allocation touches the first or last [`GUARD_BYTES`] of an arena. One bounds check on a
+//! pointer therefore covers every access at a small offset from it, and an access that fails its
+//! check is sent into the first guard, where it harms nothing.
+
+/// Log2 of the distance between the addresses of arenas.
+pub const ARENA_BITS: u32 = 38;
+
+/// An offset smaller than this cannot lead from one arena into another.
+pub const REACH: u64 = 1 << (ARENA_BITS - 1);
+
+pub const GUARD_BYTES: u32 = 1 << 20;
+
+/// The heap that a launch sees, as far as it shapes the code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HeapShape {
+    /// The number of windows, rounded up to a power of two.
+    pub windows: u16,
+    /// The pointers known at launch: each aligned 64-bit word of the parameters that holds an
+    /// address in a one-window arena, and the module's data if it lies in one.
+    pub roots: Vec<RootPointer>,
+}
+
+impl Default for HeapShape {
+    fn default() -> Self {
+        Self { windows: 1, roots: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RootPointer {
+    pub source: RootSource,
+    /// The number of the window that it points into.
+    pub window: u16,
+    /// Whether it is a multiple of 16.
+    pub aligned: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RootSource {
+    /// The parameter bytes at this offset.
+    Param(u32),
+    ModuleData,
+}

@@ -1,0 +1,50 @@
+//! The intermediate representation: one kernel, with its calls inlined, as a graph in SSA form.
+//!
+//! # Structure
+//!
+//! A [`Function`] is a graph of [`Block`]s. A block takes parameters, runs a list of [`Inst`]s and
+//! ends in a [`Terminator`], whose [`Edge`]s pass arguments to the parameters of the next block.
+//! No edge leads to the entry block. A [`Value`] is a constant, a block's parameter or an
+//! instruction's result, and its definition dominates its uses. Constants belong to no block and
+//! are interned, so equal constants are the same value.
+//!
+//! A [`Var`] is a mutable cell that starts as zero. Lowering makes one for each PTX register, and
+//! any pass may make more, since the `ssa` pass turns them into values.
+//!
+//! # Types
+//!
+//! As in PTX, a value is only bits, and each [`Op`] says how it reads them. A [`Type`] is a width.
+//! Anything narrower than 32 bits lies in a [`Type::B32`], zero-extended.
+//!
+//! # Effects
+//!
+//! An operation that [`Op::is_pure`] depends on its arguments alone and never faults, so it may be
+//! moved, merged or dropped. All others run in program order. [`memory`] describes addresses and
+//! accesses, [`sync`] what threads do together, and [`heap`] how global addresses reach buffers.
+//!
+//! # Stages
+//!
+//! Lowering speaks of PTX's machine: state spaces, warps of 32 lanes, exact floats. The passes
+//! replace what a device lacks, and leave only what emission has a direct form for. An operation
+//! that belongs to one stage says so.
+
+mod builder;
+pub mod cfg;
+pub mod float;
+mod function;
+pub mod heap;
+mod input;
+pub mod memory;
+mod op;
+mod print;
+pub mod sync;
+mod verify;
+
+pub use builder::{Builder, Operand};
+pub use function::{
+    Block, BlockData, Def, Edge, Fault, FaultKind, Function, Inst, InstData, Note, Terminator,
+    Type, Value, Values, Var,
+};
+pub use input::{Axis, Half, Input, Special};
+pub use op::{Binary, Compare, Op, Routine, Unary};
+pub use verify::verify;

@@ -1,0 +1,227 @@
+//! The operations.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::float::FloatOp;
+use super::memory::{Access, AtomicOp, LocalObject, Scope, Space};
+use super::sync::{Barrier, Collective, SubgroupOp};
+use super::{Function, Input, Special, Type, Value, Var};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Unary(Unary),
+    Binary(Binary),
+    /// Two integers of one type, giving a predicate.
+    Compare(Compare),
+    /// `condition, a, b`: `a` if the condition holds, else `b`.
+    Select,
+    /// `low, high`: a B64 from its halves.
+    Pack,
+    Float(FloatOp),
+    /// Calls a pure function in `shaders/`.
+    Call(&'static Routine),
+    Special(Special),
+    /// A B32 that the runtime supplies, the same for a whole dispatch.
+    Input(Input),
+    /// The B32 address of an object in [`Space::Local`].
+    LocalAddress(LocalObject),
+
+    GetVar(Var),
+    /// `value`.
+    SetVar(Var),
+
+    /// `address`, giving [`Access::words`] B32s, lowest first. A narrow load zero-extends.
+    Load(Access),
+    /// `address, word...`. A narrow store takes the low bits of its word.
+    Store(Access),
+    /// `address, operand...`, giving the old contents. See [`AtomicOp`].
+    Atomic(AtomicOp, Access),
+    /// Orders this thread's earlier accesses before its later ones, for observers in the scope.
+    Fence(Scope),
+
+    Barrier(Barrier),
+    Collective(Collective),
+    /// The device's own form of a collective or barrier. Only passes make these.
+    Subgroup(SubgroupOp),
+
+    /// `code`: reports a fault from [`Function::faults`]. A launch keeps the first one reported.
+    Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    /// Any type.
+    Not,
+    /// B32.
+    CountOnes,
+    /// B32. Gives 32 for zero.
+    LeadingZeros,
+    /// B32.
+    ReverseBits,
+    /// B32 to B64.
+    ZeroExtend,
+    /// B32 to B64.
+    SignExtend,
+    /// B64 to B32.
+    Low,
+    /// B64 to B32.
+    High,
+}
+
+/// Wrapping arithmetic on two integers of one type. `And`, `Or` and `Xor` take predicates too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Division rounds toward zero, and a remainder has the dividend's sign. A zero divisor, and
+    /// the most negative number over -1, must be kept away by whoever makes the instruction.
+    DivU,
+    DivS,
+    RemU,
+    RemS,
+    MinU,
+    MinS,
+    MaxU,
+    MaxS,
+    And,
+    Or,
+    Xor,
+    /// A shift's amount is a B32. From the type's width upward the result is unspecified.
+    Shl,
+    ShrU,
+    ShrS,
+}
+
+impl Binary {
+    pub fn is_shift(self) -> bool {
+        matches!(self, Self::Shl | Self::ShrU | Self::ShrS)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compare {
+    Eq,
+    Ne,
+    LtU,
+    LtS,
+    LeU,
+    LeS,
+}
+
+/// A function in `shaders/`, which takes and returns `bool`, `u32` and `u64`. Several results come
+/// back as one vector.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Routine {
+    pub name: &'static str,
+    pub params: &'static [Type],
+    pub results: &'static [Type],
+}
+
+pub(super) type Types = SmallVec<[Type; 4]>;
+
+impl Op {
+    /// Whether the results depend on the arguments and the thread alone, with no other effect.
+    pub fn is_pure(self) -> bool {
+        match self {
+            Self::Unary(_)
+            | Self::Binary(_)
+            | Self::Compare(_)
+            | Self::Select
+            | Self::Pack
+            | Self::Float(_)
+            | Self::Call(_)
+            | Self::Special(_)
+            | Self::Input(_)
+            | Self::LocalAddress(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the instruction may be dropped when nothing uses its results.
+    pub fn is_removable(self) -> bool {
+        match self {
+            Self::Load(access) => access.is_plain(),
+            Self::GetVar(_) => true,
+            _ => self.is_pure(),
+        }
+    }
+
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Self::Load(access) | Self::Store(access) | Self::Atomic(_, access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// The same memory operation with another access.
+    pub fn with_access(self, access: Access) -> Self {
+        match self {
+            Self::Load(_) => Self::Load(access),
+            Self::Store(_) => Self::Store(access),
+            Self::Atomic(op, _) => Self::Atomic(op, access),
+            _ => self,
+        }
+    }
+
+    /// The types that the arguments must have. Operations that take several types read which from
+    /// `args`.
+    pub(super) fn arg_types(self, func: &Function, args: &[Value]) -> Types {
+        use Type::{B32, B64, Pred};
+        let like = |index: usize| args.get(index).map_or(B32, |&arg| func.ty(arg));
+        let address = |access: Access| match access.space {
+            Space::Global | Space::Generic => B64,
+            _ => B32,
+        };
+        match self {
+            Self::Unary(Unary::Not) => smallvec![like(0)],
+            Self::Unary(Unary::Low | Unary::High) => smallvec![B64],
+            Self::Unary(_) | Self::Fault => smallvec![B32],
+            Self::Binary(op) if op.is_shift() => smallvec![like(0), B32],
+            Self::Binary(_) | Self::Compare(_) => smallvec![like(0); 2],
+            Self::Select => smallvec![Pred, like(1), like(1)],
+            Self::Pack => smallvec![B32; 2],
+            Self::Float(op) => op.arg_types().into(),
+            Self::Call(routine) => routine.params.into(),
+            Self::Special(_)
+            | Self::Input(_)
+            | Self::LocalAddress(_)
+            | Self::GetVar(_)
+            | Self::Fence(_) => smallvec![],
+            Self::SetVar(var) => smallvec![func.vars[var]],
+            Self::Load(access) => smallvec![address(access)],
+            Self::Store(access) => {
+                std::iter::once(address(access)).chain(vec![B32; access.words()]).collect()
+            }
+            Self::Atomic(op, access) => {
+                let operands = access.atomic_types().repeat(op.operands());
+                std::iter::once(address(access)).chain(operands).collect()
+            }
+            Self::Barrier(barrier) => barrier.arg_types().into(),
+            Self::Collective(collective) => collective.arg_types(),
+            Self::Subgroup(op) => op.arg_types(),
+        }
+    }
+
+    pub(super) fn result_types(self, func: &Function, args: &[Value]) -> Types {
+        use Type::{B32, B64, Pred};
+        match self {
+            Self::Unary(Unary::Not) | Self::Binary(_) => smallvec![func.ty(args[0])],
+            Self::Unary(Unary::ZeroExtend | Unary::SignExtend) | Self::Pack => smallvec![B64],
+            Self::Unary(_) | Self::Special(_) | Self::Input(_) | Self::LocalAddress(_) => {
+                smallvec![B32]
+            }
+            Self::Compare(_) => smallvec![Pred],
+            Self::Select => smallvec![func.ty(args[1])],
+            Self::Float(op) => smallvec![op.result_type()],
+            Self::Call(routine) => routine.results.into(),
+            Self::GetVar(var) => smallvec![func.vars[var]],
+            Self::SetVar(_) | Self::Store(_) | Self::Fence(_) | Self::Fault => smallvec![],
+            Self::Load(access) => smallvec![B32; access.words()],
+            Self::Atomic(_, access) => access.atomic_types().into(),
+            Self::Barrier(barrier) => barrier.result_types().into(),
+            Self::Collective(collective) => collective.result_types(),
+            Self::Subgroup(op) => op.result_types(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The middle end, with one pass in each file.

@@ -1,0 +1,141 @@
+//! All that the compiler knows of a GPU.
+
+/// A device's limits and probed behaviour. Passes ask this, never a vendor's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The subgroup size, if it is fixed and a probe showed that lane `i % size` of subgroup
+    /// `i / size` is invocation `i`.
+    pub subgroup_size: Option<u32>,
+    /// Whether a barrier can stop one subgroup alone.
+    pub subgroup_barrier: bool,
+    /// Whether a memory fence may stand in divergent code.
+    pub divergent_fence: bool,
+    pub max_invocations: u32,
+    pub max_shared_bytes: u32,
+    pub max_immediate_bytes: u32,
+    pub max_storage_bindings: u32,
+    /// Log2 of the largest heap window. See [`crate::ir::heap`].
+    pub window_bits: u32,
+    pub int64: bool,
+    pub int16: bool,
+    pub f16: bool,
+    pub f64: bool,
+    /// Whether storage buffers have every 64-bit integer atomic.
+    pub int64_atomics: bool,
+    /// Whether storage buffers have an f32 atomic add.
+    pub f32_atomic_add: bool,
+    pub floats: Floats,
+    /// What finishing may use. `None` asks for a module that stock wgpu runs as it is.
+    pub finishing: Option<Finishing>,
+}
+
+/// How the device computes, as probed through the route that kernels take, finished or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Floats {
+    pub f32_subnormals: bool,
+    pub f64_subnormals: bool,
+    pub f32_fused_fma: bool,
+    pub f64_fused_fma: bool,
+    /// Whether conversions between f32 and f16 round to nearest even and keep subnormals.
+    pub exact_f16_conversions: bool,
+}
+
+/// The Vulkan abilities beyond naga's that finishing may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Finishing {
+    /// The `DenormPreserve` mode for 16, 32 and 64 bits.
+    pub denorm_preserve: [bool; 3],
+    /// The `SignedZeroInfNanPreserve` mode for 16, 32 and 64 bits.
+    pub special_value_preserve: [bool; 3],
+    /// 8-bit and 16-bit accesses to storage buffers.
+    pub narrow_storage: bool,
+    /// Workgroup variables that overlay one another, with 8-bit and 16-bit accesses.
+    pub aliased_workgroup: bool,
+    /// 64-bit atomics on workgroup memory.
+    pub shared_int64_atomics: bool,
+    /// `SPV_KHR_maximal_reconvergence`.
+    pub maximal_reconvergence: bool,
+    /// 16x8x16 matrices of f16 into f32, whose elements lie in lanes as `mma.sync` has them.
+    pub direct_matrices: bool,
+}
+
+impl Target {
+    /// A capable desktop GPU under stock wgpu, with nothing assumed that needs a probe. It stands
+    /// in for a device when there is none.
+    pub fn generic() -> Self {
+        Self {
+            subgroup_size: None,
+            subgroup_barrier: false,
+            divergent_fence: true,
+            max_invocations: 1024,
+            max_shared_bytes: 32 << 10,
+            max_immediate_bytes: 128,
+            max_storage_bindings: 16,
+            window_bits: 30,
+            int64: true,
+            int16: true,
+            f16: true,
+            f64: true,
+            int64_atomics: true,
+            f32_atomic_add: false,
+            floats: Floats { f32_fused_fma: true, f64_fused_fma: true, ..Floats::default() },
+            finishing: None,
+        }
+    }
+}
+
+/// Choices that the user makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Drop the guards that keep floats exact.
+    pub fast_math: bool,
+    pub force: Force,
+}
+
+/// Paths that `ANYWARP_FORCE` selects, for testing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Force {
+    pub no_finish: bool,
+    pub no_opt: bool,
+    pub scheduler: bool,
+    pub suspend: bool,
+    pub subgroup_64: bool,
+    pub matrix: Option<MatrixTier>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MatrixTier {
+    Direct,
+    Staged,
+    Shuffle,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "ANYWARP_FORCE has no path `{0}`; it takes no-finish, no-opt, scheduler, suspend, \
+     subgroup=64 and matrix=direct|staged|shuffle"
+)]
+pub struct UnknownPath(String);
+
+impl std::str::FromStr for Force {
+    type Err = UnknownPath;
+
+    fn from_str(list: &str) -> Result<Self, UnknownPath> {
+        let mut force = Self::default();
+        for path in list.split(',').map(str::trim) {
+            match path {
+                "" => {}
+                "no-finish" => force.no_finish = true,
+                "no-opt" => force.no_opt = true,
+                "scheduler" => force.scheduler = true,
+                "suspend" => force.suspend = true,
+                "subgroup=64" => force.subgroup_64 = true,
+                "matrix=direct" => force.matrix = Some(MatrixTier::Direct),
+                "matrix=staged" => force.matrix = Some(MatrixTier::Staged),
+                "matrix=shuffle" => force.matrix = Some(MatrixTier::Shuffle),
+                _ => return Err(UnknownPath(path.to_owned())),
+            }
+        }
+        Ok(force)
+    }
+}
