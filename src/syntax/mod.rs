@@ -4,3 +4,16 @@ pub mod ast;
 mod source;
 
 pub use source::{Diagnostic, Location, SourceMap, Span};
+
+/// Parses everything in a file but its functions' bodies, which are left as spans.
+pub fn parse_module(_sources: &SourceMap, _file: Span) -> Result<ast::Module<'_>, Diagnostic> {
+    todo!()
+}
+
+/// Parses a function's [body](ast::Function::body).
+pub fn parse_body(
+    _sources: &SourceMap,
+    _body: Span,
+) -> Result<Vec<ast::Statement<'_>>, Diagnostic> {
+    todo!()
+}

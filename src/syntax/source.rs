@@ -62,6 +62,11 @@ impl SourceMap {
         span
     }
 
+    /// The span of each file, in the order that they were added.
+    pub fn files(&self) -> impl Iterator<Item = Span> {
+        self.files.iter().map(|&(_, span)| span)
+    }
+
     pub fn text(&self, span: Span) -> &str {
         &self.text[span.range()]
     }
