@@ -4,5 +4,11 @@ pub mod compile;
 pub mod ir;
 pub mod lower;
 pub mod passes;
+mod runtime;
 pub mod syntax;
 pub mod target;
+
+pub use runtime::{
+    Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
+    Kernel, LaunchConfig, Module, Report, Result, Stream,
+};

@@ -1,0 +1,87 @@
+//! What can go wrong, sorted so that a caller can tell its own mistakes from a kernel's.
+
+use crate::ir::FaultKind;
+use crate::syntax::{Diagnostic, Location, SourceMap};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The PTX is wrong, or uses something that cannot be translated.
+    #[error("{0}")]
+    Ptx(Box<Report>),
+    #[error("the module has no {kind} `{name}`; it has {}", list(.known))]
+    NotFound { kind: &'static str, name: String, known: Vec<String> },
+    /// A launch's shape or arguments do not suit the kernel, or break CUDA's limits.
+    #[error("cannot launch `{kernel}`: {reason}")]
+    InvalidLaunch { kernel: String, reason: String },
+    /// A length, range or handle does not suit the call.
+    #[error("{0}")]
+    InvalidArgument(String),
+    /// An option or environment variable is malformed, or asks for what the device lacks.
+    #[error("{0}")]
+    InvalidOption(String),
+    #[error("{0}")]
+    NoAdapter(String),
+    /// The request is valid in CUDA, but this device or this version cannot serve it.
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("out of device memory: could not allocate {bytes} bytes")]
+    OutOfMemory { bytes: u64 },
+    /// A kernel failed while it ran.
+    #[error("{report}")]
+    Fault { kernel: String, kind: FaultKind, report: Box<Report> },
+    /// The device was lost, or its driver refused something.
+    #[error("the GPU failed: {0}")]
+    Device(String),
+}
+
+impl Error {
+    /// Whether the caller's PTX, arguments or options are to blame, as opposed to a kernel or a
+    /// device that failed.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Self::Ptx(_)
+                | Self::NotFound { .. }
+                | Self::InvalidLaunch { .. }
+                | Self::InvalidArgument(_)
+                | Self::InvalidOption(_)
+                | Self::Unsupported(_)
+        )
+    }
+
+    pub(super) fn ptx(sources: &SourceMap, diagnostic: &Diagnostic) -> Self {
+        Self::Ptx(Report::new(sources, diagnostic))
+    }
+}
+
+/// A message about a place in PTX. It displays with its file, line and a caret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{rendered}")]
+pub struct Report {
+    pub message: String,
+    pub location: Location,
+    rendered: String,
+}
+
+impl Report {
+    pub(super) fn new(sources: &SourceMap, diagnostic: &Diagnostic) -> Box<Self> {
+        Box::new(Self {
+            message: diagnostic.message.clone(),
+            location: sources.locate(diagnostic.span),
+            rendered: sources.render(diagnostic),
+        })
+    }
+}
+
+fn list(names: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    match names.len() {
+        0 => "none".to_owned(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}
