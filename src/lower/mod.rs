@@ -1,5 +1,32 @@
 //! Syntax tree to IR, with one file for each instruction family.
+//!
+//! To add an instruction, list it in its file's [`Family`] and write its function:
+//!
+//! ```text
+//! typed("popc", &[Ty::B32], popc),
+//!
+//! fn popc(cx: &mut Context, ty: Ty) -> Result {
+//!     let d = cx.operand()?;
+//!     let a = cx.source(ty)?;
+//!     let count = cx.count_ones(a);
+//!     cx.write(d, Ty::U32, count)
+//! }
+//! ```
+//!
+//! The guard is already dealt with, and a modifier or operand that is not taken is an error.
 
+mod context;
+mod dispatch;
+mod operand;
 mod program;
+mod scope;
+mod ty;
+mod unsupported;
 
+use context::Context;
+use dispatch::{Family, plain, refused, typed};
+use operand::{immediate, split_pair};
 pub use program::{Kernel, Parameter, Program, Relocation, Signature, Symbol};
+use ty::Ty;
+
+type Result<T = (), E = crate::syntax::Diagnostic> = std::result::Result<T, E>;

@@ -1,0 +1,166 @@
+//! What an instruction's lowering works with: the builder, and its own modifiers and operands.
+
+use std::ops::{Deref, DerefMut};
+
+use smallvec::SmallVec;
+
+use super::scope::Scopes;
+use super::{Result, Ty};
+use crate::ir::{Builder, Var};
+use crate::syntax::Diagnostic;
+use crate::syntax::ast::{Instruction, Operand};
+use crate::target::Target;
+
+/// The lowering of one kernel, standing at one instruction. It derefs to the IR builder.
+///
+/// Modifiers and operands are *taken*. Any that an instruction leaves are an error, so nothing is
+/// ignored by accident.
+pub struct Context<'a> {
+    builder: Builder<'a>,
+    pub target: &'a Target,
+    /// The carry flag of the extended-precision instructions, a predicate.
+    pub carry: Var,
+    pub(super) scopes: Scopes<'a>,
+    cursor: Cursor<'a>,
+}
+
+/// What has not yet been taken of the current instruction.
+#[derive(Default)]
+struct Cursor<'a> {
+    opcode: &'a str,
+    modifiers: SmallVec<[&'a str; 4]>,
+    operands: &'a [Operand<'a>],
+}
+
+impl<'a> Deref for Context<'a> {
+    type Target = Builder<'a>;
+
+    fn deref(&self) -> &Builder<'a> {
+        &self.builder
+    }
+}
+
+impl DerefMut for Context<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.builder
+    }
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn begin_instruction(&mut self, instruction: &'a Instruction<'a>) {
+        let Instruction { span, opcode, modifiers, operands, .. } = instruction;
+        self.span = *span;
+        self.cursor = Cursor { opcode, modifiers: modifiers.clone(), operands };
+    }
+
+    pub(super) fn end_instruction(&self) -> Result {
+        let Cursor { opcode, modifiers, operands } = &self.cursor;
+        if let Some(word) = modifiers.first() {
+            return Err(self.error(format!("`.{word}` is not supported in this `{opcode}`")));
+        }
+        match operands.first() {
+            Some(extra) => Err(Diagnostic::new(extra.span, "one operand too many")),
+            None => Ok(()),
+        }
+    }
+
+    /// An error that points at the instruction.
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(self.span, message)
+    }
+
+    pub fn opcode(&self) -> &'a str {
+        self.cursor.opcode
+    }
+
+    /// The modifiers not yet taken, in order.
+    pub fn modifiers(&self) -> &[&'a str] {
+        &self.cursor.modifiers
+    }
+
+    /// Takes the first modifier that `meaning` understands.
+    pub fn take_with<T>(&mut self, mut meaning: impl FnMut(&'a str) -> Option<T>) -> Option<T> {
+        let mut words = self.cursor.modifiers.iter().enumerate();
+        let (index, found) = words.find_map(|(index, word)| Some((index, meaning(word)?)))?;
+        self.cursor.modifiers.remove(index);
+        Some(found)
+    }
+
+    /// Takes a modifier wherever it stands, and tells whether it was there.
+    pub fn take(&mut self, modifier: &str) -> bool {
+        self.take_any(&[modifier])
+    }
+
+    /// Takes one of several modifiers that all mean the same here.
+    pub fn take_any(&mut self, modifiers: &[&str]) -> bool {
+        self.take_with(|word| modifiers.contains(&word).then_some(())).is_some()
+    }
+
+    /// Takes the first modifier that is among `choices`, and gives its meaning.
+    pub fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        self.take_with(|word| choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1))
+    }
+
+    /// [`Self::choose`] where one of the choices must be present.
+    pub fn require<T: Copy>(&mut self, choices: &[(&str, T)]) -> Result<T> {
+        self.choose(choices).ok_or_else(|| self.lacks(choices.iter().map(|choice| choice.0)))
+    }
+
+    /// Takes a modifier that must be present.
+    pub fn expect(&mut self, modifier: &str) -> Result {
+        self.require(&[(modifier, ())])
+    }
+
+    /// Takes the first remaining type, which must be among `allowed`.
+    pub fn take_type(&mut self, allowed: &[Ty]) -> Result<Ty> {
+        let ty = self.take_with(Ty::parse).filter(|ty| allowed.contains(ty));
+        ty.ok_or_else(|| self.lacks(allowed.iter().map(|ty| ty.name())))
+    }
+
+    pub(super) fn take_last_type(&mut self) {
+        let modifiers = &mut self.cursor.modifiers;
+        if let Some(index) = modifiers.iter().rposition(|word| Ty::parse(word).is_some()) {
+            modifiers.remove(index);
+        }
+    }
+
+    pub(super) fn lacks<'w>(&self, words: impl Iterator<Item = &'w str>) -> Diagnostic {
+        let words: Vec<_> = words.map(|word| format!(".{word}")).collect();
+        let choice = if words.len() > 1 { "one of " } else { "" };
+        self.error(format!("this `{}` needs {choice}{}", self.opcode(), words.join(", ")))
+    }
+
+    /// The operands not yet taken, in order.
+    pub fn remaining_operands(&self) -> &'a [Operand<'a>] {
+        self.cursor.operands
+    }
+
+    /// Takes the next operand, if there is one.
+    pub fn optional_operand(&mut self) -> Option<&'a Operand<'a>> {
+        self.cursor.operands.split_off_first()
+    }
+
+    /// Takes the next operand.
+    pub fn operand(&mut self) -> Result<&'a Operand<'a>> {
+        self.operands().map(|[operand]| operand)
+    }
+
+    /// Takes the next `N` operands.
+    pub fn operands<const N: usize>(&mut self) -> Result<[&'a Operand<'a>; N]> {
+        let Some((taken, rest)) = self.cursor.operands.split_first_chunk() else {
+            return Err(self.error(format!("this `{}` needs more operands", self.opcode())));
+        };
+        self.cursor.operands = rest;
+        Ok(taken.each_ref())
+    }
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn lookup(&mut self, name: &'a str) -> Option<super::scope::Binding> {
+        self.scopes.lookup(self.builder.func, name)
+    }
+
+    pub(super) fn symbol_value(&mut self, _: &Operand<'a>) -> Result<crate::ir::Value> {
+        todo!()
+    }
+}

@@ -1,0 +1,39 @@
+//! The PTX instructions that cannot be translated.
+
+use super::{Family, refused};
+
+const TEXTURES: &str = "textures";
+const SURFACES: &str = "surfaces";
+const MATRICES: &str = "matrix instructions other than `mma.m16n8k16`";
+const ASYNC: &str = "asynchronous memory operations";
+const CLUSTERS: &str = "clusters of several blocks";
+
+pub static FAMILY: Family = Family {
+    title: "Not supported",
+    entries: &[
+        refused("tex", TEXTURES),
+        refused("tld4", TEXTURES),
+        refused("txq", TEXTURES),
+        refused("istypep", TEXTURES),
+        refused("suld", SURFACES),
+        refused("sust", SURFACES),
+        refused("sured", SURFACES),
+        refused("suq", SURFACES),
+        refused("multimem", "memory that spans several GPUs"),
+        refused("wmma", MATRICES),
+        refused("mma.sp", MATRICES),
+        refused("mma.sp::ordered_metadata", MATRICES),
+        refused("ldmatrix", MATRICES),
+        refused("stmatrix", MATRICES),
+        refused("movmatrix", MATRICES),
+        refused("wgmma", MATRICES),
+        refused("tcgen05", "tensor memory"),
+        refused("cp", ASYNC),
+        refused("st.async", ASYNC),
+        refused("st.bulk", ASYNC),
+        refused("red.async", ASYNC),
+        refused("mbarrier", ASYNC),
+        refused("tensormap", ASYNC),
+        refused("clusterlaunchcontrol", CLUSTERS),
+    ],
+};
