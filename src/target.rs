@@ -36,8 +36,12 @@ pub struct Floats {
     pub f64_subnormals: bool,
     pub f32_fused_fma: bool,
     pub f64_fused_fma: bool,
-    /// Whether conversions between f32 and f16 round to nearest even and keep subnormals.
+    /// Whether `pack2x16float` and `unpack2x16float` round to nearest even and keep subnormals.
     pub exact_f16_conversions: bool,
+    /// Whether f16 sums, products and fused fmas round once and keep subnormals.
+    pub exact_f16_arithmetic: bool,
+    /// Whether f32 `min` and `max` put -0 below +0, and prefer a number to any NaN.
+    pub exact_min_max: bool,
 }
 
 /// The Vulkan abilities beyond naga's that finishing may use.
