@@ -40,6 +40,7 @@ pub fn body<'a>(input: &mut Input<'a>) -> Parsed<Vec<Statement<'a>>> {
 fn directive<'a>(input: &mut Input<'a>, statements: &mut Vec<Statement<'a>>) -> Parsed<()> {
     match peek_dotted(input) {
         Some("loc") => statements.push(loc(input)?),
+        Some("loc_intermediate") => (dotted, count, count, count).void().parse_next(input)?,
         Some("pragma") => pragma(input)?,
         _ => {
             let linkage = linkage(input)?;

@@ -2,14 +2,14 @@
 
 use winnow::Parser;
 use winnow::ascii::digit1;
-use winnow::combinator::{opt, preceded, repeat, separated, separated_pair};
+use winnow::combinator::{alt, opt, preceded, repeat, separated, separated_pair};
 
 use super::ast::{Directive, Function, Linkage, Module};
 use super::constant::{count, plain_integer};
 use super::declaration::{attributes, linkage, parameters, variables};
 use super::token::{
-    Fault, Input, Parsed, dotted, eat, expect, identifier, next_byte, peek_dotted, position, punct,
-    require, skip_block, span_from, string, take,
+    Fault, Input, Parsed, dotted, eat, eat_directive, expect, identifier, next_byte, peek_dotted,
+    position, punct, require, rest, skip_block, span_from, string, take,
 };
 
 pub fn module<'a>(input: &mut Input<'a>) -> Parsed<Module<'a>> {
@@ -30,6 +30,7 @@ pub fn module<'a>(input: &mut Input<'a>) -> Parsed<Module<'a>> {
                 require(input, ';')?;
             }
             Some("section") => section(input)?,
+            Some("nv_intermediate_source_section") => embedded_sources(input)?,
             Some("pragma") => pragma(input)?,
             _ if eat(input, ';')? => {}
             _ => definition(input, &mut module)?,
@@ -39,8 +40,8 @@ pub fn module<'a>(input: &mut Input<'a>) -> Parsed<Module<'a>> {
 }
 
 fn version(input: &mut Input) -> Parsed<(u32, u32)> {
-    let mut numbers = separated_pair(digit1.parse_to(), '.', digit1.parse_to());
-    let Some(version) = opt(numbers.by_ref()).parse_next(input)? else {
+    let numbers = separated_pair(digit1.parse_to(), '.', digit1.parse_to());
+    let Some(version) = opt(numbers).parse_next(input)? else {
         return Err(Fault::expected(input, "a version such as `8.0`"));
     };
     // The digits were read as characters, so the token has yet to end.
@@ -69,7 +70,7 @@ fn file<'a>(input: &mut Input<'a>) -> Parsed<(u32, &'a str)> {
     let index = count(input)?;
     let (first, second) = (expect("a file name", string), opt(string)).parse_next(input)?;
     let detail = preceded(punct(','), expect("an integer", plain_integer::<u64>));
-    repeat::<_, _, (), _, _>(0..=2, detail).parse_next(input)?;
+    let () = repeat(0..=2, detail).parse_next(input)?;
     Ok((index, second.unwrap_or(first)))
 }
 
@@ -78,11 +79,25 @@ fn section(input: &mut Input) -> Parsed<()> {
     (dotted, expect("a section's name", dotted), skip_block).void().parse_next(input)
 }
 
+/// Passes over the text of the language that a module was compiled from, which need not be PTX's
+/// kind of text: its braces and quotes may not pair up.
+fn embedded_sources(input: &mut Input) -> Parsed<()> {
+    const END: &str = ".source_end";
+    (dotted, expect("`{`", punct('{'))).parse_next(input)?;
+    while eat_directive(input, "code_block")? {
+        require(input, '{')?;
+        let length =
+            rest(input).find(END).ok_or_else(|| Fault::expected(input, "`.source_end`"))?;
+        take(input, length + END.len())?;
+        require(input, '}')?;
+    }
+    require(input, '}')
+}
+
 /// Passes over `.pragma "nounroll";`. No pragma changes what a program means.
 pub fn pragma(input: &mut Input) -> Parsed<()> {
     dotted(input)?;
-    separated::<_, _, (), _, _, _, _>(1.., expect("a string", string), punct(','))
-        .parse_next(input)?;
+    let () = separated(1.., expect("a string", string), punct(',')).parse_next(input)?;
     require(input, ';')
 }
 
@@ -131,10 +146,18 @@ pub fn function_directives<'a>(input: &mut Input<'a>) -> Parsed<Vec<Directive<'a
                 | "maxnctapersm"
                 | "maxclusterrank"
                 | "abi_preserve"
-                | "abi_preserve_control",
+                | "abi_preserve_control"
+                | "minperctamemory",
             ) => 1..=1,
             Some("pragma") => {
                 pragma(input)?;
+                continue;
+            }
+            Some("language") => {
+                let language =
+                    expect("a language", alt((string.void(), plain_integer::<u32>.void())));
+                let () =
+                    preceded(dotted, separated(1.., language, punct(','))).parse_next(input)?;
                 continue;
             }
             _ => return Ok(directives),
