@@ -11,6 +11,14 @@ use super::{Context, Result, Ty};
 
 #[rustfmt::skip]
 static FAMILIES: &[&Family] = &[
+    &super::integer::FAMILY,
+    &super::multiply::FAMILY,
+    &super::carry::FAMILY,
+    &super::bits::FAMILY,
+    &super::permute::FAMILY,
+    &super::logic::FAMILY,
+    &super::compare::FAMILY,
+    &super::video::FAMILY,
     &super::unsupported::FAMILY,
 ];
 

@@ -15,13 +15,22 @@
 //!
 //! The guard is already dealt with, and a modifier or operand that is not taken is an error.
 
+mod bits;
+mod carry;
+mod compare;
 mod context;
 mod dispatch;
+mod integer;
+mod lanes;
+mod logic;
+mod multiply;
 mod operand;
+mod permute;
 mod program;
 mod scope;
 mod ty;
 mod unsupported;
+mod video;
 
 use context::Context;
 use dispatch::{Family, plain, refused, typed};
