@@ -1,0 +1,203 @@
+//! What is known of one value: some of its bits, and its range read both ways.
+
+use crate::ir::Type;
+
+/// Inclusive bounds, wide enough that sums of 64-bit numbers do not wrap.
+pub type Range = (i128, i128);
+
+/// How bits are read as a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Unsigned,
+    Signed,
+}
+
+impl Sign {
+    pub fn read(self, ty: Type, bits: u64) -> i128 {
+        match self {
+            Self::Unsigned => (bits & ty.mask()).into(),
+            Self::Signed => ty.signed(bits).into(),
+        }
+    }
+
+    /// The least and greatest numbers of a type.
+    pub fn limits(self, ty: Type) -> Range {
+        let mask = i128::from(ty.mask());
+        match self {
+            Self::Unsigned => (0, mask),
+            Self::Signed => (!(mask >> 1), mask >> 1),
+        }
+    }
+
+    pub fn holds(self, ty: Type, (low, high): Range) -> bool {
+        let (least, greatest) = self.limits(ty);
+        least <= low && high <= greatest
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fact {
+    pub ty: Type,
+    pub zeros: u64,
+    pub ones: u64,
+    pub unsigned: (u64, u64),
+    pub signed: (i64, i64),
+}
+
+/// The lowest `count` bits.
+pub fn low_bits(count: u32) -> u64 {
+    !u64::MAX.unbounded_shl(count)
+}
+
+/// Every bit up to the highest that is set.
+pub fn fill_down(bits: u64) -> u64 {
+    u64::MAX.unbounded_shr(bits.leading_zeros())
+}
+
+impl Fact {
+    pub fn any(ty: Type) -> Self {
+        let greatest = (ty.mask() >> 1) as i64;
+        Self { ty, zeros: 0, ones: 0, unsigned: (0, ty.mask()), signed: (!greatest, greatest) }
+    }
+
+    pub fn constant(ty: Type, bits: u64) -> Self {
+        let (ones, signed) = (bits & ty.mask(), ty.signed(bits));
+        Self {
+            ty,
+            zeros: !bits & ty.mask(),
+            ones,
+            unsigned: (ones, ones),
+            signed: (signed, signed),
+        }
+    }
+
+    pub fn as_const(&self) -> Option<u64> {
+        (self.unsigned.0 == self.unsigned.1).then_some(self.unsigned.0)
+    }
+
+    pub fn range(&self, sign: Sign) -> Range {
+        match sign {
+            Sign::Unsigned => (self.unsigned.0.into(), self.unsigned.1.into()),
+            Sign::Signed => (self.signed.0.into(), self.signed.1.into()),
+        }
+    }
+
+    /// The bits that may be set.
+    pub fn possible(&self) -> u64 {
+        !self.zeros & self.ty.mask()
+    }
+
+    pub fn known(&self) -> u64 {
+        self.zeros | self.ones
+    }
+
+    /// Whether the value is its low word, extended in this way.
+    pub fn fits_word(&self, sign: Sign) -> bool {
+        sign.holds(Type::B32, self.range(sign))
+    }
+
+    pub fn with_bits(mut self, zeros: u64, ones: u64) -> Self {
+        self.zeros |= zeros & self.ty.mask();
+        self.ones |= ones & self.ty.mask();
+        self
+    }
+
+    /// Adds that the value is some number of the range, wrapped to the type.
+    pub fn within(mut self, (low, high): Range) -> Self {
+        let mask = self.ty.mask();
+        if low > high || high.abs_diff(low) > mask.into() {
+            return self;
+        }
+        let (low, high) = (low as u64 & mask, high as u64 & mask);
+        if low <= high {
+            self.unsigned = (self.unsigned.0.max(low), self.unsigned.1.min(high));
+        }
+        let (low, high) = (self.ty.signed(low), self.ty.signed(high));
+        if low <= high {
+            self.signed = (self.signed.0.max(low), self.signed.1.min(high));
+        }
+        self
+    }
+
+    /// Lets the bits and ranges sharpen one another. Gives `None` if no value fits them all.
+    pub fn tighten(mut self) -> Option<Self> {
+        let (sign_bit, possible) = (1 << (self.ty.bits() - 1), self.possible());
+        let least = self.ty.signed(self.ones | possible & sign_bit);
+        let greatest = self.ty.signed(possible & !sign_bit | self.ones & sign_bit);
+        self.unsigned = (self.unsigned.0.max(self.ones), self.unsigned.1.min(possible));
+        self.signed = (self.signed.0.max(least), self.signed.1.min(greatest));
+
+        let residue = i128::from(low_bits(self.known().trailing_ones()));
+        let ones = i128::from(self.ones);
+        for sign in [Sign::Signed, Sign::Unsigned] {
+            let (low, high) = self.range(sign);
+            let (low, high) = (low + ((ones - low) & residue), high - ((high - ones) & residue));
+            if low > high {
+                return None;
+            }
+            self = self.within((low, high));
+        }
+        let (low, high) = self.unsigned;
+        let prefix = !fill_down(low ^ high);
+        self = self.with_bits(!low & prefix, low & prefix);
+        (self.zeros & self.ones == 0 && low <= high && self.signed.0 <= self.signed.1)
+            .then_some(self)
+    }
+
+    /// [`Self::tighten`], for a value that never exists if its facts conflict.
+    pub fn settle(self) -> Self {
+        self.tighten().unwrap_or(Self::constant(self.ty, self.ones))
+    }
+
+    /// What holds of a value that is both.
+    pub fn meet(self, other: Self) -> Self {
+        self.with_bits(other.zeros, other.ones)
+            .within(other.range(Sign::Unsigned))
+            .within(other.range(Sign::Signed))
+    }
+
+    /// What holds of a value that is one or the other.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            ty: self.ty,
+            zeros: self.zeros & other.zeros,
+            ones: self.ones & other.ones,
+            unsigned: (
+                self.unsigned.0.min(other.unsigned.0),
+                self.unsigned.1.max(other.unsigned.1),
+            ),
+            signed: (self.signed.0.min(other.signed.0), self.signed.1.max(other.signed.1)),
+        }
+    }
+
+    /// Only the known bits below the lowest unknown one.
+    pub fn residue(self) -> Self {
+        let kept = low_bits(self.known().trailing_ones());
+        Self::any(self.ty).with_bits(self.zeros & kept, self.ones & kept).settle()
+    }
+
+    /// A join that overshoots where `next` adds anything, so that loops settle quickly.
+    pub fn widen(self, next: Self) -> Self {
+        let joined = self.join(next);
+        let (before, mut unknown) =
+            (!self.known() & self.ty.mask(), !joined.known() & self.ty.mask());
+        if unknown != before {
+            let widths = [8, 16, 31, 32, 63].map(low_bits);
+            let top = widths.into_iter().find(|&bits| unknown <= bits).unwrap_or(u64::MAX);
+            unknown = top & !low_bits(unknown.trailing_zeros());
+        }
+        let mut wide =
+            Self::any(self.ty).with_bits(joined.zeros & !unknown, joined.ones & !unknown);
+        fn keep_stable<T: PartialEq>(wide: &mut (T, T), old: (T, T), new: (T, T)) {
+            if old.0 == new.0 {
+                wide.0 = old.0;
+            }
+            if old.1 == new.1 {
+                wide.1 = old.1;
+            }
+        }
+        keep_stable(&mut wide.unsigned, self.unsigned, joined.unsigned);
+        keep_stable(&mut wide.signed, self.signed, joined.signed);
+        wide.settle()
+    }
+}

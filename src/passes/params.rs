@@ -1,0 +1,65 @@
+//! Block parameters: what each receives, and removing those that receive only one value.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::replacements::Replacements;
+use crate::ir::{Block, Function, Value, cfg};
+
+/// Sweeps alternate in direction, so each one follows a whole chain of parameters.
+const SWEEPS: usize = 8;
+
+/// The arguments that each parameter receives from the edges that leave `blocks`.
+pub fn incoming(func: &Function, blocks: &[Block]) -> SecondaryMap<Value, SmallVec<[Value; 2]>> {
+    let mut incoming = SecondaryMap::<Value, SmallVec<_>>::new();
+    for edge in blocks.iter().flat_map(|&block| func.blocks[block].terminator.edges()) {
+        for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
+            incoming[param].push(arg);
+        }
+    }
+    incoming
+}
+
+/// Drops the parameters that `keep` refuses, and their arguments.
+pub fn retain(func: &mut Function, blocks: &[Block], mut keep: impl FnMut(Value) -> bool) {
+    for &block in blocks {
+        let mut terminator = std::mem::take(&mut func.blocks[block].terminator);
+        for edge in terminator.edges_mut() {
+            let mut params = func.blocks[edge.block].params.iter();
+            edge.args.retain(|_| params.next().is_some_and(|&param| keep(param)));
+        }
+        func.blocks[block].terminator = terminator;
+    }
+    for &block in blocks {
+        func.blocks[block].params.retain(|&param| keep(param));
+    }
+}
+
+/// Replaces each parameter that receives one value, apart from itself. Returns whether there was any.
+pub fn remove_trivial(func: &mut Function) -> bool {
+    let order = cfg::reverse_postorder(func);
+    let incoming = incoming(func, &order);
+    let mut params: Vec<Value> =
+        order.iter().flat_map(|&block| &func.blocks[block].params).copied().collect();
+    let mut replacements = Replacements::default();
+    let mut changed = false;
+    for _ in 0..SWEEPS {
+        let before = params.len();
+        params.retain(|&param| {
+            let args = incoming[param].iter().map(|&arg| replacements.resolve(arg));
+            let mut others = args.filter(|&arg| arg != param);
+            let only = others.next().filter(|&first| others.all(|arg| arg == first));
+            only.inspect(|&only| replacements.insert(param, only)).is_none()
+        });
+        if params.len() == before {
+            break;
+        }
+        changed = true;
+        params.reverse();
+    }
+    if changed {
+        retain(func, &order, |param| replacements.resolve(param) == param);
+        replacements.apply(func, &order);
+    }
+    changed
+}

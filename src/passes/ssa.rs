@@ -1,0 +1,218 @@
+//! Turns variables into values and block parameters.
+//!
+//! This is Cytron et al.'s "Efficiently Computing Static Single Assignment Form and the Control
+//! Dependence Graph". Two cheap tests keep most useless parameters from being placed, and the rest
+//! are removed afterwards, so no table of blocks by variables is needed.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::replacements::Replacements;
+use super::{dead, params};
+use crate::ir::cfg::{Cfg, Dominators};
+use crate::ir::{Block, Builder, Function, Op, Value, Var};
+
+type Blocks = SmallVec<[Block; 2]>;
+
+/// The blocks that a search for a variable's live range may visit, for each that uses it.
+const LIVENESS_BUDGET: usize = 32;
+
+pub fn run(func: &mut Function) {
+    let cfg = Cfg::new(func);
+    let dominators = Dominators::new(&cfg);
+    let accesses = find_accesses(func, &cfg);
+    if accesses.is_empty() {
+        return;
+    }
+    let merges = place_params(func, &cfg, &dominators, &accesses);
+    rename(func, &cfg, &dominators, &merges);
+    dead::run(func);
+    params::remove_trivial(func);
+}
+
+/// Restores SSA form after edges were rewired, so that each use sees the value that its definition
+/// last had, or zero. Then does as [`run`] does.
+pub fn repair(func: &mut Function) {
+    let cfg = Cfg::new(func);
+    let dominators = Dominators::new(&cfg);
+    let mut home = SecondaryMap::<Value, Option<Block>>::new();
+    let mut demoted = SecondaryMap::<Value, Option<Var>>::new();
+    for &block in &cfg.order {
+        let mut b = Builder::new(func, block);
+        let mut reload = |b: &mut Builder, home: &SecondaryMap<_, Option<_>>, value| {
+            let in_scope = home[value].is_some_and(|home| dominators.dominates(home, block));
+            if in_scope || b.func.as_const(value).is_some() {
+                return value;
+            }
+            let var = *demoted[value].get_or_insert_with(|| b.var(b.ty(value)));
+            b.get(var)
+        };
+        b.func.blocks[block].params.iter().for_each(|&param| home[param] = Some(block));
+        for inst in std::mem::take(&mut b.func.blocks[block].insts) {
+            let args = std::mem::take(&mut b.func.insts[inst].args);
+            b.func.insts[inst].args = args.iter().map(|&arg| reload(&mut b, &home, arg)).collect();
+            b.func.blocks[block].insts.push(inst);
+            b.func.insts[inst].results.iter().for_each(|&result| home[result] = Some(block));
+        }
+        let mut terminator = std::mem::take(&mut b.func.blocks[block].terminator);
+        terminator.map_uses(|value| reload(&mut b, &home, value));
+        b.terminate(terminator);
+    }
+
+    // Every reload of a value is outside the block that defines it, so the end of that block will do.
+    for (value, &var) in demoted.iter() {
+        if let (Some(var), Some(block)) = (var, home[value]) {
+            Builder::new(func, block).set(var, value);
+        }
+    }
+    run(func);
+}
+
+/// Where a variable is used. Both lists are in reverse postorder.
+#[derive(Clone, Default)]
+struct Accesses {
+    writers: Blocks,
+    /// The blocks that read it before they write it.
+    readers: Blocks,
+}
+
+fn find_accesses(func: &Function, cfg: &Cfg) -> SecondaryMap<Var, Accesses> {
+    let mut accesses = SecondaryMap::<Var, Accesses>::new();
+    for &block in &cfg.order {
+        for &inst in &func.blocks[block].insts {
+            let op = func.insts[inst].op;
+            let (Op::GetVar(var) | Op::SetVar(var)) = op else { continue };
+            let Accesses { writers, readers } = &mut accesses[var];
+            if writers.last() != Some(&block) {
+                let list = if matches!(op, Op::GetVar(_)) { readers } else { writers };
+                if list.last() != Some(&block) {
+                    list.push(block);
+                }
+            }
+        }
+    }
+    accesses
+}
+
+fn dominance_frontiers(cfg: &Cfg, dominators: &Dominators) -> SecondaryMap<Block, Blocks> {
+    let mut frontiers = SecondaryMap::<Block, Blocks>::new();
+    for &join in &cfg.order {
+        for &from in &cfg.predecessors[join] {
+            for block in std::iter::successors(Some(from), |&block| dominators.parent(block)) {
+                if Some(block) == dominators.parent(join) || frontiers[block].last() == Some(&join)
+                {
+                    break;
+                }
+                frontiers[block].push(join);
+            }
+        }
+    }
+    frontiers
+}
+
+/// The blocks on entry to which a variable is live, unless they are too many to be worth finding.
+fn short_live_range(cfg: &Cfg, accesses: &Accesses) -> Option<FxHashSet<Block>> {
+    let Accesses { writers, readers } = accesses;
+    let writes = |block: Block| {
+        writers.binary_search_by_key(&cfg.position[block], |&other| cfg.position[other]).is_ok()
+    };
+    let mut budget = LIVENESS_BUDGET * (writers.len() + readers.len());
+    let mut live: FxHashSet<Block> = readers.iter().copied().collect();
+    let mut work = readers.clone();
+    while let Some(block) = work.pop() {
+        let from = &cfg.predecessors[block];
+        budget = budget.checked_sub(from.len())?;
+        work.extend(from.iter().copied().filter(|&from| !writes(from) && live.insert(from)));
+    }
+    Some(live)
+}
+
+/// Gives each block a parameter for each variable whose definitions may meet there.
+fn place_params(
+    func: &mut Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    accesses: &SecondaryMap<Var, Accesses>,
+) -> SecondaryMap<Block, Vec<(Var, Value)>> {
+    let frontiers = dominance_frontiers(cfg, dominators);
+    let mut merges = SecondaryMap::<Block, Vec<(Var, Value)>>::new();
+    for (var, accesses) in accesses.iter() {
+        let Accesses { writers, readers } = accesses;
+        let (Some(&first), false) = (writers.first(), readers.is_empty()) else { continue };
+        let below = |above: Block, block| above != block && dominators.dominates(above, block);
+        // A write that precedes every read confines the variable to the blocks that it dominates.
+        let confined = readers.iter().all(|&reader| below(first, reader));
+        if confined && writers.len() == 1 {
+            continue;
+        }
+        let live = short_live_range(cfg, accesses);
+        let mut work = writers.clone();
+        while let Some(block) = work.pop() {
+            for &join in &frontiers[block] {
+                if (!confined || below(first, join))
+                    && live.as_ref().is_none_or(|live| live.contains(&join))
+                    && merges[join].last().is_none_or(|&(last, _)| last != var)
+                {
+                    merges[join].push((var, func.add_param(join, func.vars[var])));
+                    work.push(join);
+                }
+            }
+        }
+    }
+    merges
+}
+
+/// The definitions of each variable on the way down the dominator tree, the latest last.
+struct Definitions<'a> {
+    dominators: &'a Dominators,
+    stacks: SecondaryMap<Var, SmallVec<[(Block, Value); 1]>>,
+}
+
+impl Definitions<'_> {
+    fn read(&mut self, func: &mut Function, var: Var, block: Block) -> Value {
+        while let Some(&(home, value)) = self.stacks[var].last() {
+            if self.dominators.dominates(home, block) {
+                return value;
+            }
+            self.stacks[var].pop();
+        }
+        func.constant(func.vars[var], 0)
+    }
+}
+
+fn rename(
+    func: &mut Function,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    merges: &SecondaryMap<Block, Vec<(Var, Value)>>,
+) {
+    let mut definitions = Definitions { dominators, stacks: SecondaryMap::new() };
+    let mut replacements = Replacements::default();
+    let mut order = cfg.order.clone();
+    order.sort_unstable_by_key(|&block| dominators.preorder(block));
+    for block in order {
+        for &(var, param) in &merges[block] {
+            definitions.stacks[var].push((block, param));
+        }
+        let mut data = std::mem::take(&mut func.blocks[block]);
+        data.insts.retain(|&inst| {
+            replacements.apply_to(&mut func.insts[inst].args);
+            match func.insts[inst].op {
+                Op::SetVar(var) => definitions.stacks[var].push((block, func.insts[inst].args[0])),
+                Op::GetVar(var) => {
+                    let value = definitions.read(func, var, block);
+                    replacements.insert(func.insts[inst].results[0], value);
+                }
+                _ => return true,
+            }
+            false
+        });
+        data.terminator.map_uses(|value| replacements.resolve(value));
+        for edge in data.terminator.edges_mut() {
+            let merged = merges[edge.block].iter();
+            edge.args.extend(merged.map(|&(var, _)| definitions.read(func, var, block)));
+        }
+        func.blocks[block] = data;
+    }
+}
