@@ -1,5 +1,7 @@
 //! What a thread knows of itself and of its launch.
 
+use super::service::Service;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Axis {
     X,
@@ -53,6 +55,8 @@ pub enum Input {
     DynamicSharedBytes,
     /// The address of the block of global memory that holds the module's variables.
     ModuleData(Half),
+    /// The address of a block of global memory that the runtime lends.
+    Service(Service, Half),
     /// The address of the first byte of the heap window in this slot.
     WindowBase(u16, Half),
     /// The bytes bound in this slot.

@@ -37,6 +37,7 @@ mod input;
 pub mod memory;
 mod op;
 mod print;
+pub mod service;
 pub mod sync;
 mod verify;
 

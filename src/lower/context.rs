@@ -2,13 +2,19 @@
 
 use std::ops::{Deref, DerefMut};
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::scope::Scopes;
-use super::{Result, Ty};
-use crate::ir::{Builder, Var};
-use crate::syntax::Diagnostic;
+use super::address::SharedLayout;
+use super::call::Calls;
+use super::call_graph::CallGraph;
+use super::link::Item;
+use super::scope::{Binding, Memory, Place, Scopes};
+use super::stack::Stack;
+use super::{Program, Result, Ty};
+use crate::ir::{Builder, Function, Type, Var};
 use crate::syntax::ast::{Instruction, Operand};
+use crate::syntax::{Diagnostic, Span};
 use crate::target::Target;
 
 /// The lowering of one kernel, standing at one instruction. It derefs to the IR builder.
@@ -20,7 +26,16 @@ pub struct Context<'a> {
     pub target: &'a Target,
     /// The carry flag of the extended-precision instructions, a predicate.
     pub carry: Var,
+    /// The thread's count of cycles, a B64.
+    pub(super) clock: Var,
+    pub(super) program: &'a Program,
+    pub(super) graph: &'a CallGraph<'a>,
     pub(super) scopes: Scopes<'a>,
+    /// The module's own registers and local variables, by the span of each one's name.
+    pub(super) per_thread: FxHashMap<Span, Binding>,
+    pub(super) shared: SharedLayout,
+    pub(super) calls: Calls,
+    pub(super) stack: Stack,
     cursor: Cursor<'a>,
 }
 
@@ -47,10 +62,52 @@ impl DerefMut for Context<'_> {
 }
 
 impl<'a> Context<'a> {
+    pub(super) fn new(
+        func: &'a mut Function,
+        program: &'a Program,
+        graph: &'a CallGraph<'a>,
+        target: &'a Target,
+    ) -> Self {
+        let entry = func.entry;
+        let mut builder = Builder::new(func, entry);
+        Self {
+            target,
+            carry: builder.var(Type::Pred),
+            clock: builder.var(Type::B64),
+            program,
+            graph,
+            scopes: Scopes::default(),
+            per_thread: FxHashMap::default(),
+            shared: SharedLayout::new(&mut builder),
+            calls: Calls::default(),
+            stack: Stack::new(&mut builder),
+            cursor: Cursor::default(),
+            builder,
+        }
+    }
+
+    /// The register or variable that a name stands for here.
+    pub(super) fn lookup(&mut self, name: &'a str) -> Option<Binding> {
+        if let Some(binding) = self.scopes.lookup(self.builder.func, name) {
+            return Some(binding);
+        }
+        match self.program.links.resolve(self.function().file, name) {
+            Some(Item::Variable(declaration)) => {
+                let memory = self.program.data.variables.get(&declaration).copied();
+                memory.map(Binding::Memory).or_else(|| self.per_thread.get(&declaration).copied())
+            }
+            None if name == "__dynamic_shared_memory__" => {
+                let place = Place::DynamicShared { align: 1 };
+                Some(Binding::Memory(Memory { place, bytes: 0, element_bytes: 1 }))
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn begin_instruction(&mut self, instruction: &'a Instruction<'a>) {
         let Instruction { span, opcode, modifiers, operands, .. } = instruction;
         self.span = *span;
-        self.cursor = Cursor { opcode, modifiers: modifiers.clone(), operands };
+        self.cursor = Cursor { opcode, modifiers: SmallVec::from_slice(modifiers), operands };
     }
 
     pub(super) fn end_instruction(&self) -> Result {
@@ -135,6 +192,10 @@ impl<'a> Context<'a> {
         self.cursor.operands
     }
 
+    pub(super) fn take_all_operands(&mut self) -> &'a [Operand<'a>] {
+        std::mem::take(&mut self.cursor.operands)
+    }
+
     /// Takes the next operand, if there is one.
     pub fn optional_operand(&mut self) -> Option<&'a Operand<'a>> {
         self.cursor.operands.split_off_first()
@@ -152,15 +213,5 @@ impl<'a> Context<'a> {
         };
         self.cursor.operands = rest;
         Ok(taken.each_ref())
-    }
-}
-
-impl<'a> Context<'a> {
-    pub(super) fn lookup(&mut self, name: &'a str) -> Option<super::scope::Binding> {
-        self.scopes.lookup(self.builder.func, name)
-    }
-
-    pub(super) fn symbol_value(&mut self, _: &Operand<'a>) -> Result<crate::ir::Value> {
-        todo!()
     }
 }

@@ -19,6 +19,13 @@ static FAMILIES: &[&Family] = &[
     &super::logic::FAMILY,
     &super::compare::FAMILY,
     &super::video::FAMILY,
+    &super::movement::FAMILY,
+    &super::memory::FAMILY,
+    &super::atomic::FAMILY,
+    &super::control::FAMILY,
+    &super::barrier::FAMILY,
+    &super::warp::FAMILY,
+    &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];
 

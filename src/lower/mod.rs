@@ -15,27 +15,46 @@
 //!
 //! The guard is already dealt with, and a modifier or operand that is not taken is an error.
 
+mod address;
+mod atomic;
+mod barrier;
 mod bits;
+mod body;
+mod builtin;
+mod call;
+mod call_graph;
 mod carry;
 mod compare;
 mod context;
+mod control;
+mod data;
+mod declaration;
 mod dispatch;
+mod hint;
 mod integer;
 mod lanes;
+mod link;
 mod logic;
+mod malloc;
+mod memory;
+mod movement;
 mod multiply;
 mod operand;
 mod permute;
+mod print;
 mod program;
 mod scope;
+mod special;
+mod stack;
 mod ty;
 mod unsupported;
 mod video;
+mod warp;
 
 use context::Context;
 use dispatch::{Family, plain, refused, typed};
 use operand::{immediate, split_pair};
-pub use program::{Kernel, Parameter, Program, Relocation, Signature, Symbol};
+pub use program::{Kernel, Parameter, Program, Signature, Symbol};
 use ty::Ty;
 
 type Result<T = (), E = crate::syntax::Diagnostic> = std::result::Result<T, E>;

@@ -1,10 +1,21 @@
 //! A loaded program: one or more PTX files, indexed and linked, with their variables laid out.
 
+use super::data::Data;
+use super::link::{FunctionId, FunctionInfo, Item, Links};
+use super::{Result, body};
 use crate::ir::Function;
-use crate::syntax::{Diagnostic, SourceMap};
+use crate::syntax::ast::{StateSpace, Statement, Variable};
+use crate::syntax::{self, Diagnostic, SourceMap};
 use crate::target::Target;
 
-pub struct Program {}
+/// CUDA's limit on a kernel's parameters.
+const MAX_PARAMETER_BYTES: u64 = 32764;
+
+pub struct Program {
+    pub(super) links: Links,
+    pub(super) data: Data,
+    kernels: Vec<(String, FunctionId)>,
+}
 
 /// A variable in the module's data.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,17 +23,6 @@ pub struct Symbol {
     pub name: String,
     pub offset: u64,
     pub bytes: u64,
-}
-
-/// Bytes of the module's data that hold part of an address in that data.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Relocation {
-    /// Where the bytes go.
-    pub at: u64,
-    /// The offset whose address is meant.
-    pub target: u64,
-    /// Which bytes of the little-endian address are written.
-    pub bytes: std::ops::Range<usize>,
 }
 
 /// How a kernel must be launched.
@@ -54,35 +54,57 @@ pub struct Kernel {
     pub function: Function,
 }
 
-#[allow(unused_variables)]
 impl Program {
     /// Indexes and links the files of `sources`. Bodies are parsed when a kernel reaches them.
-    pub fn load(sources: &SourceMap) -> Result<Self, Diagnostic> {
-        todo!()
+    pub fn load(sources: &SourceMap) -> Result<Self> {
+        let modules = sources.files().map(|file| syntax::parse_module(sources, file));
+        let modules = modules.collect::<Result<Vec<_>>>()?;
+        let links = Links::new(&modules)?;
+
+        let statics: Vec<_> = (links.functions.values())
+            .flat_map(|function| static_variables(sources, function))
+            .collect();
+        let mut variables = Vec::new();
+        for (file, module) in modules.iter().enumerate() {
+            let is_chosen = |variable: &&Variable| {
+                links.resolve(file, variable.name.text) == Some(Item::Variable(variable.name.span))
+            };
+            variables.extend(module.variables.iter().filter(is_chosen).map(|it| (file, it)));
+        }
+        variables.extend(statics.iter().map(|(file, variable)| (*file, variable)));
+        let data = Data::new(&links, variables)?;
+
+        let kernels = links.functions.iter().filter_map(|(id, function)| {
+            let name = sources.text(function.name);
+            let is_chosen = links.function(function.file, name) == Some(id);
+            (function.is_kernel && function.body.is_some() && is_chosen).then(|| (name.into(), id))
+        });
+        Ok(Self { kernels: kernels.collect(), links, data })
     }
 
     /// Parses every body, reached or not.
-    pub fn check_syntax(&self, sources: &SourceMap) -> Result<(), Diagnostic> {
-        todo!()
+    pub fn check_syntax(&self, sources: &SourceMap) -> Result {
+        let mut bodies = self.links.functions.values().filter_map(|function| function.body);
+        bodies.try_for_each(|body| syntax::parse_body(sources, body).map(drop))
     }
 
     /// The kernels' names, in the order of the text.
     pub fn kernel_names(&self) -> Vec<&str> {
-        todo!()
+        self.kernels.iter().map(|(name, _)| name.as_str()).collect()
     }
 
     /// The size of the block of global memory that holds the `.const` and `.global` variables.
     pub fn data_bytes(&self) -> u64 {
-        todo!()
+        self.data.bytes
     }
 
     /// The parts of that block that do not start as zero, as offsets and contents, given its address.
     pub fn initial_data(&self, address: u64) -> Vec<(u64, Vec<u8>)> {
-        todo!()
+        self.data.contents(address)
     }
 
     pub fn symbols(&self) -> &[Symbol] {
-        todo!()
+        &self.data.symbols
     }
 
     /// Lowers a kernel, or returns `None` if there is none of that name.
@@ -91,7 +113,65 @@ impl Program {
         sources: &SourceMap,
         name: &str,
         target: &Target,
-    ) -> Option<Result<Kernel, Diagnostic>> {
-        todo!()
+    ) -> Option<Result<Kernel>> {
+        let &(_, kernel) = self.kernels.iter().find(|kernel| kernel.0 == name)?;
+        Some(signature(sources, &self.links.functions[kernel]).and_then(|signature| {
+            let function = body::lower_kernel(self, sources, target, kernel, &signature)?;
+            Ok(Kernel { signature, function })
+        }))
     }
+}
+
+/// The `.global` and `.const` variables that a body declares, each with its file. They are rare,
+/// so a body is parsed only if it has one of those words other than as a modifier.
+fn static_variables<'a>(
+    sources: &'a SourceMap,
+    function: &FunctionInfo,
+) -> Vec<(usize, Variable<'a>)> {
+    let may_declare = |text: &str| {
+        let mut words = [".global", ".const"].into_iter().flat_map(|word| text.match_indices(word));
+        words.any(|(at, _)| !text[..at].ends_with(char::is_alphanumeric))
+    };
+    let body = function.body.filter(|&body| may_declare(sources.text(body)));
+    // A body that does not parse fails only the kernels that reach it.
+    let statements = body.and_then(|body| syntax::parse_body(sources, body).ok());
+    let statics = statements.into_iter().flatten().filter_map(|statement| match statement {
+        Statement::Variable(it) if matches!(it.space, StateSpace::Global | StateSpace::Const) => {
+            Some((function.file, *it))
+        }
+        _ => None,
+    });
+    statics.collect()
+}
+
+fn signature(sources: &SourceMap, kernel: &FunctionInfo) -> Result<Signature> {
+    let mut used = 0;
+    let parameters = kernel.parameters.iter().map(|declared| {
+        let offset = declared.append_to(&mut used) as u32;
+        if used > MAX_PARAMETER_BYTES {
+            let message = format!("a kernel's parameters are at most {MAX_PARAMETER_BYTES} bytes");
+            return Err(Diagnostic::new(declared.name, message));
+        }
+        let ty = match declared.bytes / u64::from(declared.ty.bytes()) {
+            1 => declared.ty.to_string(),
+            length => format!("{}[{length}]", declared.ty),
+        };
+        let name = sources.text(declared.name).to_owned();
+        Ok(Parameter { name, ty, offset, bytes: declared.bytes as u32 })
+    });
+    let shape = |directive: &str| {
+        let (_, values) = kernel.directives.iter().find(|(name, _)| name == directive)?;
+        Some(std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(1)))
+    };
+    let required_cluster = shape("reqnctapercluster");
+    if required_cluster.is_some_and(|cluster| cluster != [1; 3]) {
+        return Err(Diagnostic::new(kernel.name, "clusters of several blocks are not supported"));
+    }
+    Ok(Signature {
+        name: sources.text(kernel.name).to_owned(),
+        parameters: parameters.collect::<Result<_>>()?,
+        required_block: shape("reqntid"),
+        max_block: shape("maxntid"),
+        required_cluster,
+    })
 }

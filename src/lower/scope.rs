@@ -7,7 +7,6 @@ use super::Ty;
 use crate::ir::memory::LocalObject;
 use crate::ir::{Block, Function, Var};
 use crate::syntax::Span;
-use crate::syntax::ast::Name;
 
 /// A scalar or vector register, held in consecutive variables.
 #[derive(Clone, Copy, Debug)]
@@ -26,12 +25,8 @@ impl Register {
         register
     }
 
-    fn vars_per_lane(self) -> usize {
-        self.ty.bits().div_ceil(64) as usize
-    }
-
     pub fn lane(self, lane: usize) -> Self {
-        Self { lanes: 1, first: Var::new(self.first.index() + lane * self.vars_per_lane()), ..self }
+        Self { lanes: 1, first: Var::new(self.first.index() + lane * self.ty.parts()), ..self }
     }
 
     /// The variable of a scalar of at most 64 bits.
@@ -41,7 +36,7 @@ impl Register {
 
     /// Every variable, lowest bits first.
     pub fn vars(self) -> impl Iterator<Item = Var> {
-        (self.first.index()..).take(self.lanes as usize * self.vars_per_lane()).map(Var::new)
+        (self.first.index()..).take(self.lanes as usize * self.ty.parts()).map(Var::new)
     }
 }
 
@@ -55,7 +50,6 @@ pub enum Place {
     /// In shared memory, once a kernel uses it. The declaration's span tells variables apart.
     Shared {
         declaration: Span,
-        bytes: u32,
         align: u32,
     },
     DynamicShared {
@@ -88,9 +82,8 @@ pub enum Binding {
 #[derive(Clone, Copy, Debug)]
 pub enum Label<'a> {
     Block(Block),
-    BranchTargets(&'a [(String, Span)]),
-    CallTargets(&'a [Name<'a>]),
-    Prototype,
+    /// `.branchtargets`.
+    Targets(&'a [(String, Span)]),
 }
 
 /// `%r<N>`. Its registers are made as they are used, so that `N` costs nothing.

@@ -120,6 +120,11 @@ impl Ty {
         }
     }
 
+    /// How many values of [`Self::ir`] hold one of this type.
+    pub fn parts(self) -> usize {
+        self.bits().div_ceil(64) as usize
+    }
+
     /// Every bit of the type, up to 64.
     pub fn mask(self) -> u64 {
         u64::MAX >> 64u32.saturating_sub(self.bits())

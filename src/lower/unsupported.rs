@@ -34,6 +34,9 @@ pub static FAMILY: Family = Family {
         refused("red.async", ASYNC),
         refused("mbarrier", ASYNC),
         refused("tensormap", ASYNC),
+        refused("barrier.cluster", CLUSTERS),
+        refused("mapa", CLUSTERS),
+        refused("getctarank", CLUSTERS),
         refused("clusterlaunchcontrol", CLUSTERS),
     ],
 };

@@ -3,8 +3,6 @@
 //! Parsing has two steps, so that a large module loads quickly: a [`Module`] holds each function's
 //! signature and the span of its body, and a body becomes [`Statement`]s when a kernel reaches it.
 
-use smallvec::SmallVec;
-
 use super::Span;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -157,7 +155,7 @@ pub struct Instruction<'a> {
     /// The word before the first dot: `cp` in `cp.async.cg`.
     pub opcode: &'a str,
     /// The other words in order, without dots: `shared::cta`, `v4`, `f32`.
-    pub modifiers: SmallVec<[&'a str; 4]>,
+    pub modifiers: Vec<&'a str>,
     pub operands: Vec<Operand<'a>>,
 }
 

@@ -1,6 +1,5 @@
 //! The statements in a function's body.
 
-use smallvec::SmallVec;
 use winnow::Parser;
 use winnow::combinator::{alt, opt};
 
@@ -94,7 +93,7 @@ fn instruction<'a>(
     guard: Option<Guard<'a>>,
     opcode: Name<'a>,
 ) -> Parsed<Instruction<'a>> {
-    let mut modifiers = SmallVec::new();
+    let mut modifiers = Vec::new();
     while let Some(modifier) = opt(dotted).parse_next(input)? {
         // A bank touches its `.const`, and an address has a space or a type before it.
         if modifier.text == "const" && modifier.span.end == position(input) {

@@ -1,0 +1,244 @@
+//! State spaces, the addresses of variables, and address operands.
+
+use rustc_hash::FxHashMap;
+
+use super::declaration::MAX_PRIVATE_BYTES;
+use super::scope::{Binding, Memory, Place};
+use super::{Context, Result, Ty, special};
+use crate::ir::memory::Space;
+use crate::ir::{Builder, Input, Op, Type, Value, Var};
+use crate::syntax::ast::{Operand, OperandKind};
+use crate::syntax::{Diagnostic, Span};
+
+/// A state space as an instruction names it. A function's `.param` variables are local.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Segment {
+    Generic,
+    Global,
+    Const,
+    Shared,
+    Local,
+    /// The kernel's parameters.
+    Param,
+}
+
+impl Segment {
+    /// The IR's space for accesses to this one.
+    pub fn space(self) -> Space {
+        match self {
+            Self::Generic => Space::Generic,
+            Self::Global | Self::Const => Space::Global,
+            Self::Shared => Space::Shared,
+            Self::Local => Space::Local,
+            Self::Param => Space::Param,
+        }
+    }
+
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::Const | Self::Param)
+    }
+
+    fn of(place: Place) -> Self {
+        match place {
+            Place::Global(_) => Self::Global,
+            Place::Const(_) => Self::Const,
+            Place::Shared { .. } | Place::DynamicShared { .. } => Self::Shared,
+            Place::Parameter(_) => Self::Param,
+            Place::Local(_) | Place::Indirect { .. } => Self::Local,
+        }
+    }
+
+    /// Whether an instruction that names this space may name a variable that lies in `home`.
+    fn admits(self, home: Self) -> bool {
+        let is_private = |segment| matches!(segment, Self::Param | Self::Local);
+        self == home || self == Self::Generic || (is_private(self) && is_private(home))
+    }
+}
+
+/// Where the shared variables lie. Only those that the kernel uses take room.
+pub struct SharedLayout {
+    offsets: FxHashMap<Span, u64>,
+    bytes: u64,
+    dynamic_align: u32,
+    /// The address of the dynamic array, which is known only once everything is lowered.
+    pub dynamic_start: Var,
+}
+
+impl SharedLayout {
+    pub fn new(b: &mut Builder) -> Self {
+        let dynamic_start = b.var(Type::B32);
+        Self { offsets: FxHashMap::default(), bytes: 0, dynamic_align: 16, dynamic_start }
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Takes the state space, where a bare `.param` means `param`.
+    pub(super) fn take_segment(&mut self, param: Segment) -> Segment {
+        let named = self.choose(&[
+            ("global", Segment::Global),
+            ("const", Segment::Const),
+            ("shared", Segment::Shared),
+            ("shared::cta", Segment::Shared),
+            ("shared::cluster", Segment::Shared),
+            ("local", Segment::Local),
+            ("param", param),
+            ("param::entry", Segment::Param),
+            ("param::func", Segment::Local),
+        ]);
+        named.unwrap_or(Segment::Generic)
+    }
+
+    /// Evaluates `[a+4]` or `a[1]` to an address in the [`Segment::space`] of the segment returned.
+    /// That is `named`, unless a variable says better.
+    pub(super) fn address(
+        &mut self,
+        operand: &Operand<'a>,
+        named: Segment,
+    ) -> Result<(Segment, Value)> {
+        let error = |message: &str| Diagnostic::new(operand.span, message);
+        let (base, offset) = match operand.kind {
+            OperandKind::Address { base, offset } => (base.map(|base| base.text), offset),
+            OperandKind::Element { name, .. } => (Some(name), 0),
+            _ => return Err(error("expected an address in brackets")),
+        };
+        let segment = match base.and_then(|name| self.lookup(name)) {
+            Some(Binding::Memory(memory)) => Segment::of(memory.place),
+            _ => named,
+        };
+        if !named.admits(segment) {
+            return Err(error("this variable lies in another state space"));
+        }
+        let start = match (&operand.kind, base) {
+            (OperandKind::Element { .. }, _) => self.symbol_value(operand)?,
+            (_, Some(name)) => self.named_value(name, None, operand.span)?,
+            (_, None) => self.b64(0),
+        };
+        let is_wide = matches!(segment, Segment::Generic | Segment::Global);
+        let start = match self.ty(start) {
+            Type::Pred => return Err(error("a predicate is not an address")),
+            Type::B32 if is_wide => return Err(error("32-bit addressing is not supported")),
+            _ if is_wide => start,
+            _ => self.resize(start, Ty::U32),
+        };
+        let address = self.displace(start, offset);
+        Ok((segment, if segment == Segment::Const { self.in_data(address) } else { address }))
+    }
+
+    /// The value of a name, with any offset or index: a register's contents, a special register's,
+    /// or the address of a variable or a function.
+    pub(super) fn symbol_value(&mut self, operand: &Operand<'a>) -> Result<Value> {
+        let error = |message: &str| Diagnostic::new(operand.span, message);
+        match operand.kind {
+            OperandKind::Name { name, selector } => self.named_value(name, selector, operand.span),
+            OperandKind::Offset { name, offset } => {
+                let base = self.integer_value(name, operand.span)?;
+                Ok(self.displace(base, offset))
+            }
+            OperandKind::Element { name, index, offset } => {
+                let Some(Binding::Memory(array)) = self.lookup(name) else {
+                    return Err(error("expected an array"));
+                };
+                let base = self.address_of(array)?;
+                let mut position = self.like(base, offset);
+                if let Some(index) = index {
+                    let index = self.integer_value(index.text, index.span)?;
+                    let index = match (self.ty(index), self.ty(base)) {
+                        (Type::B32, Type::B64) => self.sign_extend(index),
+                        (Type::B64, Type::B32) => self.low(index),
+                        _ => index,
+                    };
+                    position = self.add(index, position);
+                }
+                let bytes = self.mul(position, array.element_bytes);
+                Ok(self.add(base, bytes))
+            }
+            _ => Err(error("expected a name")),
+        }
+    }
+
+    pub(super) fn integer_value(&mut self, name: &'a str, span: Span) -> Result<Value> {
+        let value = self.named_value(name, None, span)?;
+        let is_integer = self.ty(value) != Type::Pred;
+        is_integer.then_some(value).ok_or_else(|| Diagnostic::new(span, "expected an integer"))
+    }
+
+    fn named_value(&mut self, name: &'a str, selector: Option<&str>, span: Span) -> Result<Value> {
+        let error = |problem: &str| Diagnostic::new(span, format!("`{name}` {problem}"));
+        match self.lookup(name) {
+            Some(_) if selector.is_some() => Err(error("takes no selector here")),
+            Some(Binding::Memory(memory)) => self.address_of(memory),
+            Some(Binding::Register(register)) if register.vars().count() == 1 => {
+                Ok(self.get(register.var()))
+            }
+            Some(Binding::Register(_)) => Err(error("is too wide to stand here")),
+            None => match self.program.links.function(self.function().file, name) {
+                Some(function) => Ok(self.b64(function.address())),
+                None => special::read(self, name, selector).ok_or_else(|| match selector {
+                    Some(selector) => error(&format!("is not declared, or has no `.{selector}`")),
+                    None => error("is not declared, or no file defines it"),
+                }),
+            },
+        }
+    }
+
+    /// A variable's address in its own state space.
+    pub(super) fn address_of(&mut self, memory: Memory) -> Result<Value> {
+        Ok(match memory.place {
+            Place::Global(offset) => {
+                let data = self.input64(Input::ModuleData);
+                self.add(data, offset)
+            }
+            Place::Const(offset) => self.b32(offset),
+            Place::Parameter(offset) => self.b32(offset),
+            Place::Shared { declaration, align } => {
+                let SharedLayout { offsets, bytes, .. } = &mut self.shared;
+                let offset = *offsets.entry(declaration).or_insert_with(|| {
+                    let offset = bytes.next_multiple_of(align.into());
+                    *bytes = offset + memory.bytes;
+                    offset
+                });
+                if *bytes > MAX_PRIVATE_BYTES {
+                    return Err(Diagnostic::new(declaration, "too much shared memory"));
+                }
+                self.b32(offset)
+            }
+            Place::DynamicShared { align } => {
+                self.shared.dynamic_align = self.shared.dynamic_align.max(align);
+                let start = self.shared.dynamic_start;
+                self.get(start)
+            }
+            Place::Local(object) => self.value(Op::LocalAddress(object), &[]),
+            Place::Indirect { base, offset } => {
+                let base = self.get(base);
+                self.displace(base, offset.into())
+            }
+        })
+    }
+
+    /// The global address of a B32 offset in the module's data.
+    pub(super) fn in_data(&mut self, offset: Value) -> Value {
+        let (data, offset) = (self.input64(Input::ModuleData), self.zero_extend(offset));
+        self.add(data, offset)
+    }
+
+    pub(super) fn displace(&mut self, address: Value, offset: i64) -> Value {
+        if offset == 0 { address } else { self.add(address, offset) }
+    }
+
+    /// Puts the dynamic array after the static variables.
+    pub(super) fn finish_shared_memory(&mut self) {
+        let SharedLayout { bytes, dynamic_align, dynamic_start, .. } = self.shared;
+        let start = bytes.next_multiple_of(dynamic_align.into()) as u32;
+        self.func.shared_bytes = start;
+        self.set(dynamic_start, start);
+    }
+}
+
+/// Whether a generic address lies in a space's window.
+pub fn is_in_window(b: &mut Builder, address: Value, space: Space) -> Value {
+    let high = b.high(address);
+    match space.generic_window() {
+        Some(window) => b.eq(high, window),
+        None => b.pred(false),
+    }
+}

@@ -1,0 +1,191 @@
+//! `atom` and `red`. What devices have no instruction for is a loop around a compare-exchange.
+
+use smallvec::smallvec;
+
+use super::address::{Segment, is_in_window};
+use super::memory::Ordering;
+use super::{Context, Family, Result, Ty, typed};
+use crate::ir::float::{FloatOp, Format, Kind, Mode};
+use crate::ir::memory::{Access, AtomicOp, Space};
+use crate::ir::{Builder, Op, Value, Values};
+
+const TYPES: &[Ty] = {
+    use Ty::*;
+    &[B16, B32, B64, B128, U32, U64, S32, S64, F16, F16x2, Bf16, Bf16x2, F32, F64]
+};
+
+pub static FAMILY: Family = Family {
+    title: "Atomics",
+    entries: &[typed("atom", TYPES, atomic), typed("red", TYPES, atomic)],
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Update {
+    Native(AtomicOp),
+    Increment,
+    Decrement,
+    Float(Kind),
+}
+
+fn take_update(cx: &mut Context, ty: Ty) -> Result<Update> {
+    use AtomicOp::*;
+    use Update::{Decrement, Float, Increment, Native};
+    let mut choices = match ty {
+        Ty::B16 => vec![("cas", Native(CompareExchange))],
+        Ty::B128 => vec![("cas", Native(CompareExchange)), ("exch", Native(Exchange))],
+        Ty::B32 | Ty::B64 => {
+            [("and", And), ("or", Or), ("xor", Xor), ("cas", CompareExchange), ("exch", Exchange)]
+                .map(|(name, op)| (name, Native(op)))
+                .into()
+        }
+        Ty::U32 | Ty::U64 => {
+            vec![("add", Native(Add)), ("min", Native(MinU)), ("max", Native(MaxU))]
+        }
+        Ty::S32 | Ty::S64 => {
+            vec![("add", Native(Add)), ("min", Native(MinS)), ("max", Native(MaxS))]
+        }
+        Ty::F32 | Ty::F64 => vec![("add", Float(Kind::Add))],
+        _ => {
+            cx.expect("noftz")?;
+            vec![("add", Float(Kind::Add)), ("min", Float(Kind::Min)), ("max", Float(Kind::Max))]
+        }
+    };
+    if ty == Ty::U32 {
+        choices.extend([("inc", Increment), ("dec", Decrement)]);
+    }
+    cx.require(&choices)
+}
+
+/// A vector is atomic element by element.
+fn atomic(cx: &mut Context, ty: Ty) -> Result {
+    let update = take_update(cx, ty)?;
+    let ordering = cx.take_ordering(&["relaxed", "acquire", "release", "acq_rel"]);
+    let ordering = ordering.unwrap_or_else(|| cx.take_relaxed());
+    let segment = cx.take_segment(Segment::Param);
+    let lanes = if ty.is_float() { cx.take_vector() } else { 1 };
+    let d = if cx.opcode() == "atom" { Some(cx.operand()?) } else { None };
+    let [a, b] = cx.operands()?;
+    let (segment, address) = cx.address(a, segment)?;
+    if !matches!(segment, Segment::Generic | Segment::Global | Segment::Shared) {
+        return Err(cx.error("atomics work on global and shared memory"));
+    }
+    let mut operands = Vec::new();
+    for element in cx.elements(b, lanes)? {
+        operands.push(cx.read_parts(&element, ty)?);
+    }
+    if update == Update::Native(AtomicOp::CompareExchange) {
+        let c = cx.operand()?;
+        operands[0].extend(cx.read_parts(c, ty)?);
+    }
+    cx.take_cache_hints()?;
+
+    cx.fence(ordering.release);
+    let olds = operands.iter().zip(0..).map(|(operands, index)| {
+        let address = cx.displace(address, index * i64::from(ty.bytes()));
+        Cell { segment, address, ordering, ty }.apply(cx, update, operands)
+    });
+    let olds: Vec<_> = olds.collect();
+    cx.fence(ordering.acquire);
+    let Some(d) = d else { return Ok(()) };
+    let elements = cx.elements(d, lanes)?;
+    elements.iter().zip(olds).try_for_each(|(element, old)| cx.write_parts(element, ty, &old))
+}
+
+/// The memory that an atomic changes.
+#[derive(Clone, Copy)]
+struct Cell {
+    segment: Segment,
+    address: Value,
+    ordering: Ordering,
+    ty: Ty,
+}
+
+impl Cell {
+    fn access(self) -> Access {
+        self.ordering.access(self.segment, self.ty.bytes() as usize)
+    }
+
+    /// Returns the old contents.
+    fn apply(self, cx: &mut Context, update: Update, operands: &[Value]) -> Values {
+        let operand = operands[0];
+        let wraps_as_usual = cx.func.as_const(operand) == Some(u32::MAX.into());
+        let native_add = cx.target.f32_atomic_add;
+        let old = match update {
+            Update::Native(op) => {
+                return cx
+                    .inst(Op::Atomic(op, self.access()), &[&[self.address], operands].concat());
+            }
+            Update::Increment | Update::Decrement if wraps_as_usual => {
+                let step = cx.b32(if update == Update::Increment { 1 } else { -1 });
+                cx.atomic(AtomicOp::Add, self.access(), self.address, &[step])
+            }
+            Update::Increment => self.retry(cx, |b, old| {
+                let (is_below, next) = (b.lt_u(old, operand), b.add(old, 1));
+                b.select(is_below, next, 0)
+            }),
+            Update::Decrement => self.retry(cx, |b, old| {
+                let previous = b.sub(old, 1);
+                b.min_u(previous, operand)
+            }),
+            Update::Float(_) if self.ty == Ty::F32 => self.add_f32(cx, operand, native_add),
+            Update::Float(kind) => {
+                self.retry(cx, |b, old| combine(b, kind, self.ty, [old, operand]))
+            }
+        };
+        smallvec![old]
+    }
+
+    /// Flushes subnormals in global memory, and keeps them in shared memory.
+    fn add_f32(self, b: &mut Builder, operand: Value, native: bool) -> Value {
+        let mode = match self.segment {
+            Segment::Generic => {
+                let is_shared = is_in_window(b, self.address, Space::Shared);
+                let shared =
+                    Self { segment: Segment::Shared, address: b.low(self.address), ..self };
+                let global = Self { segment: Segment::Global, ..self };
+                return b.if_else(
+                    is_shared,
+                    |b| smallvec![shared.add_f32(b, operand, native)],
+                    |b| smallvec![global.add_f32(b, operand, native)],
+                )[0];
+            }
+            Segment::Shared => Mode::Exact,
+            _ if native => {
+                return b.atomic(AtomicOp::AddF32, self.access(), self.address, &[operand]);
+            }
+            _ => Mode::Flush,
+        };
+        self.retry(b, |b, old| {
+            b.float(FloatOp { mode, ..Format::F32.op(Kind::Add) }, &[old, operand])
+        })
+    }
+
+    /// Replaces the contents with what `change` makes of them, and returns the old ones.
+    fn retry(self, b: &mut Builder, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+        let first = match *b.load(self.access(), self.address) {
+            [low, high] => b.pack(low, high),
+            ref word => word[0],
+        };
+        b.repeat(&[first], |b, carried| {
+            let (expected, new) = (carried[0], change(b, carried[0]));
+            let seen =
+                b.atomic(AtomicOp::CompareExchange, self.access(), self.address, &[expected, new]);
+            (b.ne(seen, expected), smallvec![seen])
+        })[0]
+    }
+}
+
+fn combine(b: &mut Builder, kind: Kind, ty: Ty, operands: [Value; 2]) -> Value {
+    let op = match ty {
+        Ty::F16 | Ty::F16x2 => Format::F16.op(kind),
+        Ty::Bf16 | Ty::Bf16x2 => Format::Bf16.op(kind),
+        _ => Format::F64.op(kind),
+    };
+    if ty.bits() != 32 {
+        return b.float(op, &operands);
+    }
+    let (lows, highs) = (operands.map(|it| b.and(it, 0xffff)), operands.map(|it| b.shr_u(it, 16)));
+    let (low, high) = (b.float(op, &lows), b.float(op, &highs));
+    let high = b.shl(high, 16);
+    b.or(low, high)
+}

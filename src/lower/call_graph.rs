@@ -1,0 +1,136 @@
+//! Parses the functions that a kernel reaches, and finds which of them are recursive.
+
+use std::cell::OnceCell;
+
+use cranelift_entity::SecondaryMap;
+
+use super::call::CallSite;
+use super::link::FunctionId;
+use super::{Program, Result};
+use crate::syntax::ast::{Instruction, OperandKind, Statement};
+use crate::syntax::{self, SourceMap};
+
+#[derive(Clone, Default)]
+struct Node<'a> {
+    reached: bool,
+    body: Vec<Statement<'a>>,
+    callees: Vec<FunctionId>,
+    callers: Vec<FunctionId>,
+    /// The function that stands for all those that this one both reaches and is reached by.
+    component: Option<FunctionId>,
+}
+
+pub struct CallGraph<'a> {
+    program: &'a Program,
+    sources: &'a SourceMap,
+    nodes: SecondaryMap<FunctionId, Node<'a>>,
+    address_taken: OnceCell<Vec<FunctionId>>,
+}
+
+impl<'a> CallGraph<'a> {
+    /// Finds strongly connected components as Kosaraju does, with explicit stacks.
+    pub fn new(program: &'a Program, sources: &'a SourceMap, kernel: FunctionId) -> Result<Self> {
+        let nodes = SecondaryMap::new();
+        let mut graph = Self { program, sources, nodes, address_taken: OnceCell::new() };
+        let mut postorder = Vec::new();
+        graph.visit(kernel)?;
+        let mut path = vec![(kernel, 0)];
+        while let Some((function, next)) = path.pop() {
+            let Some(&callee) = graph.nodes[function].callees.get(next) else {
+                postorder.push(function);
+                continue;
+            };
+            path.push((function, next + 1));
+            graph.nodes[callee].callers.push(function);
+            if !graph.nodes[callee].reached {
+                graph.visit(callee)?;
+                path.push((callee, 0));
+            }
+        }
+        for &root in postorder.iter().rev() {
+            let mut work = vec![root];
+            while let Some(function) = work.pop() {
+                let node = &mut graph.nodes[function];
+                if node.component.is_none() {
+                    node.component = Some(root);
+                    work.extend(&node.callers);
+                }
+            }
+        }
+        Ok(graph)
+    }
+
+    pub fn body(&self, function: FunctionId) -> &[Statement<'a>] {
+        &self.nodes[function].body
+    }
+
+    /// Whether `callee`, which `caller` calls, may in turn call `caller`.
+    pub fn calls_back(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        self.nodes[caller].component == self.nodes[callee].component
+    }
+
+    pub fn is_recursive(&self, function: FunctionId) -> bool {
+        self.nodes[function].callees.iter().any(|&callee| self.calls_back(function, callee))
+    }
+
+    /// The functions that an indirect call may reach, going by its numbers of operands.
+    pub fn candidates(&self, site: &CallSite) -> Vec<FunctionId> {
+        let fits = |&id: &FunctionId| {
+            let function = &self.program.links.functions[id];
+            (function.body.is_some() && !function.is_kernel) && site.fits(function)
+        };
+        let address_taken = self.address_taken.get_or_init(|| self.find_address_taken());
+        address_taken.iter().copied().filter(fits).collect()
+    }
+
+    fn visit(&mut self, id: FunctionId) -> Result {
+        let function = &self.program.links.functions[id];
+        let body = function.body.map(|body| syntax::parse_body(self.sources, body));
+        let body = body.transpose()?.unwrap_or_default();
+        let mut callees = Vec::new();
+        for call in instructions(&body).filter(|instruction| instruction.opcode == "call") {
+            let site = CallSite::new(&call.operands, call.span)?;
+            if site.is_indirect {
+                callees.extend(self.candidates(&site));
+            } else {
+                callees.extend(self.program.links.function(function.file, site.name));
+            }
+        }
+        callees.sort();
+        callees.dedup();
+        let node = &mut self.nodes[id];
+        (node.reached, node.body, node.callees) = (true, body, callees);
+        Ok(())
+    }
+
+    /// Looks through the whole program, since one kernel may call a pointer that another stored.
+    fn find_address_taken(&self) -> Vec<FunctionId> {
+        let links = &self.program.links;
+        let mut taken = self.program.data.function_pointers.clone();
+        for function in links.functions.values() {
+            // A body that does not parse never runs, so it takes no address.
+            let body = function.body.and_then(|body| syntax::parse_body(self.sources, body).ok());
+            for instruction in instructions(&body.unwrap_or_default()) {
+                let is_value = instruction.opcode != "call";
+                taken.extend(instruction.operands.iter().filter_map(
+                    |operand| match operand.kind {
+                        OperandKind::Name { name, .. } if is_value => {
+                            links.function(function.file, name)
+                        }
+                        _ => None,
+                    },
+                ));
+            }
+        }
+        taken.sort();
+        taken.dedup();
+        taken
+    }
+}
+
+fn instructions<'b, 'a>(body: &'b [Statement<'a>]) -> impl Iterator<Item = &'b Instruction<'a>> {
+    body.iter().filter_map(|statement| match statement {
+        Statement::Instruction(instruction) => Some(instruction),
+        _ => None,
+    })
+}

@@ -1,0 +1,89 @@
+//! The type, size and alignment of a declared variable.
+
+use super::scope::{Memory, Place};
+use super::{Result, Ty};
+use crate::syntax::ast::{Initializer, StateSpace, Variable};
+use crate::syntax::{Diagnostic, Span};
+
+/// No variable outside global memory may be larger, which keeps their offsets within 32 bits.
+pub const MAX_PRIVATE_BYTES: u64 = 1 << 24;
+
+/// The same for a module's `.global` variables.
+const MAX_GLOBAL_BYTES: u64 = 1 << 36;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
+    pub name: Span,
+    pub space: StateSpace,
+    pub ty: Ty,
+    pub lanes: u32,
+    /// Zero for an array of unknown size.
+    pub bytes: u64,
+    pub align: u32,
+}
+
+impl Declaration {
+    pub fn new(variable: &Variable) -> Result<Self> {
+        let error = |message: &str| Diagnostic::new(variable.name.span, message);
+        let ty = match variable.ty.text {
+            "texref" | "samplerref" | "surfref" => Ty::B64,
+            word => Ty::parse(word)
+                .ok_or_else(|| Diagnostic::new(variable.ty.span, "not a variable's type"))?,
+        };
+        let (space, limit) = match variable.space {
+            StateSpace::Global | StateSpace::Tex => (StateSpace::Global, MAX_GLOBAL_BYTES),
+            space => (space, MAX_PRIVATE_BYTES),
+        };
+        if space == StateSpace::Reg && !variable.dimensions.is_empty() {
+            return Err(error("a register cannot be an array"));
+        }
+        if space != StateSpace::Reg && variable.range.is_some() {
+            return Err(error("ranges of variables are supported only for registers"));
+        }
+        if variable.initializer.is_some()
+            && !matches!(space, StateSpace::Global | StateSpace::Const)
+        {
+            return Err(error("only `.global` and `.const` variables take an initialiser"));
+        }
+        let bytes = shape(variable).into_iter().fold(ty.bytes().into(), u64::saturating_mul);
+        if bytes > limit {
+            return Err(error("this variable is too large"));
+        }
+        let natural = ty.bytes() * variable.vector;
+        let align = variable.align.unwrap_or(natural);
+        if !align.is_power_of_two() || u64::from(align) > MAX_PRIVATE_BYTES {
+            return Err(error("an alignment must be a power of two, up to 16 MiB"));
+        }
+        let (name, lanes) = (variable.name.span, variable.vector);
+        Ok(Self { name, space, ty, lanes, bytes, align: align.max(natural) })
+    }
+
+    /// Lays the variable out at the end of `used` bytes, and returns its offset.
+    pub fn append_to(&self, used: &mut u64) -> u64 {
+        let offset = used.next_multiple_of(self.align.into());
+        *used = offset + self.bytes;
+        offset
+    }
+
+    pub fn at(&self, place: Place) -> Memory {
+        Memory { place, bytes: self.bytes, element_bytes: self.element_bytes() }
+    }
+
+    pub fn in_shared_memory(&self) -> Memory {
+        self.at(Place::Shared { declaration: self.name, align: self.align })
+    }
+
+    pub fn element_bytes(&self) -> u32 {
+        self.ty.bytes() * self.lanes
+    }
+}
+
+/// The length of each array dimension, outermost first, and then of the vector.
+pub fn shape(variable: &Variable) -> Vec<u64> {
+    let listed = match &variable.initializer {
+        Some(Initializer::List(items)) => items.len() as u64,
+        _ => 0,
+    };
+    let dimensions = variable.dimensions.iter().map(|length| length.unwrap_or(listed));
+    dimensions.chain((variable.vector > 1).then_some(variable.vector.into())).collect()
+}
