@@ -1,6 +1,6 @@
 //! What is known of one value: some of its bits, and its range read both ways.
 
-use crate::ir::Type;
+use crate::ir::{Type, Unary};
 
 /// Inclusive bounds, wide enough that sums of 64-bit numbers do not wrap.
 pub type Range = (i128, i128);
@@ -29,6 +29,14 @@ impl Sign {
         }
     }
 
+    pub fn extension(self) -> Unary {
+        match self {
+            Self::Unsigned => Unary::ZeroExtend,
+            Self::Signed => Unary::SignExtend,
+        }
+    }
+
+    /// Whether every number of the range is one of the type's.
     pub fn holds(self, ty: Type, (low, high): Range) -> bool {
         let (least, greatest) = self.limits(ty);
         least <= low && high <= greatest
@@ -42,6 +50,13 @@ pub struct Fact {
     pub ones: u64,
     pub unsigned: (u64, u64),
     pub signed: (i64, i64),
+}
+
+/// How a B64 follows from its low word.
+#[derive(Clone, Copy)]
+pub enum HighWord {
+    Constant(u32),
+    Sign,
 }
 
 /// The lowest `count` bits.
@@ -94,6 +109,13 @@ impl Fact {
     /// Whether the value is its low word, extended in this way.
     pub fn fits_word(&self, sign: Sign) -> bool {
         sign.holds(Type::B32, self.range(sign))
+    }
+
+    pub fn high_word(&self) -> Option<HighWord> {
+        if self.known() >> 32 == u32::MAX.into() {
+            return Some(HighWord::Constant((self.ones >> 32) as u32));
+        }
+        self.fits_word(Sign::Signed).then_some(HighWord::Sign)
     }
 
     pub fn with_bits(mut self, zeros: u64, ones: u64) -> Self {

@@ -14,9 +14,8 @@ use smallvec::SmallVec;
 
 use crate::ir::cfg::{Cfg, Dominators};
 use crate::ir::{Binary, Block, Def, Function, Inst, Op, Type, Value};
-pub(super) use fact::{Fact, Sign, fill_down, low_bits};
+pub(super) use fact::{Fact, HighWord, Sign, fill_down, low_bits};
 use induction::{Arrival, Counter, Guard};
-pub(super) use transfer::ordering;
 
 /// From this sweep on, a loop's parameter that still grows is widened.
 const WIDEN_FROM: u8 = 2;

@@ -1,0 +1,180 @@
+//! Drops the work on bits that nothing reads: masks, and the high words of B64s.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
+use smallvec::smallvec;
+
+use super::facts::{Facts, HighWord, fill_down, low_bits};
+use super::params;
+use super::replacements::Replacements;
+use crate::ir::Binary::{Add, And, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
+use crate::ir::{Block, Builder, Def, Function, InstData, Op, Type, Unary, Value, Values, cfg};
+
+/// The bits of each value that can make a difference.
+type Demands = SecondaryMap<Value, u64>;
+
+/// Returns whether anything changed. The extensions that it adds are for simplifying to cancel.
+pub fn run(func: &mut Function, facts: &Facts) -> bool {
+    let order = cfg::reverse_postorder(func);
+    let demands = find_demands(func, &order);
+    let mut changed = false;
+    // The amounts are read first, since rewriting replaces them with values that have no facts.
+    let small_shifts: FxHashSet<_> = (func.reachable_insts())
+        .filter(|&inst| func.insts[inst].op == Op::Binary(Shl))
+        .filter(|&inst| facts.unsigned(func.insts[inst].args[1]).1 < 32)
+        .collect();
+    Builder::rewrite(func, |b, inst, data| {
+        let &[result] = &data.results[..] else { return None };
+        let simpler = bypass(b.func, data, demands[result])
+            .or_else(|| in_low_word(b, data, demands[result], small_shifts.contains(&inst)))?;
+        changed = true;
+        Some(smallvec![simpler])
+    });
+    narrow_params(func, &order, &demands, facts) || changed
+}
+
+fn find_demands(func: &Function, order: &[Block]) -> Demands {
+    let incoming = params::incoming(func, order);
+    let mut demands = Demands::with_capacity(func.value_count());
+    let mut queued = EntitySet::new();
+    // Taking the latest first settles a value's demand before it is passed on, except in loops.
+    let mut work = Vec::new();
+    for data in order.iter().map(|&block| &func.blocks[block]) {
+        work.extend(&data.params);
+        for inst in data.insts.iter().map(|&inst| &func.insts[inst]) {
+            match inst.results[..] {
+                [result] if inst.op.is_pure() => work.push(result),
+                _ => {
+                    for (index, &arg) in inst.args.iter().enumerate() {
+                        demands[arg] |= demand_on(func, inst, index, u64::MAX);
+                    }
+                }
+            }
+        }
+        data.terminator.condition().into_iter().for_each(|condition| demands[condition] = 1);
+    }
+    queued.extend(work.iter().copied());
+    while let Some(value) = work.pop() {
+        queued.remove(value);
+        let wanted = demands[value];
+        let mut demand = |arg: Value, bits: u64| {
+            if bits & !demands[arg] != 0 {
+                demands[arg] |= bits;
+                work.extend(queued.insert(arg).then_some(arg));
+            }
+        };
+        match func.def(value) {
+            Def::Result(inst) => {
+                for (index, &arg) in func.insts[inst].args.iter().enumerate() {
+                    demand(arg, demand_on(func, &func.insts[inst], index, wanted));
+                }
+            }
+            Def::Param(_) => incoming[value].iter().for_each(|&arg| demand(arg, wanted)),
+            Def::Const(_) => {}
+        }
+    }
+    demands
+}
+
+/// The bits of an argument that the `wanted` bits of the result depend on.
+fn demand_on(func: &Function, inst: &InstData, index: usize, wanted: u64) -> u64 {
+    let ty = func.ty(inst.args[index]);
+    let constant = inst.args.get(1).and_then(|&arg| func.as_const(arg));
+    let sign_if = |needed: bool| u64::from(needed) << (ty.bits() - 1);
+    let bits = match (inst.op, index, constant) {
+        (Op::Binary(And), 0, Some(mask)) => wanted & mask,
+        (Op::Binary(Or), 0, Some(bits)) => wanted & !bits,
+        (Op::Binary(Shl), 0, Some(amount)) => wanted.unbounded_shr(amount as u32),
+        (Op::Binary(ShrU), 0, Some(amount)) => wanted.unbounded_shl(amount as u32),
+        (Op::Binary(ShrS), 0, Some(amount)) => {
+            let copies_sign = wanted > ty.mask().unbounded_shr(amount as u32);
+            wanted.unbounded_shl(amount as u32) | sign_if(copies_sign)
+        }
+        (Op::Binary(Add | Sub | Mul), ..) | (Op::Binary(Shl), 0, _) => fill_down(wanted),
+        (
+            Op::Binary(And | Or | Xor) | Op::Unary(Unary::Not | Unary::ZeroExtend | Unary::Low),
+            ..,
+        )
+        | (Op::Select, 1.., _)
+        | (Op::Pack, 0, _) => wanted,
+        (Op::Unary(Unary::SignExtend), ..) => wanted | sign_if(wanted >> 32 != 0),
+        (Op::Unary(Unary::High), ..) => wanted << 32,
+        (Op::Pack, ..) => wanted >> 32,
+        (Op::Store(access), 1.., _) => low_bits(u32::from(access.bytes) * 8),
+        _ => u64::MAX,
+    };
+    bits & ty.mask()
+}
+
+/// An earlier value that has the `wanted` bits of the result.
+fn bypass(func: &Function, inst: &InstData, wanted: u64) -> Option<Value> {
+    let (Op::Binary(op), &[a, b]) = (inst.op, &inst.args[..]) else { return None };
+    let constant = func.as_const(b)?;
+    match (op, func.producer(a)) {
+        (And, _) => (wanted & !constant == 0).then_some(a),
+        (Or | Xor, _) => (wanted & constant == 0).then_some(a),
+        (ShrS, Some((Op::Binary(Shl), &[source, amount]))) if amount == b => {
+            (wanted <= func.ty(a).mask().unbounded_shr(constant as u32)).then_some(source)
+        }
+        _ => None,
+    }
+}
+
+/// Does a 64-bit operation in 32 bits, if the `wanted` bits depend on the low words alone.
+fn in_low_word(b: &mut Builder, inst: &InstData, wanted: u64, small_shift: bool) -> Option<Value> {
+    let reach = match inst.op {
+        Op::Binary(Add | Sub | Mul | And | Or | Xor) | Op::Unary(Unary::Not) | Op::Select => 0,
+        Op::Binary(Shl) if small_shift => 0,
+        Op::Binary(ShrU | ShrS) => b.func.as_const(inst.args[1])?,
+        _ => return None,
+    };
+    if b.ty(inst.results[0]) != Type::B64 || u64::from(wanted.max(1).leading_zeros()) < 32 + reach {
+        return None;
+    }
+    let low = |&arg: &Value| if b.ty(arg) == Type::B64 { b.low(arg) } else { arg };
+    let args: Values = inst.args.iter().map(low).collect();
+    let result = b.value(inst.op, &args);
+    Some(b.zero_extend(result))
+}
+
+/// Passes only the low word of each B64 parameter whose high word is unused or known.
+fn narrow_params(func: &mut Function, order: &[Block], demands: &Demands, facts: &Facts) -> bool {
+    let mut replacements = Replacements::default();
+    let mut narrowed = SecondaryMap::<Block, Vec<usize>>::new();
+    for &block in order {
+        let mut b = Builder::new(func, block);
+        let body = std::mem::take(&mut b.func.blocks[block].insts);
+        for (index, param) in b.func.blocks[block].params.clone().into_iter().enumerate() {
+            let high = match b.ty(param) {
+                Type::B64 if demands[param] >> 32 == 0 => Some(HighWord::Constant(0)),
+                Type::B64 => facts.get(param).high_word(),
+                _ => None,
+            };
+            let Some(high) = high else { continue };
+            let low = b.func.add_param(block, Type::B32);
+            b.func.blocks[block].params.swap_remove(index);
+            let whole = match high {
+                HighWord::Constant(high) => b.pack(low, high),
+                HighWord::Sign => b.sign_extend(low),
+            };
+            replacements.insert(param, whole);
+            narrowed[block].push(index);
+        }
+        b.func.blocks[block].insts.extend(body);
+    }
+    if narrowed.is_empty() {
+        return false;
+    }
+    for &block in order {
+        let mut b = Builder::new(func, block);
+        let mut terminator = std::mem::take(&mut b.func.blocks[block].terminator);
+        for edge in terminator.edges_mut() {
+            for &index in &narrowed[edge.block] {
+                edge.args[index] = b.low(edge.args[index]);
+            }
+        }
+        b.terminate(terminator);
+    }
+    replacements.apply(func, order);
+    true
+}

@@ -1,0 +1,323 @@
+//! Folds constants, rewrites integer operations into simpler ones, and computes each value once.
+//!
+//! One walk down the dominator tree does all three, as in Briggs, Cooper and Simpson's "Value
+//! Numbering". It leaves unused instructions behind, and these forms:
+//!
+//! - A commutative operation has its constant on the right, and `x - c` is `x + -c`.
+//! - Constant addends move outward and combine, so an address is `(base + variable) + constant`.
+//! - A B64 whose high word is known is a B32 operation, extended or packed.
+//! - No divisor is the constant zero, and no constant shift reaches the width.
+
+mod arithmetic;
+mod bits;
+mod predicates;
+mod widths;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::facts::{Fact, Facts};
+use super::fold;
+use super::replacements::Replacements;
+use crate::ir::cfg::{Cfg, Dominators};
+use crate::ir::memory::{Order, Space};
+use crate::ir::{
+    Binary, Block, Compare, Function, Inst, Op, Operand, Terminator, Type, Unary, Value, Values,
+};
+use crate::syntax::Span;
+
+/// How deeply the operations that rules make are themselves rewritten.
+const MAX_DEPTH: u32 = 12;
+
+/// Returns the facts of the new function's values.
+pub fn run(func: &mut Function, threads: u32) -> Facts {
+    let cfg = Cfg::new(func);
+    let dominators = Dominators::new(&cfg);
+    // This order also puts a block after those that reach it by forward edges.
+    let mut order = cfg.order.clone();
+    order.sort_unstable_by_key(|&block| dominators.preorder(block));
+    let mut simplifier = Simplifier {
+        facts: Facts::new(func, threads),
+        block: func.entry,
+        span: func.span,
+        func,
+        dominators,
+        replacements: Replacements::default(),
+        computed: FxHashMap::default(),
+        tested: FxHashMap::default(),
+        arrivals: SecondaryMap::new(),
+        depth: 0,
+    };
+    for block in order {
+        if simplifier.enter(&cfg, block) {
+            for inst in std::mem::take(&mut simplifier.func.blocks[block].insts) {
+                simplifier.visit(inst);
+            }
+            simplifier.leave();
+        }
+    }
+    simplifier.facts
+}
+
+struct Simplifier<'f> {
+    func: &'f mut Function,
+    facts: Facts,
+    dominators: Dominators,
+    replacements: Replacements,
+    /// The latest instruction with this operation and these arguments.
+    computed: FxHashMap<(Op, Values), (Block, Inst)>,
+    /// Predicates that a branch has decided, for whatever a block dominates.
+    tested: FxHashMap<Value, (Block, bool)>,
+    /// The edges seen so far that can be taken, as their source and index.
+    arrivals: SecondaryMap<Block, SmallVec<[(Block, usize); 2]>>,
+    block: Block,
+    span: Span,
+    depth: u32,
+}
+
+/// The walk.
+impl Simplifier<'_> {
+    /// Learns what the edges to a block imply, and returns whether any can be taken.
+    fn enter(&mut self, cfg: &Cfg, block: Block) -> bool {
+        self.block = block;
+        let arrivals = std::mem::take(&mut self.arrivals[block]);
+        let mut later =
+            cfg.predecessors[block].iter().filter(|&&from| cfg.is_back_edge(from, block));
+        let is_header = later.clone().next().is_some();
+        if arrivals.is_empty() && later.all(|&from| self.dominators.dominates(block, from)) {
+            return block == self.func.entry;
+        }
+        if let ([(from, edge)], false) = (&arrivals[..], is_header)
+            && let Some(condition) = self.func.blocks[*from].terminator.condition()
+        {
+            self.tested.insert(condition, (block, *edge == 0));
+        }
+        for (index, param) in self.func.blocks[block].params.clone().into_iter().enumerate() {
+            let arg = |&(from, edge): &(Block, usize)| {
+                self.func.blocks[from].terminator.edges()[edge].args[index]
+            };
+            if !is_header && arrivals.iter().all(|other| arg(other) == arg(&arrivals[0])) {
+                self.replacements.insert(param, arg(&arrivals[0]));
+            } else if let Some(bits) = self.fact(param).as_const() {
+                let constant = self.like(param, bits);
+                self.replacements.insert(param, constant);
+            }
+        }
+        true
+    }
+
+    fn visit(&mut self, inst: Inst) {
+        let data = &self.func.insts[inst];
+        let (op, results, mut args) = (data.op, data.results.clone(), data.args.clone());
+        self.span = data.span;
+        args.iter_mut().for_each(|arg| *arg = self.operand(*arg));
+        if args != self.func.insts[inst].args {
+            self.func.insts[inst].args.copy_from_slice(&args);
+            for &result in &results {
+                let fact = self.facts.of_op(self.func, op, self.func.ty(result), &args);
+                self.facts.set(result, fact.meet(self.fact(result)).settle());
+            }
+        }
+        if let ([result], true) = (&results[..], op.is_pure())
+            && let Some(simpler) = self.rewrite(op, &args, self.fact(*result))
+        {
+            self.replacements.insert(*result, simpler);
+        } else if let Some(earlier) = self.find(op, &args) {
+            for (&old, &new) in results.iter().zip(&self.func.insts[earlier].results) {
+                self.replacements.insert(old, new);
+            }
+        } else {
+            self.place(inst);
+        }
+    }
+
+    fn leave(&mut self) {
+        let mut terminator = std::mem::take(&mut self.func.blocks[self.block].terminator);
+        terminator.map_uses(|value| self.replacements.resolve(value));
+        if let Terminator::Branch { condition, edges } = &mut terminator {
+            if let Some(inverse) = self.as_unary(Unary::Not, *condition) {
+                *condition = inverse;
+                edges.swap(0, 1);
+            }
+            *condition = self.operand(*condition);
+            if let Some(holds) = self.func.as_const(*condition) {
+                terminator = Terminator::Jump(edges[usize::from(holds == 0)].clone());
+            }
+        }
+        for (index, edge) in terminator.edges().iter().enumerate() {
+            self.arrivals[edge.block].push((self.block, index));
+        }
+        self.func.blocks[self.block].terminator = terminator;
+    }
+
+    /// What stands for `value` in the current block.
+    fn operand(&mut self, value: Value) -> Value {
+        let value = self.replacements.resolve(value);
+        if self.func.ty(value) == Type::Pred
+            && let Some(&(scope, holds)) = self.tested.get(&value)
+            && self.dominators.dominates(scope, self.block)
+        {
+            return self.like(value, holds);
+        }
+        value
+    }
+
+    fn find(&self, op: Op, args: &[Value]) -> Option<Inst> {
+        let &(home, inst) = self.computed.get(&key(op, args)?)?;
+        self.dominators.dominates(home, self.block).then_some(inst)
+    }
+
+    fn place(&mut self, inst: Inst) {
+        self.func.blocks[self.block].insts.push(inst);
+        if let Some(key) = key(self.func.insts[inst].op, &self.func.insts[inst].args) {
+            self.computed.insert(key, (self.block, inst));
+        }
+    }
+
+    /// The simplest form of a pure operation, computed here unless it is at hand.
+    fn emit(&mut self, op: Op, args: &[Value]) -> Value {
+        if let Some(earlier) = self.find(op, args) {
+            return self.func.insts[earlier].results[0];
+        }
+        let inst = self.func.add_inst(op, args, self.span);
+        self.facts.update(self.func);
+        let result = self.func.insts[inst].results[0];
+        self.rewrite(op, args, self.fact(result)).unwrap_or_else(|| {
+            self.place(inst);
+            result
+        })
+    }
+
+    /// A simpler value that equals the operation's result, of which `fact` holds.
+    fn rewrite(&mut self, op: Op, args: &[Value], fact: Fact) -> Option<Value> {
+        if let Some(bits) = self.fold(op, args).or(fact.as_const()) {
+            return Some(self.constant(fact.ty, bits));
+        }
+        if self.depth == MAX_DEPTH {
+            return None;
+        }
+        self.depth += 1;
+        let simpler = match (op, args) {
+            (Op::Unary(Unary::Not), &[a]) => self.simplify_not(a),
+            (Op::Unary(op), &[a]) => self.simplify_resize(op, a),
+            (Op::Binary(op), &[a, b]) => self.simplify_binary(op, a, b),
+            (Op::Compare(op), &[a, b]) => self.simplify_compare(op, a, b),
+            (Op::Select, &[condition, a, b]) => self.simplify_select(condition, a, b),
+            (Op::Pack, &[low, high]) => self.simplify_pack(low, high),
+            _ => None,
+        };
+        let simpler = simpler.or_else(|| self.narrow(op, args, fact));
+        self.depth -= 1;
+        simpler
+    }
+
+    fn fold(&self, op: Op, args: &[Value]) -> Option<u64> {
+        let ty = self.func.ty(*args.first()?);
+        if let Op::Binary(op) = op
+            && fold::is_undefined(op, ty, self.func.as_const(args[1])?)
+        {
+            return Some(0);
+        }
+        let constants: Option<SmallVec<[u64; 4]>> =
+            args.iter().map(|&arg| self.func.as_const(arg)).collect();
+        fold::evaluate(op, ty, &constants?)
+    }
+
+    fn simplify_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
+        use Binary::*;
+        if commutes(Op::Binary(op)) && self.func.as_const(a).is_some() {
+            return Some(self.binary(op, b, a));
+        }
+        if let (Some((condition, arms)), Some(_)) = (self.as_choice(a), self.func.as_const(b)) {
+            let [then, otherwise] = arms.map(|arm| self.binary(op, arm, b));
+            return Some(self.emit(Op::Select, &[condition, then, otherwise]));
+        }
+        match op {
+            Add => self.simplify_add(a, b),
+            Sub => self.simplify_sub(a, b),
+            Mul => self.simplify_mul(a, b),
+            DivU | DivS | RemU | RemS => self.simplify_division(op, a, b),
+            MinU | MinS | MaxU | MaxS => self.simplify_extreme(op, a, b),
+            And | Or | Xor => self.simplify_logic(op, a, b),
+            Shl | ShrU | ShrS => self.simplify_shift(op, a, self.func.as_const(b)? as u32),
+        }
+    }
+}
+
+/// What rules match and build with.
+impl Simplifier<'_> {
+    fn fact(&self, value: Value) -> Fact {
+        self.facts.get(value)
+    }
+
+    fn constant(&mut self, ty: Type, operand: impl Operand) -> Value {
+        let value = operand.value(self.func, ty);
+        self.facts.update(self.func);
+        value
+    }
+
+    fn like(&mut self, model: Value, operand: impl Operand) -> Value {
+        self.constant(self.func.ty(model), operand)
+    }
+
+    fn unary(&mut self, op: Unary, a: Value) -> Value {
+        self.emit(Op::Unary(op), &[a])
+    }
+
+    fn binary(&mut self, op: Binary, a: Value, b: impl Operand) -> Value {
+        let b = if op.is_shift() { self.constant(Type::B32, b) } else { self.like(a, b) };
+        self.emit(Op::Binary(op), &[a, b])
+    }
+
+    fn as_unary(&self, op: Unary, value: Value) -> Option<Value> {
+        self.func.producer(value).filter(|found| found.0 == Op::Unary(op)).map(|(_, args)| args[0])
+    }
+
+    fn as_binary(&self, op: Binary, value: Value) -> Option<(Value, Value)> {
+        let (found, args) = self.func.producer(value)?;
+        (found == Op::Binary(op)).then(|| (args[0], args[1]))
+    }
+
+    /// `value` as `op` of something and a constant.
+    fn with_const(&self, op: Binary, value: Value) -> Option<(Value, u64)> {
+        let (a, b) = self.as_binary(op, value)?;
+        Some((a, self.func.as_const(b)?))
+    }
+
+    /// `value` as a commutative `op` of `known` and something, which is returned.
+    fn other_argument(&self, op: Binary, value: Value, known: Value) -> Option<Value> {
+        let (a, b) = self.as_binary(op, value)?;
+        (a == known).then_some(b).or((b == known).then_some(a))
+    }
+
+    /// `value` as a selection between constants.
+    fn as_choice(&self, value: Value) -> Option<(Value, [Value; 2])> {
+        let (Op::Select, &[condition, a, b]) = self.func.producer(value)? else { return None };
+        self.func.as_const(a).and(self.func.as_const(b)).map(|_| (condition, [a, b]))
+    }
+}
+
+fn commutes(op: Op) -> bool {
+    use Binary::*;
+    matches!(
+        op,
+        Op::Binary(Add | Mul | MinU | MinS | MaxU | MaxS | And | Or | Xor)
+            | Op::Compare(Compare::Eq | Compare::Ne)
+    )
+}
+
+/// Equal for two instructions that give the same results, and `None` for one that must run.
+fn key(op: Op, args: &[Value]) -> Option<(Op, Values)> {
+    let repeatable = match op {
+        Op::Load(access) => access.order == Order::Invariant || access.space == Space::Param,
+        _ => op.is_pure(),
+    };
+    repeatable.then(|| {
+        let mut args = Values::from_slice(args);
+        if commutes(op) {
+            args.sort_unstable();
+        }
+        (op, args)
+    })
+}
