@@ -140,21 +140,23 @@ fn extract(b: &mut Builder, x: Value, position: Value, length: Value, signed: bo
     b.select(has_bits, field, 0)
 }
 
-/// Takes a field's position and length, of which only the low bytes count.
-fn field(cx: &mut Context) -> Result<[Value; 2]> {
-    Ok(cx.sources(U32)?.map(|number| cx.and(number, 0xff)))
+/// Takes a field's position and length, which PTX restricts to 255. Beyond that, NVIDIA's code
+/// wraps them for 32-bit types and not for 64-bit ones.
+fn field(cx: &mut Context, ty: Ty) -> Result<[Value; 2]> {
+    let limit = if ty.bits() == 32 { Binary::And } else { Binary::MinU };
+    Ok(cx.sources(U32)?.map(|number| cx.binary(limit, number, 0xff)))
 }
 
 fn bfe(cx: &mut Context, ty: Ty) -> Result {
     let d = cx.operand()?;
-    let (x, [position, length]) = (cx.source(ty)?, field(cx)?);
+    let (x, [position, length]) = (cx.source(ty)?, field(cx, ty)?);
     let result = extract(cx, x, position, length, ty.is_signed());
     cx.write(d, ty, result)
 }
 
 fn bfi(cx: &mut Context, ty: Ty) -> Result {
     let d = cx.operand()?;
-    let ([insert, base], [position, length]) = (cx.sources(ty)?, field(cx)?);
+    let ([insert, base], [position, length]) = (cx.sources(ty)?, field(cx, ty)?);
     let inside = field_mask(cx, ty.ir(), position, length);
     // A position that is too far to shift by leaves the mask empty.
     let (raised, outside) = (cx.shl(insert, position), cx.not(inside));

@@ -95,7 +95,7 @@ pub fn widen(b: &mut Builder, word: Value, signed: bool) -> Value {
     if signed { b.sign_extend(word) } else { b.zero_extend(word) }
 }
 
-fn wide_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
+pub fn wide_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
     let (x, y) = (widen(b, x, signed), widen(b, y, signed));
     b.mul(x, y)
 }
