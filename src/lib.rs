@@ -2,6 +2,7 @@
 
 pub mod compile;
 pub mod ir;
+pub mod launch;
 pub mod lower;
 pub mod passes;
 mod runtime;

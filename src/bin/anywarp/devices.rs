@@ -1,0 +1,88 @@
+//! `anywarp devices`.
+
+use anyhow::Result;
+use anywarp::target::Target;
+use anywarp::{Adapter, AdapterInfo, DeviceOptions};
+
+use crate::Status;
+use crate::output::say;
+
+pub fn run() -> Result<Status> {
+    let options = DeviceOptions::from_env()?;
+    let adapters = Adapter::all();
+    anyhow::ensure!(
+        !adapters.is_empty(),
+        "no usable adapter: install a Vulkan, Metal or DX12 driver"
+    );
+    let mut usable = false;
+    for adapter in adapters {
+        let AdapterInfo { name, backend, kind, driver } = adapter.info();
+        say!("{name}: {kind}, {backend}, {driver}")?;
+        let rows = match adapter.open(&options) {
+            Ok(device) => {
+                usable = true;
+                [abilities(device.target()), paths(device.target())].concat()
+            }
+            Err(error) => vec![("cannot be used", error.to_string())],
+        };
+        for (label, text) in rows {
+            say!("  {label:<18}{text}")?;
+        }
+    }
+    Ok(if usable { Status::Done } else { Status::Failed })
+}
+
+fn abilities(target: &Target) -> Vec<(&'static str, String)> {
+    let floats = target.floats;
+    let subgroup = target.subgroup_size.map(|size| format!("{size} lanes"));
+    let limits = format!(
+        "{} threads and {} KiB shared a block, {} bindings of {} MiB",
+        target.max_invocations,
+        target.max_shared_bytes >> 10,
+        target.max_storage_bindings,
+        1u64 << target.window_bits >> 20,
+    );
+    let types =
+        [(target.int16, "i16"), (target.int64, "i64"), (target.f16, "f16"), (target.f64, "f64")];
+    let atomics = [(target.int64_atomics, "64-bit integers"), (target.f32_atomic_add, "f32 add")];
+    let exact = [
+        (floats.f32_fused_fma, "f32 fma"),
+        (floats.f32_subnormals, "f32 subnormals"),
+        (floats.f64_fused_fma, "f64 fma"),
+        (floats.f64_subnormals, "f64 subnormals"),
+        (floats.exact_f16_conversions, "f16 conversions"),
+        (floats.exact_f16_arithmetic, "f16 arithmetic"),
+        (floats.exact_min_max, "min and max"),
+    ];
+    vec![
+        ("subgroups", subgroup.unwrap_or_else(|| "no fixed size".to_owned())),
+        ("limits", limits),
+        ("optional types", present(&types)),
+        ("optional atomics", present(&atomics)),
+        ("exact in hardware", present(&exact)),
+        ("exact in software", present(&exact.map(|(native, name)| (!native, name)))),
+    ]
+}
+
+fn paths(target: &Target) -> Vec<(&'static str, String)> {
+    let shaders = match target.finishing {
+        Some(_) => "finished SPIR-V",
+        None => "stock wgpu",
+    };
+    let warps = match target.subgroup_size {
+        Some(32) => "native subgroup operations",
+        Some(33..) => "several warps in a subgroup",
+        _ => "exchange through workgroup memory",
+    };
+    let matrices = match target.finishing {
+        Some(finishing) if finishing.direct_matrices => "direct, on the matrix unit",
+        _ => "shuffles and fma",
+    };
+    let paths = [("shaders", shaders), ("warps", warps), ("matrices", matrices)];
+    paths.map(|(label, text)| (label, text.to_owned())).into()
+}
+
+fn present(features: &[(bool, &str)]) -> String {
+    let names: Vec<_> = features.iter().filter(|(on, _)| *on).map(|&(_, name)| name).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}

@@ -1,0 +1,81 @@
+//! The `anywarp` command.
+
+mod argument;
+mod bench;
+mod check;
+mod devices;
+mod offline;
+mod output;
+mod run;
+
+use std::process::ExitCode;
+
+use anywarp::launch;
+use clap::Parser;
+
+/// Runs NVIDIA PTX kernels on any GPU.
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+enum Command {
+    /// Run a kernel, and check its results
+    Run(run::Args),
+    /// Say whether each kernel translates (needs no GPU)
+    Check(check::Args),
+    /// List the adapters, what probing found and the paths that each will use
+    Devices,
+    /// Time kernels, alone or beside NVIDIA's driver
+    Bench(bench::Args),
+}
+
+const AFTER_HELP: &str = "\
+Exit status: 0 done, 1 a kernel failed or results differ, 2 bad input or usage.
+
+Environment:
+  WGPU_ADAPTER_NAME  Part of the name of the adapter to use
+  WGPU_BACKEND       vulkan, metal or dx12
+  ANYWARP_FAST_MATH  1 turns on --fast-math
+  ANYWARP_FORCE      Paths to force, for testing: no-finish, no-opt, scheduler, ...
+  ANYWARP_CACHE_DIR  Where probe results are kept
+  RUST_LOG           What to log, as in anywarp=debug";
+
+/// How a command ended. The worst of several outcomes is their maximum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+}
+
+impl Status {
+    fn of(error: &anyhow::Error) -> Self {
+        let is_bad_input = if let Some(error) = error.downcast_ref::<launch::Error>() {
+            error.is_bad_input()
+        } else if let Some(error) = error.downcast_ref::<anywarp::Error>() {
+            error.is_bad_input()
+        } else {
+            false
+        };
+        if is_bad_input { Self::BadInput } else { Self::Failed }
+    }
+
+    /// Prints an error, and returns the status that it calls for.
+    fn report(error: &anyhow::Error) -> Self {
+        output::complain(format_args!("error: {error:#}"));
+        Self::of(error)
+    }
+}
+
+fn bad_input(message: impl Into<String>) -> anyhow::Error {
+    launch::Error::Input(message.into()).into()
+}
+
+fn main() -> ExitCode {
+    env_logger::init();
+    let outcome = match Command::parse() {
+        Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Devices => devices::run(),
+        Command::Bench(args) => bench::run(&args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| Status::report(&error)) as u8)
+}

@@ -1,0 +1,48 @@
+//! Finding, reading and replacing files.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::{Error, Result, at};
+
+/// Reads PTX or TOML. Bytes that are not UTF-8, which old compilers leave in comments, are replaced.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).map_err(at(path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The files under `root` whose names end in `ending`, in order of name. A file is its own result,
+/// and a folder with none is an error.
+pub fn find(root: &Path, ending: &str) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
+        let entry = entry.map_err(|error| Error::Input(error.to_string()))?;
+        let wanted = entry.depth() == 0 || entry.file_name().to_string_lossy().ends_with(ending);
+        if wanted && !entry.file_type().is_dir() {
+            found.push(entry.into_path());
+        }
+    }
+    if found.is_empty() {
+        return Err(at(root.display())(format!("no {ending} file is under it")));
+    }
+    Ok(found)
+}
+
+/// Replaces `path` by what `write` produces, or leaves it as it was.
+pub fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
+    let replace = || {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        // `make_in` gives the usual permissions, where `tempfile_in` would give private ones.
+        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        write(file.as_file_mut())?;
+        file.persist(path)?;
+        io::Result::Ok(())
+    };
+    replace().map_err(at(format!("cannot write {}", path.display())))
+}

@@ -1,0 +1,64 @@
+//! Every folder with a `launch.toml` is a test, in each configuration.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use anywarp::launch::{self, Anywarp, Array, Launch, Prepared};
+use anywarp::{Device, Error};
+use libtest_mimic::Trial;
+
+use crate::devices::{self, Configuration};
+use crate::{in_repository, name_below, trial};
+
+/// The cases, or folders of them, that need what is not built yet. Each must be refused.
+const WAITING: &[&str] = &["blackwell", "hopper", "seeds/neighborhood_tcgen05", "tensor"];
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = folder("assets", "assets", &devices::ALL);
+    // A larger collection, where one lies beside the repository.
+    if in_repository("../shared/cases").is_dir() {
+        let configurations = [&devices::DEFAULT, &devices::NO_FINISH, &devices::SCHEDULER];
+        trials.extend(folder("shared", "../shared/cases", &configurations));
+    }
+    trials
+}
+
+fn folder(prefix: &str, root: &str, configurations: &[&'static Configuration]) -> Vec<Trial> {
+    let root = in_repository(root);
+    let mut trials = Vec::new();
+    for file in Launch::find(&root).expect("a folder of cases") {
+        let case = name_below(&root, file.parent().expect("a file in a folder"));
+        let waits = WAITING.iter().any(|waiting| Path::new(&case).starts_with(waiting));
+        for &configuration in configurations {
+            let (name, file) = (format!("{prefix}::{case}::{}", configuration.name), file.clone());
+            trials.push(trial(name, move || {
+                let (launch, device) = (Launch::open(&file)?, configuration.device()?);
+                if waits { is_refused(&device, &launch) } else { passes(&device, &launch) }
+            }));
+        }
+    }
+    trials
+}
+
+pub fn run(device: &Device, launch: &Launch) -> launch::Result<Vec<Array>> {
+    Prepared::new(&Anywarp::new(device), launch)?.run()
+}
+
+pub fn passes(device: &Device, launch: &Launch) -> Result<()> {
+    ensure!(launch.buffers.iter().any(|b| b.expected.is_some()), "no buffer has an `expect`");
+    let mismatches = launch.mismatches(&run(device, launch)?);
+    let reports: Vec<_> = mismatches.iter().map(ToString::to_string).collect();
+    ensure!(reports.is_empty(), reports.join("\n"));
+    Ok(())
+}
+
+fn is_refused(device: &Device, launch: &Launch) -> Result<()> {
+    match run(device, launch) {
+        Err(launch::Error::Runtime(Error::Ptx(_) | Error::Unsupported(_))) => Ok(()),
+        Err(error) => bail!("expected a refusal, but it failed: {error}"),
+        Ok(outputs) => match launch.mismatches(&outputs).first() {
+            Some(mismatch) => bail!("expected a refusal, but it gave a wrong result: {mismatch}"),
+            None => bail!("it passes now: take it out of WAITING"),
+        },
+    }
+}

@@ -1,0 +1,32 @@
+//! The integration tests. Each module lists its own in a function called `trials`.
+
+mod cases;
+mod devices;
+mod filetests;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+fn main() -> ExitCode {
+    env_logger::init();
+    let trials = [cases::trials(), filetests::trials()];
+    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
+}
+
+/// A test that fails with the whole chain of its error.
+fn trial(name: String, test: impl FnOnce() -> anyhow::Result<()> + Send + 'static) -> Trial {
+    Trial::test(name, || test().map_err(|error| format!("{error:#}").into()))
+}
+
+/// A path from the root of the repository.
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The part of `path` below `root`, with forward slashes.
+fn name_below(root: &Path, path: &Path) -> String {
+    let below = path.strip_prefix(root).expect("a path that was found under the root");
+    below.to_string_lossy().replace('\\', "/")
+}
