@@ -15,6 +15,7 @@ const WAITING: &[&str] = &["blackwell", "hopper", "seeds/neighborhood_tcgen05", 
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = folder("assets", "assets", &devices::ALL);
+    trials.extend(folder("cases", "tests/cases", &devices::ALL));
     // A larger collection, where one lies beside the repository.
     if in_repository("../shared/cases").is_dir() {
         let configurations = [&devices::DEFAULT, &devices::NO_FINISH, &devices::SCHEDULER];
