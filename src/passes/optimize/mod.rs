@@ -43,3 +43,6 @@ pub fn promote(func: &mut Function, threads: u32) {
         run(func, threads);
     }
 }
+
+#[cfg(test)]
+mod tests;
