@@ -1,59 +1,13 @@
 //! From a lowered kernel and the shape of a launch to a shader.
 
-use crate::ir::heap::HeapShape;
-use crate::ir::{Fault, Input, Note};
+pub use crate::emit::{ENTRY_POINT, Interface, Resource};
+pub use crate::passes::Shape;
+
+use crate::ir::Note;
 use crate::lower::Kernel;
 use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
-
-/// The name of every shader's entry point.
-pub const ENTRY_POINT: &str = "main";
-
-/// What a shader is specialised for. Launches with equal shapes share one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
-    pub block: [u32; 3],
-    /// From [`Shape::shared_bucket`].
-    pub dynamic_shared_bytes: u32,
-    pub heap: HeapShape,
-}
-
-impl Shape {
-    /// Rounds a dynamic shared size up, by little enough to leave occupancy nearly as it was.
-    pub fn shared_bucket(bytes: u32) -> u32 {
-        bytes.next_multiple_of((bytes.next_power_of_two() / 32).max(128))
-    }
-}
-
-/// A storage buffer that a shader binds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Resource {
-    /// The heap window of this number, whole. The `n`th such binding is slot `n` of
-    /// [`Input::WindowBase`]. Where there is no such window, bind a spare buffer of
-    /// [`GUARD_BYTES`](crate::ir::heap::GUARD_BYTES) and give its size as zero.
-    Window(u16),
-    /// Two words that start as zero: the first fault's code, and its [`Input::LaunchId`].
-    Status,
-    /// Read-only: the kernel's parameters, padded to 16 bytes, and then the words of
-    /// [`Interface::inputs`] that are not immediates, padded likewise.
-    Arguments,
-    /// [`Interface::scratch_bytes`] for each workgroup of a dispatch, with any contents.
-    Scratch,
-}
-
-/// What the runtime must supply to launch a shader.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Interface {
-    /// Binding `n` of group 0 is `bindings[n]`.
-    pub bindings: Vec<Resource>,
-    pub inputs: Vec<Input>,
-    /// How many of the first `inputs` are immediates.
-    pub immediates: usize,
-    pub workgroup_size: u32,
-    pub scratch_bytes: u32,
-    /// Fault code `n` stands for `faults[n - 1]`.
-    pub faults: Vec<Fault>,
-}
+use crate::{emit, finish, passes};
 
 pub enum Code {
     /// For stock wgpu. It makes its own bounds checks, and needs no zeroed workgroup memory.
@@ -70,12 +24,33 @@ pub struct Shader {
 }
 
 /// Specialises a kernel. The code is SPIR-V exactly when the target has finishing.
-#[allow(unused_variables)]
 pub fn compile(
     kernel: &Kernel,
     shape: &Shape,
     target: &Target,
     options: &Options,
 ) -> Result<Shader, Diagnostic> {
-    todo!()
+    let refuse = |message: String| Diagnostic::new(kernel.function.span, message);
+    let within = |what: &str, needed: u32, limit: u32| match needed <= limit {
+        true => Ok(()),
+        false => {
+            Err(refuse(format!("the launch needs {needed} {what}; the device allows {limit}")))
+        }
+    };
+    if !target.int64 {
+        return Err(refuse("the device has no 64-bit integers".into()));
+    }
+    within("threads in a block", shape.block.iter().product(), target.max_invocations)?;
+
+    let legalized = passes::run(kernel.function.clone(), shape, target, options)?;
+    let (module, interface) = emit::emit(&legalized, target);
+    within("storage buffers", interface.bindings.len() as u32, target.max_storage_bindings)?;
+    let code = match &target.finishing {
+        None => Code::Naga(Box::new(module)),
+        Some(finishing) => Code::Spirv(
+            finish::spirv(&module, finishing)
+                .map_err(|cause| refuse(format!("internal error: {cause}")))?,
+        ),
+    };
+    Ok(Shader { code, interface, notes: legalized.function.notes })
 }

@@ -1,6 +1,8 @@
 //! Runs NVIDIA PTX kernels on any GPU.
 
 pub mod compile;
+pub mod emit;
+pub mod finish;
 pub mod ir;
 pub mod launch;
 pub mod lower;

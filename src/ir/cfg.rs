@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-use super::{Block, Function};
+use super::{Block, Edge, Function, Terminator};
 
 /// The nodes that `roots` reach, each before its successors except along back edges.
 pub fn reverse_postorder_from<I: Iterator<Item = Block>>(
@@ -202,4 +202,46 @@ impl Loops {
     pub fn contains(&self, header: Block, block: Block) -> bool {
         self.around(block).any(|around| around == header)
     }
+}
+
+/// Sends the edges from the blocks in `from` to `to` through a new, empty block, and returns it.
+pub fn split_edges(func: &mut Function, from: &[Block], to: Block) -> Block {
+    let middle = func.add_block();
+    let types: Vec<_> = func.blocks[to].params.iter().map(|&param| func.ty(param)).collect();
+    let args = types.into_iter().map(|ty| func.add_param(middle, ty)).collect();
+    func.blocks[middle].terminator = Terminator::Jump(Edge { block: to, args });
+    for &block in from {
+        let edges = func.blocks[block].terminator.edges_mut().iter_mut();
+        edges.filter(|edge| edge.block == to).for_each(|edge| edge.block = middle);
+    }
+    middle
+}
+
+/// Solves a problem of sets that grow along edges, and returns the set at the start of each block,
+/// or with `backward` at its end. `transfer` gives the set at a block's other end.
+pub fn propagate(
+    func: &Function,
+    cfg: &Cfg,
+    backward: bool,
+    transfer: impl Fn(Block, u32) -> u32,
+) -> SecondaryMap<Block, u32> {
+    let mut sets = SecondaryMap::new();
+    let mut work = cfg.order.clone();
+    if !backward {
+        work.reverse();
+    }
+    while let Some(block) = work.pop() {
+        let set = transfer(block, sets[block]);
+        let neighbours = match backward {
+            true => cfg.predecessors[block].clone(),
+            false => successors(func, block).collect(),
+        };
+        for next in neighbours {
+            if set & !sets[next] != 0 {
+                sets[next] |= set;
+                work.push(next);
+            }
+        }
+    }
+    sets
 }

@@ -174,6 +174,8 @@ pub enum FaultKind {
     BadTarget,
     #[error("deadlock: threads wait here for others that never come")]
     Deadlock,
+    #[error("the driver cut a long loop short; use a newer one, such as lavapipe 26")]
+    CappedLoop,
 }
 
 /// A choice of the compiler's, for `--explain`, with the PTX that caused it.
@@ -197,6 +199,12 @@ pub struct Function {
     /// Bytes of shared memory. Lowering counts the static variables, up to the aligned start of
     /// the dynamic array; passes add that array, and then their own space.
     pub shared_bytes: u32,
+    /// Bytes of [`Space::Exchange`](super::memory::Space::Exchange).
+    pub exchange_bytes: u32,
+    /// Bytes of [`Space::Scratch`](super::memory::Space::Scratch).
+    pub scratch_bytes: u32,
+    /// Bytes of local memory, once `locals` are laid out.
+    pub local_bytes: u32,
     /// Bytes of kernel parameters.
     pub param_bytes: u32,
     /// Fault code `n` stands for `faults[n - 1]`.
@@ -219,6 +227,9 @@ impl Function {
             vars: PrimaryMap::new(),
             locals: PrimaryMap::new(),
             shared_bytes: 0,
+            exchange_bytes: 0,
+            scratch_bytes: 0,
+            local_bytes: 0,
             param_bytes: 0,
             faults: Vec::new(),
             notes: Vec::new(),
@@ -300,6 +311,11 @@ impl Function {
     pub fn reachable_insts(&self) -> impl Iterator<Item = Inst> {
         let order = super::cfg::reverse_postorder(self);
         order.into_iter().flat_map(|block| self.blocks[block].insts.iter().copied())
+    }
+
+    /// Whether the entry reaches an operation that passes `test`.
+    pub fn any_op(&self, test: impl Fn(Op) -> bool) -> bool {
+        self.reachable_insts().any(|inst| test(self.insts[inst].op))
     }
 
     /// Replaces every use of a value that `replacements` maps, following chains.

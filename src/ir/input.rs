@@ -67,6 +67,8 @@ pub enum Input {
     LaunchId,
     /// The number of multiprocessors that the runtime reports.
     MultiprocessorCount,
+    /// One when suspended blocks are dispatched again, else zero.
+    Resumed,
     /// Zero, which the driver's compiler cannot know.
     Zero,
 }

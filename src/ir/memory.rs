@@ -8,6 +8,7 @@
 use cranelift_entity::entity_impl;
 
 use super::Type;
+use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -19,13 +20,26 @@ pub enum Space {
     Param,
     /// The heap window in this slot. Passes make this of [`Self::Global`].
     Window(u16),
-    /// Storage that holds what a block's shared memory cannot. Only passes make this.
+    /// The block's own slice of a storage buffer. Only passes make this.
     Scratch,
+    /// Shared memory that the compiler keeps for itself. Only passes make this.
+    Exchange,
+    /// The words of [`status`]. Only passes make this.
+    Status,
 }
 
 impl Space {
     /// The spaces that generic addresses reach through a window.
     pub const WINDOWED: [Self; 3] = [Self::Shared, Self::Local, Self::Param];
+
+    /// Whether a shader may see the space as arrays of several types at once.
+    pub fn has_overlapping_views(self, target: &Target) -> bool {
+        target.finishing.is_some_and(|finishing| match self {
+            Self::Window(_) | Self::Scratch => true,
+            Self::Shared => finishing.aliased_workgroup,
+            _ => false,
+        })
+    }
 
     /// The high word of this space's generic addresses. No host pointer has it.
     pub fn generic_window(self) -> Option<u32> {
@@ -129,3 +143,21 @@ pub struct ObjectLayout {
     pub bytes: u32,
     pub align: u32,
 }
+
+/// The words through which kernels report to the runtime, by index. All start as zero.
+pub mod status {
+    use std::ops::Range;
+
+    /// The code of the first fault.
+    pub const FAULT: u32 = 0;
+    /// The [`Input::LaunchId`](crate::ir::Input::LaunchId) of that fault.
+    pub const LAUNCH: u32 = 1;
+    /// Set by a block that must be dispatched again.
+    pub const SUSPENDED: u32 = 2;
+    /// After a deadlock, a bit for each place where threads wait.
+    pub const DEADLOCK: Range<u32> = 4..64;
+    /// Locks for accesses that are wider than the device's atomics.
+    pub const LOCKS: Range<u32> = 64..128;
+}
+
+pub const STATUS_BYTES: u32 = 4 * status::LOCKS.end;

@@ -41,6 +41,8 @@ pub enum Op {
 
     Barrier(Barrier),
     Collective(Collective),
+    /// Lets every other thread run, in a loop that waits for one of them. Only passes make this.
+    Yield(Scope),
     /// The device's own form of a collective or barrier. Only passes make these.
     Subgroup(SubgroupOp),
 
@@ -123,19 +125,19 @@ pub(super) type Types = SmallVec<[Type; 4]>;
 impl Op {
     /// Whether the results depend on the arguments and the thread alone, with no other effect.
     pub fn is_pure(self) -> bool {
-        match self {
+        matches!(
+            self,
             Self::Unary(_)
-            | Self::Binary(_)
-            | Self::Compare(_)
-            | Self::Select
-            | Self::Pack
-            | Self::Float(_)
-            | Self::Call(_)
-            | Self::Special(_)
-            | Self::Input(_)
-            | Self::LocalAddress(_) => true,
-            _ => false,
-        }
+                | Self::Binary(_)
+                | Self::Compare(_)
+                | Self::Select
+                | Self::Pack
+                | Self::Float(_)
+                | Self::Call(_)
+                | Self::Special(_)
+                | Self::Input(_)
+                | Self::LocalAddress(_)
+        )
     }
 
     /// Whether the instruction may be dropped when nothing uses its results.
@@ -187,6 +189,7 @@ impl Op {
             | Self::Input(_)
             | Self::LocalAddress(_)
             | Self::GetVar(_)
+            | Self::Yield(_)
             | Self::Fence(_) => smallvec![],
             Self::SetVar(var) => smallvec![func.vars[var]],
             Self::Load(access) => smallvec![address(access)],
@@ -216,7 +219,9 @@ impl Op {
             Self::Float(op) => smallvec![op.result_type()],
             Self::Call(routine) => routine.results.into(),
             Self::GetVar(var) => smallvec![func.vars[var]],
-            Self::SetVar(_) | Self::Store(_) | Self::Fence(_) | Self::Fault => smallvec![],
+            Self::SetVar(_) | Self::Store(_) | Self::Fence(_) | Self::Yield(_) | Self::Fault => {
+                smallvec![]
+            }
             Self::Load(access) => smallvec![B32; access.words()],
             Self::Atomic(_, access) => access.atomic_types().into(),
             Self::Barrier(barrier) => barrier.result_types().into(),

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::Type::{self, B32, Pred};
-use super::op::Types;
+use super::op::{Binary, Types};
 
 pub const WARP_SIZE: u32 = 32;
 
@@ -71,6 +71,21 @@ pub enum Reduction {
     Xor,
 }
 
+impl Reduction {
+    pub fn operation(self) -> Binary {
+        match self {
+            Self::Add => Binary::Add,
+            Self::MinU => Binary::MinU,
+            Self::MinS => Binary::MinS,
+            Self::MaxU => Binary::MaxU,
+            Self::MaxS => Binary::MaxS,
+            Self::And => Binary::And,
+            Self::Or => Binary::Or,
+            Self::Xor => Binary::Xor,
+        }
+    }
+}
+
 impl Collective {
     pub(super) fn arg_types(self) -> Types {
         match self {
@@ -117,8 +132,8 @@ pub enum SubgroupOp {
     Ballot,
     /// `value`.
     Reduce(Reduction),
-    /// `a..., b..., c...` on the matrix unit.
-    Mma(Mma),
+    /// `a..., b..., c...`: [`Mma::F16`] on the matrix unit.
+    Mma,
     /// Stops the subgroup, and orders its accesses to shared memory, and to global if asked.
     SubgroupBarrier { global: bool },
     /// The same for the workgroup, all of which must reach this instruction.
@@ -131,7 +146,7 @@ impl SubgroupOp {
             Self::Shuffle | Self::ShuffleXor => smallvec![B32; 2],
             Self::Ballot => smallvec![Pred],
             Self::Reduce(_) => smallvec![B32],
-            Self::Mma(mma) => smallvec![B32; mma.registers().iter().sum()],
+            Self::Mma => smallvec![B32; Mma::F16.registers().iter().sum()],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }
@@ -139,9 +154,28 @@ impl SubgroupOp {
     pub(super) fn result_types(self) -> Types {
         match self {
             Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) => smallvec![B32],
-            Self::Ballot => smallvec![B32; 4],
-            Self::Mma(mma) => smallvec![B32; mma.registers()[2]],
+            Self::Ballot | Self::Mma => smallvec![B32; 4],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
+        }
+    }
+}
+
+/// An operand of [`Mma`], as it lies in a warp's registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fragment {
+    A,
+    B,
+    C,
+}
+
+impl Fragment {
+    /// The row and column of a lane's element. A register of A or B holds two elements.
+    pub fn place(self, lane: u32, element: u32) -> (u32, u32) {
+        let (group, along) = (lane / 4, lane % 4 * 2 + element % 2);
+        let (second, third) = (element / 2 % 2 * 8, element / 4 * 8);
+        match self {
+            Self::A | Self::C => (group + second, along + third),
+            Self::B => (along + second, group),
         }
     }
 }

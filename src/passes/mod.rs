@@ -1,16 +1,133 @@
-//! The middle end, with one pass in each file.
+//! The middle end. [`run`] lists the passes in order.
 
-pub mod branches;
-pub mod dead;
-pub mod facts;
-pub mod fold;
-pub mod locals;
-pub mod merge_stores;
-pub mod narrow;
-pub mod optimize;
-pub mod params;
-pub mod reducible;
+mod accesses;
+mod bounds;
+mod branches;
+mod dead;
+mod exits;
+mod facts;
+mod fold;
+mod layout;
+mod locals;
+mod loop_exits;
+mod merge_stores;
+mod narrow;
+mod optimize;
+mod params;
+mod reducible;
 mod replacements;
-pub mod simplify;
-pub mod spaces;
-pub mod ssa;
+mod simplify;
+mod spaces;
+mod specialize;
+mod ssa;
+pub mod structurize;
+mod uniformity;
+mod waits;
+mod warp_synchronous;
+mod warps;
+
+use crate::ir::heap::HeapShape;
+use crate::ir::memory::Space;
+use crate::ir::{self, Function};
+use crate::syntax::Diagnostic;
+use crate::target::{Options, Target};
+
+/// What a shader is specialised for. Launches with equal shapes share one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub block: [u32; 3],
+    /// From [`Shape::shared_bucket`].
+    pub dynamic_shared_bytes: u32,
+    pub heap: HeapShape,
+}
+
+impl Shape {
+    /// Rounds a dynamic shared size up, by little enough to leave occupancy nearly as it was.
+    pub fn shared_bucket(bytes: u32) -> u32 {
+        bytes.next_multiple_of((bytes.next_power_of_two() / 32).max(SHARED_GRANULE))
+    }
+}
+
+/// CUDA hands out shared memory in these units, and kernels get away with reading the rest of one.
+const SHARED_GRANULE: u32 = 128;
+
+/// A kernel that is ready for emission.
+pub struct Legalized {
+    pub function: Function,
+    pub structure: Vec<structurize::Node>,
+    pub threads: u32,
+    /// The number of the heap window in each slot.
+    pub windows: Vec<u16>,
+}
+
+/// Runs a pass, and then logs and verifies its result.
+macro_rules! pass {
+    ($pass:path, $func:ident $(, $arg:expr)*) => {{
+        let started = std::time::Instant::now();
+        let result = $pass(&mut $func $(, $arg)*);
+        after_pass(&$func, stringify!($pass), started);
+        result
+    }};
+}
+
+fn after_pass(func: &Function, name: &str, started: std::time::Instant) {
+    log::debug!("{name} took {:?}", started.elapsed());
+    log::trace!("after {name}:\n{func}");
+    if cfg!(debug_assertions)
+        && let Err(broken) = ir::verify(func)
+    {
+        panic!("after {name}, {broken}");
+    }
+}
+
+pub fn run(
+    mut func: Function,
+    shape: &Shape,
+    target: &Target,
+    options: &Options,
+) -> Result<Legalized, Diagnostic> {
+    let threads = shape.block.iter().product();
+    let optimizes = !options.force.no_opt;
+    let tidy = |mut func: Function| {
+        if optimizes {
+            pass!(optimize::run, func, threads);
+        }
+        func
+    };
+
+    // From PTX's registers and state spaces to values and known spaces.
+    pass!(specialize::coordinates, func, shape.block);
+    pass!(ssa::run, func);
+    pass!(reducible::run, func);
+    if optimizes {
+        pass!(optimize::promote, func, threads);
+    }
+    pass!(spaces::run, func);
+    pass!(specialize::arguments, func, &shape.heap);
+    pass!(layout::locals, func)?;
+    func = tidy(func);
+    // CONTRACT
+    if optimizes {
+        pass!(merge_stores::run, func, threads);
+    }
+    let uses_shared = func.any_op(|op| op.access().is_some_and(|it| it.space == Space::Shared));
+    let shared_bytes = (func.shared_bytes + shape.dynamic_shared_bytes).max(1);
+    func.shared_bytes = if uses_shared { shared_bytes.next_multiple_of(SHARED_GRANULE) } else { 0 };
+
+    // From PTX's machine to the device's.
+    pass!(waits::run, func);
+    pass!(exits::unify, func);
+    pass!(warp_synchronous::run, func, threads);
+    let windows = pass!(bounds::run, func, threads, &shape.heap, target);
+    pass!(warps::run, func, threads, target, &options.force)?;
+    pass!(layout::shared, func, threads, target)?;
+    if target.caps_loops {
+        pass!(exits::detect_capped_loops, func);
+    }
+    pass!(accesses::run, func, target);
+    // LEGALIZE
+    func = tidy(func);
+
+    let structure = structurize::run(&func)?;
+    Ok(Legalized { function: func, structure, threads, windows })
+}

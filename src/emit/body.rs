@@ -1,0 +1,177 @@
+//! Control flow: the structurizer's tree as naga statements.
+//!
+//! naga has no block parameters, and an expression is in scope only until the end of the statement
+//! that holds it. Parameters, and values that are used further out, go through variables, which
+//! every driver turns back into registers.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use naga::{Expression, Handle, Scalar, Statement, UnaryOperator};
+use rustc_hash::FxHashMap;
+
+use super::builder::Expr;
+use super::{Emitter, Place, bits_of};
+use crate::ir::{Block, Function, Value};
+use crate::passes::structurize::{Condition, Flag, Node};
+
+/// Finds the values that are used outside the scope of their definition.
+struct Escapes<'a> {
+    func: &'a Function,
+    /// Whether each scope met so far is still open. Constants lie in the first.
+    open: Vec<bool>,
+    scope_of: SecondaryMap<Value, usize>,
+    escaping: EntitySet<Value>,
+}
+
+impl Escapes<'_> {
+    fn used(&mut self, values: impl IntoIterator<Item = Value>) {
+        for value in values {
+            if !self.open[self.scope_of[value]] {
+                self.escaping.insert(value);
+            }
+        }
+    }
+
+    fn scope(&mut self, nodes: &[Node]) {
+        let (func, scope) = (self.func, self.open.len());
+        self.open.push(true);
+        for node in nodes {
+            match node {
+                Node::Block(block) => {
+                    let data = &func.blocks[*block];
+                    data.params.iter().for_each(|&param| self.scope_of[param] = scope);
+                    for inst in data.insts.iter().map(|&inst| &func.insts[inst]) {
+                        self.used(inst.args.iter().copied());
+                        inst.results.iter().for_each(|&result| self.scope_of[result] = scope);
+                    }
+                    self.used(data.terminator.uses());
+                }
+                Node::If { then, otherwise, .. } => {
+                    self.scope(then);
+                    self.scope(otherwise);
+                }
+                Node::Loop(body) => self.scope(body),
+                _ => {}
+            }
+        }
+        self.open[scope] = false;
+    }
+}
+
+#[derive(Default)]
+struct Variables {
+    escaping: EntitySet<Value>,
+    params: FxHashMap<Value, Handle<Expression>>,
+    flags: FxHashMap<Flag, Handle<Expression>>,
+}
+
+impl Emitter<'_> {
+    pub(super) fn body(&mut self, nodes: &[Node]) {
+        let mut escapes = Escapes {
+            func: self.func,
+            open: Vec::new(),
+            scope_of: SecondaryMap::new(),
+            escaping: EntitySet::new(),
+        };
+        escapes.scope(nodes);
+        self.nodes(nodes, &mut Variables { escaping: escapes.escaping, ..Variables::default() });
+    }
+
+    fn nodes(&mut self, nodes: &[Node], variables: &mut Variables) {
+        for node in nodes {
+            let statement = match node {
+                Node::Block(block) => {
+                    self.block(*block, variables);
+                    continue;
+                }
+                Node::Arguments { from, edge } => {
+                    self.pass_arguments(*from, *edge, variables);
+                    continue;
+                }
+                Node::Set(flag, value) => {
+                    let pointer = self.flag(*flag, variables);
+                    let value = self.b.constant(Scalar::BOOL, (*value).into()).handle;
+                    Statement::Store { pointer, value }
+                }
+                Node::If { condition, then, otherwise } => {
+                    let mut condition = self.condition(*condition, variables);
+                    let mut arms = [then, otherwise].map(|arm| self.nested(arm, variables));
+                    if arms[0].is_empty() {
+                        condition = self.b.unary(UnaryOperator::LogicalNot, condition);
+                        arms.reverse();
+                    }
+                    let [accept, reject] = arms;
+                    Statement::If { condition: condition.handle, accept, reject }
+                }
+                Node::Loop(body) => {
+                    let body = self.nested(body, variables);
+                    Statement::Loop { body, continuing: naga::Block::new(), break_if: None }
+                }
+                Node::Break => Statement::Break,
+                Node::Continue => Statement::Continue,
+                Node::Return => Statement::Return { value: None },
+            };
+            self.b.statement(statement);
+        }
+    }
+
+    fn nested(&mut self, nodes: &[Node], variables: &mut Variables) -> naga::Block {
+        let outer = self.b.open();
+        self.nodes(nodes, variables);
+        self.b.close(outer)
+    }
+
+    fn flag(&mut self, flag: Flag, variables: &mut Variables) -> Handle<Expression> {
+        *variables.flags.entry(flag).or_insert_with(|| self.b.scalar_variable(Scalar::BOOL))
+    }
+
+    fn param(&mut self, param: Value, variables: &mut Variables) -> Handle<Expression> {
+        let scalar = bits_of(self.func.ty(param));
+        *variables.params.entry(param).or_insert_with(|| self.b.scalar_variable(scalar))
+    }
+
+    fn condition(&mut self, condition: Condition, variables: &mut Variables) -> Expr {
+        match condition {
+            Condition::Value(value) => self.bits(value),
+            Condition::Flag(flag) => {
+                let pointer = self.flag(flag, variables);
+                self.b.load(pointer, Scalar::BOOL)
+            }
+        }
+    }
+
+    fn block(&mut self, block: Block, variables: &mut Variables) {
+        let func = self.func;
+        for &param in &func.blocks[block].params {
+            let (pointer, scalar) = (self.param(param, variables), bits_of(func.ty(param)));
+            self.values[param] = match variables.escaping.contains(param) {
+                true => Place::Variable(pointer, scalar),
+                false => Place::Expression(self.b.load(pointer, scalar)),
+            };
+        }
+        for inst in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
+            for (&result, expr) in inst.results.iter().zip(self.instruction(inst)) {
+                self.values[result] = if variables.escaping.contains(result) {
+                    let pointer = self.b.scalar_variable(expr.scalar);
+                    self.b.store(pointer, expr);
+                    Place::Variable(pointer, expr.scalar)
+                } else {
+                    Place::Expression(expr)
+                };
+            }
+        }
+    }
+
+    fn pass_arguments(&mut self, from: Block, edge: usize, variables: &mut Variables) {
+        let func = self.func;
+        let edge = &func.blocks[from].terminator.edges()[edge];
+        let pairs = func.blocks[edge.block].params.iter().zip(&edge.args);
+        // All are read before any is written, since an argument may be another parameter.
+        let moves: Vec<_> = pairs
+            .filter(|(param, arg)| param != arg)
+            .map(|(&param, &arg)| (self.param(param, variables), self.bits(arg)))
+            .collect();
+        for (pointer, value) in moves {
+            self.b.store(pointer, value);
+        }
+    }
+}

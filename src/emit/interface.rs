@@ -1,0 +1,90 @@
+//! What a shader needs from the runtime.
+
+use crate::ir::memory::Space;
+use crate::ir::{Fault, FaultKind, Function, Input, Op};
+use crate::target::Target;
+
+/// The name of every shader's entry point.
+pub const ENTRY_POINT: &str = "main";
+
+/// A storage buffer that a shader binds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Resource {
+    /// The heap window of this number, whole. The `n`th such binding is slot `n` of
+    /// [`Input::WindowBase`]. Where there is no such window, bind a spare buffer of
+    /// [`GUARD_BYTES`](crate::ir::heap::GUARD_BYTES) and give its size as zero.
+    Window(u16),
+    /// The words of [`status`](crate::ir::memory::status).
+    Status,
+    /// Read-only: the kernel's parameters, padded to 16 bytes, and then the words of
+    /// [`Interface::inputs`] that are not immediates, padded likewise.
+    Arguments,
+    /// [`Interface::scratch_bytes`] for each workgroup of a dispatch, with any contents.
+    Scratch,
+}
+
+/// What the runtime must supply to launch a shader.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interface {
+    /// Binding `n` of group 0 is `bindings[n]`.
+    pub bindings: Vec<Resource>,
+    pub inputs: Vec<Input>,
+    /// How many of the first `inputs` are immediates.
+    pub immediates: usize,
+    pub workgroup_size: u32,
+    pub scratch_bytes: u32,
+    /// Fault code `n` stands for `faults[n - 1]`.
+    pub faults: Vec<Fault>,
+    /// The fault code that the first bit of [`status::DEADLOCK`](crate::ir::memory::status) stands
+    /// for. Later bits stand for the codes after it.
+    pub first_deadlock: u32,
+    /// Whether blocks may ask to be dispatched again, with the same scratch.
+    pub suspends: bool,
+}
+
+impl Interface {
+    /// `windows` has the number of the heap window in each slot.
+    pub(super) fn new(func: &Function, windows: &[u16], threads: u32, target: &Target) -> Self {
+        let mut inputs = Vec::new();
+        let mut seen = rustc_hash::FxHashSet::default();
+        for inst in func.reachable_insts() {
+            if let Op::Input(input) = func.insts[inst].op
+                && seen.insert(input)
+            {
+                inputs.push(input);
+            }
+        }
+        let immediates = inputs.len().min(target.max_immediate_bytes as usize / 4);
+        let uses = |space| func.any_op(|op| op.access().is_some_and(|it| it.space == space));
+        let optional = [
+            (Resource::Status, uses(Space::Status)),
+            (Resource::Arguments, immediates < inputs.len() || uses(Space::Param)),
+            (Resource::Scratch, func.scratch_bytes > 0),
+        ];
+        let windows = windows.iter().map(|&window| Resource::Window(window));
+        let others = optional.into_iter().filter_map(|(resource, used)| used.then_some(resource));
+        let first_deadlock = func.faults.iter().position(|it| it.kind == FaultKind::Deadlock);
+        Self {
+            bindings: windows.chain(others).collect(),
+            suspends: seen.contains(&Input::Resumed),
+            inputs,
+            immediates,
+            workgroup_size: threads,
+            scratch_bytes: func.scratch_bytes,
+            faults: func.faults.clone(),
+            first_deadlock: first_deadlock.map_or(0, |index| index as u32 + 1),
+        }
+    }
+
+    /// The binding that holds a space, if a buffer does.
+    pub(super) fn binding(&self, space: Space) -> Option<u32> {
+        let resource = match space {
+            Space::Window(slot) => return Some(slot.into()),
+            Space::Status => Resource::Status,
+            Space::Param => Resource::Arguments,
+            Space::Scratch => Resource::Scratch,
+            _ => return None,
+        };
+        self.bindings.iter().position(|&bound| bound == resource).map(|index| index as u32)
+    }
+}

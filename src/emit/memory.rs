@@ -1,0 +1,126 @@
+//! Loads, stores, atomics and fences.
+
+use naga::{
+    AtomicFunction, BinaryOperator, Block, Expression, Handle, PredeclaredType, Scalar, ScalarKind,
+    Statement,
+};
+
+use super::builder::Expr;
+use super::views::Element;
+use super::{Emitter, Exprs};
+use crate::ir::Value;
+use crate::ir::memory::{Access, AtomicOp};
+
+impl Emitter<'_> {
+    pub(super) fn load(&mut self, access: Access, address: Value) -> Exprs {
+        let (view, address) = (self.view(access, false), self.bits(address));
+        let (bytes, scalar) = (view.element.bytes(), view.element.scalar());
+        let mut words = Exprs::new();
+        for within in (0..access.bytes.into()).step_by(bytes.into()) {
+            let pointer = self.element(view, address, access.offset + within);
+            let loaded = self.b.load(pointer, scalar);
+            let loaded = match scalar {
+                Scalar::U16 => self.b.convert(loaded, Scalar::U32),
+                Scalar::U64 => self.b.bitcast_vector(loaded, Scalar::U32, 2),
+                _ => loaded,
+            };
+            words.extend(self.b.components(loaded, bytes.div_ceil(4).into()));
+        }
+        words
+    }
+
+    pub(super) fn store(&mut self, access: Access, address: Value, words: &[Value]) -> Exprs {
+        let (view, address) = (self.view(access, false), self.bits(address));
+        let bytes = view.element.bytes();
+        for (index, words) in (0..).zip(words.chunks(bytes.div_ceil(4).into())) {
+            let words: Exprs = words.iter().map(|&word| self.bits(word)).collect();
+            let value = match view.element.scalar() {
+                Scalar::U16 => self.b.convert(words[0], Scalar::U16),
+                Scalar::U64 => self.join_words([words[0], words[1]]),
+                _ => self.b.compose(&words),
+            };
+            let pointer = self.element(view, address, access.offset + index * u32::from(bytes));
+            self.b.store(pointer, value);
+        }
+        Exprs::new()
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        op: AtomicOp,
+        access: Access,
+        address: Value,
+        operands: &[Value],
+    ) -> Expr {
+        let kind = match op {
+            AtomicOp::MinS | AtomicOp::MaxS => ScalarKind::Sint,
+            AtomicOp::AddF32 => ScalarKind::Float,
+            _ => ScalarKind::Uint,
+        };
+        let scalar = Scalar { kind, width: access.bytes };
+        let view = self.view_of(access.space, Element::Atomic(scalar), false);
+        let address = self.bits(address);
+        let pointer = self.element(view, address, access.offset);
+        let operands: Exprs = operands.iter().map(|&it| self.value_as(it, scalar)).collect();
+        let fun = match op {
+            AtomicOp::Add | AtomicOp::AddF32 => AtomicFunction::Add,
+            AtomicOp::MinU | AtomicOp::MinS => AtomicFunction::Min,
+            AtomicOp::MaxU | AtomicOp::MaxS => AtomicFunction::Max,
+            AtomicOp::And => AtomicFunction::And,
+            AtomicOp::Or => AtomicFunction::InclusiveOr,
+            AtomicOp::Xor => AtomicFunction::ExclusiveOr,
+            AtomicOp::Exchange => AtomicFunction::Exchange { compare: None },
+            AtomicOp::CompareExchange => {
+                return self.compare_exchange(pointer, operands[0], operands[1]);
+            }
+        };
+        let ty = self.b.vector_ty(scalar, 1);
+        self.read_modify_write(pointer, fun, operands[0], ty)
+    }
+
+    fn read_modify_write(
+        &mut self,
+        pointer: Handle<Expression>,
+        fun: AtomicFunction,
+        value: Expr,
+        ty: Handle<naga::Type>,
+    ) -> Expr {
+        let comparison = matches!(fun, AtomicFunction::Exchange { compare: Some(_) });
+        self.b.statement_with(Expression::AtomicResult { ty, comparison }, value.scalar, |result| {
+            Statement::Atomic { pointer, fun, value: value.handle, result: Some(result) }
+        })
+    }
+
+    fn compare_exchange(&mut self, pointer: Handle<Expression>, expected: Expr, new: Expr) -> Expr {
+        let outcome = PredeclaredType::AtomicCompareExchangeWeakResult(new.scalar);
+        let ty = self.b.module.generate_predeclared_type(outcome);
+        let fun = AtomicFunction::Exchange { compare: Some(expected.handle) };
+        if self.target.finishing.is_some() {
+            let outcome = self.read_modify_write(pointer, fun, new, ty);
+            return self.b.component(outcome, 0);
+        }
+
+        // Metal's exchange is weak: it may fail though the values were equal.
+        let result = self.b.scalar_variable(new.scalar);
+        let outer = self.b.open();
+        let outcome = self.read_modify_write(pointer, fun, new, ty);
+        let old = self.b.component(outcome, 0);
+        self.b.store(result, old);
+        let exchanged = Expression::AccessIndex { base: outcome.handle, index: 1 };
+        let exchanged = self.b.expr(exchanged, Scalar::BOOL, &[]);
+        let differed = self.b.binary(BinaryOperator::NotEqual, old, expected);
+        let condition = self.b.binary(BinaryOperator::LogicalOr, exchanged, differed).handle;
+        let accept = Block::from_vec(vec![Statement::Break]);
+        self.b.statement(Statement::If { condition, accept, reject: Block::new() });
+        let body = self.b.close(outer);
+        self.b.statement(Statement::Loop { body, continuing: Block::new(), break_if: None });
+        self.b.load(result, new.scalar)
+    }
+
+    /// naga orders storage only at the scope of the device, which covers a block too.
+    pub(super) fn fence(&mut self) -> Exprs {
+        let memory = naga::Barrier::WORK_GROUP | naga::Barrier::STORAGE;
+        self.b.statement(Statement::MemoryBarrier(memory));
+        Exprs::new()
+    }
+}

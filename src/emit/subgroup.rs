@@ -1,0 +1,65 @@
+//! Subgroup operations and barriers.
+
+use naga::{Barrier, Expression, GatherMode, Scalar, Statement, SubgroupOperation};
+use smallvec::smallvec;
+
+use super::builder::Expr;
+use super::{Emitter, Exprs};
+use crate::ir::sync::{Reduction, SubgroupOp};
+use crate::ir::{Type, Value};
+
+/// The function in `shaders/` whose body finishing replaces with the matrix unit's instruction.
+pub const NATIVE_MMA: &str = "native_mma";
+
+impl Emitter<'_> {
+    pub(super) fn subgroup(&mut self, op: SubgroupOp, args: &[Value]) -> Exprs {
+        match op {
+            SubgroupOp::Shuffle => smallvec![self.gather(GatherMode::Shuffle, args)],
+            SubgroupOp::ShuffleXor => smallvec![self.gather(GatherMode::ShuffleXor, args)],
+            SubgroupOp::Ballot => {
+                let predicate = Some(self.bits(args[0]).handle);
+                let ballot = |result| Statement::SubgroupBallot { result, predicate };
+                let words =
+                    self.b.statement_with(Expression::SubgroupBallotResult, Scalar::U32, ballot);
+                self.b.components(words, 4)
+            }
+            SubgroupOp::Reduce(reduction) => smallvec![self.reduce(reduction, args[0])],
+            SubgroupOp::Mma => self.call(NATIVE_MMA, args, &[Type::B32; 4]),
+            SubgroupOp::SubgroupBarrier { global } => self.barrier(Barrier::SUB_GROUP, global),
+            SubgroupOp::WorkgroupBarrier { global } => self.barrier(Barrier::empty(), global),
+        }
+    }
+
+    fn barrier(&mut self, mut flags: Barrier, global: bool) -> Exprs {
+        flags.set(Barrier::STORAGE, global);
+        self.b.statement(Statement::ControlBarrier(flags | Barrier::WORK_GROUP));
+        Exprs::new()
+    }
+
+    fn gather(&mut self, mode: fn(naga::Handle<Expression>) -> GatherMode, args: &[Value]) -> Expr {
+        let (value, mode) = (self.bits(args[0]), mode(self.bits(args[1]).handle));
+        let ty = self.b.vector_ty(value.scalar, 1);
+        self.b.statement_with(Expression::SubgroupOperationResult { ty }, value.scalar, |result| {
+            Statement::SubgroupGather { mode, argument: value.handle, result }
+        })
+    }
+
+    fn reduce(&mut self, reduction: Reduction, value: Value) -> Expr {
+        let (op, scalar) = match reduction {
+            Reduction::Add => (SubgroupOperation::Add, Scalar::U32),
+            Reduction::MinU => (SubgroupOperation::Min, Scalar::U32),
+            Reduction::MinS => (SubgroupOperation::Min, Scalar::I32),
+            Reduction::MaxU => (SubgroupOperation::Max, Scalar::U32),
+            Reduction::MaxS => (SubgroupOperation::Max, Scalar::I32),
+            Reduction::And => (SubgroupOperation::And, Scalar::U32),
+            Reduction::Or => (SubgroupOperation::Or, Scalar::U32),
+            Reduction::Xor => (SubgroupOperation::Xor, Scalar::U32),
+        };
+        let argument = self.value_as(value, scalar).handle;
+        let ty = self.b.vector_ty(scalar, 1);
+        self.b.statement_with(Expression::SubgroupOperationResult { ty }, scalar, |result| {
+            let collective_op = naga::CollectiveOperation::Reduce;
+            Statement::SubgroupCollectiveOperation { op, collective_op, argument, result }
+        })
+    }
+}

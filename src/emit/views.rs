@@ -1,0 +1,183 @@
+//! The typed arrays through which a shader sees each space.
+//!
+//! Where views may overlap, each access takes the one that fits it. Elsewhere a space has a single
+//! view, whose element suits every access that the kernel makes to it.
+
+use std::num::NonZeroU32;
+
+use naga::{
+    AddressSpace, ArraySize, BinaryOperator, Expression, Handle, MemoryDecorations, Scalar,
+    StorageAccess, TypeInner,
+};
+use rustc_hash::FxHashMap;
+
+use super::Emitter;
+use super::builder::Expr;
+use crate::ir::memory::{Access, Order, Scope, Space};
+use crate::ir::{Function, Op};
+use crate::target::Target;
+
+/// Ends the name of a view of bytes. naga has no 8-bit type, so the view is declared with 16-bit
+/// elements, and finishing narrows them.
+pub const BYTE_VIEW_SUFFIX: &str = "_bytes";
+
+/// Starts the name of a view of shared memory. If there are several, finishing overlaps them.
+pub const SHARED_VIEW_PREFIX: &str = "shared_memory";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Element {
+    /// This many bytes: an integer, or a vector of words.
+    Plain(u8),
+    Atomic(Scalar),
+}
+
+impl Element {
+    pub fn bytes(self) -> u8 {
+        match self {
+            Self::Plain(bytes) => bytes,
+            Self::Atomic(scalar) => scalar.width,
+        }
+    }
+
+    pub fn scalar(self) -> Scalar {
+        match self {
+            Self::Plain(1 | 2) => Scalar::U16,
+            Self::Plain(_) => Scalar::U32,
+            Self::Atomic(scalar) => scalar,
+        }
+    }
+
+    /// The element that fits an access exactly.
+    fn fitting(access: Access, is_atomic: bool) -> Self {
+        match access.bytes {
+            4 if is_atomic || !access.is_plain() => Self::Atomic(Scalar::U32),
+            8 if is_atomic || !access.is_plain() => Self::Atomic(Scalar::U64),
+            bytes => Self::Plain(bytes),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    array: Handle<Expression>,
+    pub element: Element,
+}
+
+pub(super) struct Views {
+    /// The element of each space that has only one view.
+    single: FxHashMap<Space, Element>,
+    /// Whether plain accesses must be seen by other blocks, because a fence orders them.
+    coherent: bool,
+    /// By space, element and whether it is read-only.
+    declared: FxHashMap<(Space, Element, bool), View>,
+}
+
+impl Views {
+    pub fn new(func: &Function, target: &Target) -> Self {
+        let mut single = FxHashMap::from_iter([(Space::Param, Element::Plain(4))]);
+        for op in func.reachable_insts().map(|inst| func.insts[inst].op) {
+            let Some(access) = op.access().filter(|it| !it.space.has_overlapping_views(target))
+            else {
+                continue;
+            };
+            let wanted = Element::fitting(access, matches!(op, Op::Atomic(..)));
+            let element = single.entry(access.space).or_insert(wanted);
+            *element = match (*element, wanted) {
+                (Element::Plain(a), Element::Plain(b)) => Element::Plain(a.min(b)),
+                _ => Element::Atomic(Scalar::U32),
+            };
+        }
+        let coherent = func.any_op(|op| op == Op::Fence(Scope::Device));
+        Self { single, coherent, declared: FxHashMap::default() }
+    }
+}
+
+impl Emitter<'_> {
+    /// The view for an access. Its element is never larger than the access.
+    pub(super) fn view(&mut self, access: Access, is_atomic: bool) -> View {
+        match self.views.single.get(&access.space) {
+            Some(&element) => self.view_of(access.space, element, access.space == Space::Param),
+            None => {
+                let element = Element::fitting(access, is_atomic);
+                self.view_of(access.space, element, access.order == Order::Invariant)
+            }
+        }
+    }
+
+    pub(super) fn view_of(&mut self, space: Space, element: Element, read_only: bool) -> View {
+        let key = (space, element, read_only);
+        if let Some(&view) = self.views.declared.get(&key) {
+            return view;
+        }
+        let view = View { array: self.declare_view(space, element, read_only), element };
+        self.views.declared.insert(key, view);
+        view
+    }
+
+    fn declare_view(
+        &mut self,
+        space: Space,
+        element: Element,
+        read_only: bool,
+    ) -> Handle<Expression> {
+        let base = match element {
+            Element::Plain(bytes) => self.b.vector_ty(element.scalar(), bytes.div_ceil(4).into()),
+            Element::Atomic(scalar) => self.b.ty(TypeInner::Atomic(scalar)),
+        };
+        let bytes = u32::from(element.bytes());
+        let fixed = |total: u32| {
+            ArraySize::Constant(NonZeroU32::new(total.div_ceil(bytes)).unwrap_or(NonZeroU32::MIN))
+        };
+        let size = match space {
+            Space::Shared => fixed(self.func.shared_bytes),
+            Space::Local => fixed(self.func.local_bytes),
+            _ => ArraySize::Dynamic,
+        };
+        let ty = self.b.ty(TypeInner::Array { base, size, stride: bytes.max(2) });
+        if space == Space::Local {
+            return self.b.variable(ty);
+        }
+
+        // The views of one buffer differ in their group, which finishing then folds into group 0.
+        let group = self.views.declared.keys().filter(|key| key.0 == space).count() as u32;
+        let binding =
+            self.interface.binding(space).map(|binding| naga::ResourceBinding { group, binding });
+        let access = StorageAccess::LOAD
+            | if read_only { StorageAccess::empty() } else { StorageAccess::STORE };
+        let is_atomic = matches!(element, Element::Atomic(_));
+        let coherent = binding.is_some() && !read_only && (is_atomic || self.views.coherent);
+        let name = match space {
+            Space::Window(slot) => format!("window{slot}"),
+            Space::Shared => SHARED_VIEW_PREFIX.into(),
+            _ => format!("{space:?}").to_lowercase(),
+        };
+        let suffix = if bytes == 1 { BYTE_VIEW_SUFFIX } else { "" };
+        self.b.global(naga::GlobalVariable {
+            name: Some(format!("{name}_view{group}{suffix}")),
+            space: binding.map_or(AddressSpace::WorkGroup, |_| AddressSpace::Storage { access }),
+            binding,
+            ty,
+            init: None,
+            memory_decorations: match coherent {
+                true => MemoryDecorations::COHERENT,
+                false => MemoryDecorations::empty(),
+            },
+        })
+    }
+
+    /// A pointer to the element at `address + offset`, in bytes.
+    pub(super) fn element(&mut self, view: View, address: Expr, offset: u32) -> Handle<Expression> {
+        let shift = view.element.bytes().ilog2();
+        let mut index = address;
+        // Drivers fold a constant that is added last into the access.
+        for (op, operand) in
+            [(BinaryOperator::ShiftRight, shift), (BinaryOperator::Add, offset >> shift)]
+        {
+            if operand != 0 {
+                let operand = self.b.u32(operand);
+                index = self.b.binary(op, index, operand);
+            }
+        }
+        self.b.append(Expression::Access { base: view.array, index: index.handle })
+    }
+}

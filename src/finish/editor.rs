@@ -1,0 +1,112 @@
+//! Queries and small edits on a SPIR-V module.
+
+use std::ops::{Deref, DerefMut};
+
+use rspirv::dr::{Builder, Instruction, Module, Operand};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass, Word};
+
+/// rspirv's builder, over a module that exists already.
+pub(super) struct Editor(Builder);
+
+impl Deref for Editor {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.0
+    }
+}
+
+impl DerefMut for Editor {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.0
+    }
+}
+
+/// The id in an instruction's operand.
+pub(super) fn id_at(instruction: &Instruction, index: usize) -> Word {
+    instruction.operands[index].id_ref_any().unwrap_or_default()
+}
+
+/// Whether the instruction puts this decoration on something.
+pub(super) fn is_decoration(instruction: &Instruction, decoration: Decoration) -> bool {
+    instruction.class.opcode == Op::Decorate
+        && instruction.operands[1] == Operand::Decoration(decoration)
+}
+
+impl Editor {
+    pub fn new(module: Module) -> Self {
+        Self(Builder::new_from_module(module))
+    }
+
+    pub fn into_module(self) -> Module {
+        self.0.module()
+    }
+
+    pub fn require(&mut self, capability: Capability) {
+        let wanted = [Operand::Capability(capability)];
+        if !self.module_ref().capabilities.iter().any(|declared| declared.operands == wanted) {
+            self.capability(capability);
+        }
+    }
+
+    pub fn require_extension(&mut self, name: &str) {
+        let wanted = [Operand::LiteralString(name.into())];
+        if !self.module_ref().extensions.iter().any(|declared| declared.operands == wanted) {
+            self.extension(name);
+        }
+    }
+
+    pub fn add_mode(&mut self, mode: ExecutionMode, parameters: &[u32]) {
+        let entry_point = id_at(&self.module_ref().entry_points[0], 1);
+        self.execution_mode(entry_point, mode, parameters);
+    }
+
+    /// The ids whose names pass `test`.
+    pub fn named(&self, test: impl Fn(&str) -> bool) -> Vec<Word> {
+        let names = self.module_ref().debug_names.iter();
+        let matching = |name: &&Instruction| matches!(&name.operands[..], [_, Operand::LiteralString(text)] if test(text));
+        names.filter(matching).map(|name| id_at(name, 0)).collect()
+    }
+
+    /// The ids that have a decoration.
+    pub fn decorated(&self, decoration: Decoration) -> Vec<Word> {
+        let all = self.module_ref().annotations.iter();
+        all.filter(|it| is_decoration(it, decoration)).map(|it| id_at(it, 0)).collect()
+    }
+
+    /// The declaration of a type, constant or global variable.
+    pub fn global(&self, id: Word) -> &Instruction {
+        let mut globals = self.module_ref().types_global_values.iter();
+        globals.find(|global| global.result_id == Some(id)).expect("naga declares what it uses")
+    }
+
+    pub fn variables(&self, class: StorageClass) -> Vec<Word> {
+        let globals = self.module_ref().types_global_values.iter();
+        let wanted = Operand::StorageClass(class);
+        let variables =
+            globals.filter(|it| it.class.opcode == Op::Variable && it.operands[0] == wanted);
+        variables.filter_map(|variable| variable.result_id).collect()
+    }
+
+    pub fn u32_constant(&mut self, value: u32) -> Word {
+        let ty = self.type_int(32, 0);
+        self.constant_bit32(ty, value)
+    }
+
+    /// Every instruction in every function.
+    pub fn code(&mut self) -> impl Iterator<Item = &mut Instruction> {
+        let blocks = self.module_mut().functions.iter_mut().flat_map(|it| &mut it.blocks);
+        blocks.flat_map(|block| &mut block.instructions)
+    }
+
+    /// Replaces each instruction with those that `edit` appends to the list that it is given.
+    pub fn rewrite(&mut self, mut edit: impl FnMut(&mut Self, Instruction, &mut Vec<Instruction>)) {
+        let mut functions = std::mem::take(&mut self.module_mut().functions);
+        for block in functions.iter_mut().flat_map(|function| &mut function.blocks) {
+            for instruction in std::mem::take(&mut block.instructions) {
+                edit(self, instruction, &mut block.instructions);
+            }
+        }
+        self.module_mut().functions = functions;
+    }
+}

@@ -1,0 +1,178 @@
+//! Makes the views of one memory overlap, and gives the views of bytes their real element.
+
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{Capability, Decoration, Op, StorageClass, Word};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::editor::{Editor, id_at, is_decoration};
+use crate::emit::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
+
+pub(super) fn finish(editor: &mut Editor) {
+    let byte_views = editor.named(|name| name.ends_with(BYTE_VIEW_SUFFIX));
+    overlap_buffers(editor);
+    let wrapped = overlap_workgroup(editor, &byte_views);
+    for &view in &byte_views {
+        if !wrapped.contains(&view) {
+            editor.require(Capability::StorageBuffer8BitAccess);
+            editor.require_extension("SPV_KHR_8bit_storage");
+            let byte = byte_type(editor);
+            declare_as_block(editor, view, StorageClass::StorageBuffer, byte, None);
+        }
+    }
+    redirect_accesses(editor, &wrapped, &byte_views);
+    skip_zeroing_local_arrays(editor);
+}
+
+fn byte_type(editor: &mut Editor) -> Word {
+    editor.require(Capability::Int8);
+    editor.type_int(8, 0)
+}
+
+/// Puts all the views of a buffer on its one binding.
+fn overlap_buffers(editor: &mut Editor) {
+    let mut by_binding = FxHashMap::<u32, Vec<Word>>::default();
+    let read_only = editor.decorated(Decoration::NonWritable);
+    for annotation in &mut editor.module_mut().annotations {
+        if is_decoration(annotation, Decoration::DescriptorSet) {
+            annotation.operands[2] = Operand::LiteralBit32(0);
+        } else if is_decoration(annotation, Decoration::Binding) {
+            let binding = annotation.operands[2].unwrap_literal_bit32();
+            by_binding.entry(binding).or_default().push(id_at(annotation, 0));
+        }
+    }
+    // What a read-only view shows never changes, so it may ignore stores through the others.
+    for mut views in by_binding.into_values() {
+        views.retain(|view| !read_only.contains(view));
+        if views.len() > 1 {
+            views.into_iter().for_each(|view| editor.decorate(view, Decoration::Aliased, []));
+        }
+    }
+}
+
+/// Turns the views of shared memory into blocks, which all start at the same address. Returns them.
+fn overlap_workgroup(editor: &mut Editor, byte_views: &[Word]) -> Vec<Word> {
+    let shared = editor.named(|name| name.starts_with(SHARED_VIEW_PREFIX));
+    let mut wrapped = Vec::new();
+    let is_narrow = |editor: &Editor, &view: &Word| size_of(editor, array_of(editor, view).1) < 4;
+    if shared.len() > 1 || shared.iter().any(|view| is_narrow(editor, view)) {
+        editor.require_extension("SPV_KHR_workgroup_memory_explicit_layout");
+        editor.require(Capability::WorkgroupMemoryExplicitLayoutKHR);
+        wrapped = shared;
+    }
+    for &view in &wrapped {
+        let (array, mut element) = array_of(editor, view);
+        if byte_views.contains(&view) {
+            editor.require(Capability::WorkgroupMemoryExplicitLayout8BitAccessKHR);
+            element = byte_type(editor);
+        } else if size_of(editor, element) == 2 {
+            editor.require(Capability::WorkgroupMemoryExplicitLayout16BitAccessKHR);
+        }
+        let length = id_at(editor.global(array), 1);
+        declare_as_block(editor, view, StorageClass::Workgroup, element, Some(length));
+        editor.decorate(view, Decoration::Aliased, []);
+    }
+    wrapped
+}
+
+/// The array type of a workgroup variable, and its element.
+fn array_of(editor: &Editor, variable: Word) -> (Word, Word) {
+    let pointer = editor.global(variable).result_type.unwrap_or_default();
+    let array = id_at(editor.global(pointer), 1);
+    (array, id_at(editor.global(array), 0))
+}
+
+/// The bytes of a number or a vector.
+fn size_of(editor: &Editor, ty: Word) -> u32 {
+    let declared = editor.global(ty);
+    match declared.class.opcode {
+        Op::TypeVector => {
+            size_of(editor, id_at(declared, 0)) * declared.operands[1].unwrap_literal_bit32()
+        }
+        _ => declared.operands[0].unwrap_literal_bit32() / 8,
+    }
+}
+
+/// Declares `variable` anew, as a block that holds one array.
+fn declare_as_block(
+    editor: &mut Editor,
+    variable: Word,
+    class: StorageClass,
+    element: Word,
+    length: Option<Word>,
+) {
+    let (array, block) = (editor.id(), editor.id());
+    match length {
+        Some(length) => editor.type_array_id(Some(array), element, length),
+        None => editor.type_runtime_array_id(Some(array), element),
+    };
+    editor.type_struct_id(Some(block), [array]);
+    let stride = size_of(editor, element);
+    editor.decorate(array, Decoration::ArrayStride, [Operand::LiteralBit32(stride)]);
+    editor.decorate(block, Decoration::Block, []);
+    editor.member_decorate(block, 0, Decoration::Offset, [Operand::LiteralBit32(0)]);
+    let pointer = editor.type_pointer(None, class, block);
+    let globals = &mut editor.module_mut().types_global_values;
+    globals.retain(|global| global.result_id != Some(variable));
+    let class = vec![Operand::StorageClass(class)];
+    globals.push(Instruction::new(Op::Variable, Some(pointer), Some(variable), class));
+}
+
+/// Makes accesses agree with the variables' new types.
+fn redirect_accesses(editor: &mut Editor, wrapped: &[Word], byte_views: &[Word]) {
+    if wrapped.is_empty() && byte_views.is_empty() {
+        return;
+    }
+    let zero = Operand::IdRef(editor.u32_constant(0));
+    let byte = (!byte_views.is_empty()).then(|| byte_type(editor));
+    // naga reaches a buffer's array through a chain of its own, which the next chain absorbs.
+    let mut arrays = FxHashMap::<Word, Word>::default();
+    let mut byte_pointers = FxHashSet::<Word>::default();
+    editor.rewrite(|editor, mut instruction, code| {
+        let result = instruction.result_id.unwrap_or_default();
+        match instruction.class.opcode {
+            Op::AccessChain => {
+                let base = id_at(&instruction, 0);
+                let is_wrapped = wrapped.contains(&base);
+                if byte_views.contains(&base) && !is_wrapped {
+                    arrays.insert(result, base);
+                    return;
+                }
+                let view = arrays.get(&base).copied().or(is_wrapped.then_some(base));
+                if let Some(view) = view {
+                    instruction.operands.splice(..1, [Operand::IdRef(view), zero.clone()]);
+                    if let Some(byte) = byte.filter(|_| byte_views.contains(&view)) {
+                        let class = editor.global(view).operands[0].unwrap_storage_class();
+                        instruction.result_type = Some(editor.type_pointer(None, class, byte));
+                        byte_pointers.insert(result);
+                    }
+                }
+            }
+            // The one use of such a load widens it, from whatever width.
+            Op::Load if byte_pointers.contains(&id_at(&instruction, 0)) => {
+                instruction.result_type = byte;
+            }
+            Op::Store if byte_pointers.contains(&id_at(&instruction, 0)) => {
+                let narrowed = editor.id();
+                let wide =
+                    std::mem::replace(&mut instruction.operands[1], Operand::IdRef(narrowed));
+                code.push(Instruction::new(Op::UConvert, byte, Some(narrowed), vec![wide]));
+            }
+            _ => {}
+        }
+        code.push(instruction);
+    });
+}
+
+/// Local memory starts undefined, and clearing it would cost each thread a store for every word.
+fn skip_zeroing_local_arrays(editor: &mut Editor) {
+    let globals = &editor.module_ref().types_global_values;
+    let with_opcode = |opcode| globals.iter().filter(move |it| it.class.opcode == opcode);
+    let arrays: FxHashSet<_> = with_opcode(Op::TypeArray).map(|it| it.result_id).collect();
+    let zeros: FxHashSet<_> = with_opcode(Op::ConstantNull)
+        .filter(|zero| arrays.contains(&zero.result_type))
+        .filter_map(|zero| zero.result_id)
+        .collect();
+    for variable in editor.code().filter(|it| it.class.opcode == Op::Variable) {
+        variable.operands.pop_if(|it| it.id_ref_any().is_some_and(|id| zeros.contains(&id)));
+    }
+}

@@ -1,0 +1,120 @@
+//! Gives local objects, shared memory and scratch their final addresses.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::smallvec;
+
+use super::facts::Facts;
+use crate::ir::memory::{Access, LocalObject, Space};
+use crate::ir::sync::SubgroupOp;
+use crate::ir::{Axis, Builder, Function, Input, InstData, Op, Special, Value, Values};
+use crate::syntax::Diagnostic;
+use crate::target::Target;
+
+/// CUDA's own limit.
+const MAX_LOCAL_BYTES: u64 = 512 << 10;
+
+/// Lays out the local objects that are still in memory.
+pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {
+    let mut addresses = SecondaryMap::<LocalObject, Option<u64>>::new();
+    let mut end = 0u64;
+    Builder::rewrite(func, |b, _, inst| {
+        let Op::LocalAddress(object) = inst.op else { return None };
+        let address = *addresses[object].get_or_insert_with(|| {
+            let layout = b.func.locals[object];
+            let start = end.next_multiple_of(layout.align.max(1).into());
+            end = start + u64::from(layout.bytes);
+            start
+        });
+        Some(smallvec![b.b32(address)])
+    });
+    if end > MAX_LOCAL_BYTES {
+        let message = format!("a thread needs {end} bytes of local memory, over {MAX_LOCAL_BYTES}");
+        return Err(Diagnostic::new(func.span, message));
+    }
+    if func.any_op(|op| op.access().is_some_and(|access| access.space == Space::Local)) {
+        func.local_bytes = (end as u32).max(1).next_multiple_of(16);
+    }
+    Ok(())
+}
+
+/// Fits shared memory into the device's: the compiler's own space first, and then as much of the
+/// kernel's as there is room for. The rest spills to scratch.
+pub fn shared(func: &mut Function, threads: u32, target: &Target) -> Result<(), Diagnostic> {
+    let Some(room) = target.max_shared_bytes.checked_sub(func.exchange_bytes) else {
+        let message =
+            "the device has too little shared memory to run this kernel's warp operations";
+        return Err(Diagnostic::new(func.span, message));
+    };
+    let resident = func.shared_bytes.min(room & !15);
+    let spilled = func.shared_bytes - resident;
+    if spilled > 0 {
+        spill(func, threads, resident);
+        let text = format!("{spilled} of {} shared bytes live in storage", func.shared_bytes);
+        func.note("spill", text, func.span);
+        func.scratch_bytes += spilled;
+    }
+    func.shared_bytes = resident + std::mem::take(&mut func.exchange_bytes);
+
+    Builder::rewrite(func, |b, inst, data| {
+        let access = data.op.access()?;
+        match access.space {
+            Space::Exchange => {
+                let offset = access.offset + resident;
+                b.func.insts[inst].op =
+                    data.op.with_access(Access { space: Space::Shared, offset, ..access });
+            }
+            Space::Scratch => {
+                let workgroup = workgroup_index(b);
+                let slice = b.mul(workgroup, b.func.scratch_bytes);
+                b.func.insts[inst].args[0] = b.add(slice, data.args[0]);
+            }
+            _ => {}
+        }
+        None
+    });
+    Ok(())
+}
+
+/// The workgroup's number in its dispatch.
+pub(super) fn workgroup_index(b: &mut Builder) -> Value {
+    let deepest = b.special(Special::WorkgroupId(Axis::Z));
+    [Axis::Y, Axis::X].into_iter().fold(deepest, |outer, axis| {
+        let (size, id) = (b.input(Input::DispatchDim(axis)), b.special(Special::WorkgroupId(axis)));
+        let start = b.mul(outer, size);
+        b.add(start, id)
+    })
+}
+
+/// Sends shared addresses from `resident` upward to the end of the scratch.
+fn spill(func: &mut Function, threads: u32, resident: u32) {
+    let facts = Facts::new(func, threads);
+    let start = func.scratch_bytes;
+    let in_scratch = |b: &mut Builder, inst: &InstData, access: Access| -> Values {
+        let address = b.add(inst.args[0], (access.offset + start).wrapping_sub(resident));
+        let op = inst.op.with_access(Access { space: Space::Scratch, offset: 0, ..access });
+        b.inst(op, &[&[address], &inst.args[1..]].concat())
+    };
+    Builder::rewrite(func, |b, inst, data| {
+        if let Op::Subgroup(
+            SubgroupOp::SubgroupBarrier { global } | SubgroupOp::WorkgroupBarrier { global },
+        ) = &mut b.func.insts[inst].op
+        {
+            *global = true;
+        }
+        let access = data.op.access().filter(|access| access.space == Space::Shared)?;
+        let (least, greatest) = facts.unsigned(data.args[0]);
+        let boundary = u64::from(resident.saturating_sub(access.offset));
+        if greatest < boundary {
+            return None;
+        }
+        if least >= boundary {
+            return Some(in_scratch(b, data, access));
+        }
+        let is_resident = b.lt_u(data.args[0], boundary);
+        Some(b.if_else(
+            is_resident,
+            |b| b.inst(data.op, &data.args),
+            |b| in_scratch(b, data, access),
+        ))
+    });
+}

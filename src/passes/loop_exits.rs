@@ -1,0 +1,137 @@
+//! What decides when each loop ends.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use crate::ir::cfg::{self, Cfg, Loops};
+use crate::ir::{Binary, Block, Def, Function, Inst, Op, Terminator, Value};
+
+pub struct LoopExits<'a> {
+    pub func: &'a Function,
+    pub cfg: Cfg,
+    pub loops: Loops,
+    /// The block of each instruction.
+    pub home: SecondaryMap<Inst, Option<Block>>,
+    /// The blocks of each loop, with those of the loops inside it.
+    pub members: SecondaryMap<Block, Vec<Block>>,
+}
+
+/// The values of one loop that some others depend on.
+#[derive(Default)]
+pub struct Slice {
+    /// Loads and atomics.
+    pub reads: Vec<Inst>,
+    /// The parameters of the loop's header, and of those inside it.
+    pub carried: Vec<Value>,
+}
+
+impl<'a> LoopExits<'a> {
+    pub fn new(func: &'a Function) -> Self {
+        let cfg = Cfg::new(func);
+        let loops = Loops::new(&cfg);
+        let (mut home, mut members) = (SecondaryMap::new(), SecondaryMap::<Block, Vec<_>>::new());
+        for &block in &cfg.order {
+            func.blocks[block].insts.iter().for_each(|&inst| home[inst] = Some(block));
+            loops.around(block).for_each(|header| members[header].push(block));
+        }
+        Self { func, cfg, loops, home, members }
+    }
+
+    pub fn headers(&self) -> impl Iterator<Item = Block> {
+        self.cfg.order.iter().copied().filter(|&block| self.loops.is_header(block))
+    }
+
+    pub fn latches(&self, header: Block) -> impl Iterator<Item = Block> {
+        let from = self.cfg.predecessors[header].iter().copied();
+        from.filter(move |&from| self.cfg.is_back_edge(from, header))
+    }
+
+    fn is_inside(&self, header: Block, value: Value) -> bool {
+        let block = match self.func.def(value) {
+            Def::Const(_) => None,
+            Def::Param(block) => Some(block),
+            Def::Result(inst) => self.home[inst],
+        };
+        block.is_some_and(|block| self.loops.contains(header, block))
+    }
+
+    /// The conditions on which the loop ends, other than by a fault.
+    fn conditions(&self, header: Block) -> impl Iterator<Item = Value> {
+        let leaves = move |to: Block| {
+            !self.loops.contains(header, to) && self.func.blocks[to].terminator != Terminator::Abort
+        };
+        self.members[header]
+            .iter()
+            .filter(move |&&block| cfg::successors(self.func, block).any(leaves))
+            .filter_map(|&block| self.func.blocks[block].terminator.condition())
+    }
+
+    /// The values that a parameter is given from inside the loop.
+    fn incoming(&self, header: Block, block: Block, param: Value) -> impl Iterator<Item = Value> {
+        let index = self.func.blocks[block].params.iter().position(|&it| it == param);
+        self.cfg.predecessors[block]
+            .iter()
+            .filter(move |&&from| self.loops.contains(header, from))
+            .flat_map(|&from| self.func.blocks[from].terminator.edges())
+            .filter(move |edge| edge.block == block)
+            .filter_map(move |edge| Some(edge.args[index?]))
+    }
+
+    /// What `roots` depend on inside the loop, and with `control` also on which of its branches.
+    pub fn slice(
+        &self,
+        header: Block,
+        roots: impl IntoIterator<Item = Value>,
+        mut control: bool,
+    ) -> Slice {
+        let (mut slice, mut seen) = (Slice::default(), FxHashSet::default());
+        let mut work: Vec<Value> = roots.into_iter().collect();
+        while let Some(value) = work.pop() {
+            if !self.is_inside(header, value) || !seen.insert(value) {
+                continue;
+            }
+            match self.func.def(value) {
+                Def::Const(_) => {}
+                Def::Result(inst) => {
+                    work.extend(&self.func.insts[inst].args);
+                    slice.reads.extend(self.func.insts[inst].op.access().map(|_| inst));
+                }
+                Def::Param(block) => {
+                    work.extend(self.incoming(header, block, value));
+                    slice.carried.extend(self.loops.is_header(block).then_some(value));
+                    let is_merge = block != header || self.latches(header).nth(1).is_some();
+                    if is_merge && std::mem::take(&mut control) {
+                        let blocks = self.members[header].iter().map(|&it| &self.func.blocks[it]);
+                        work.extend(blocks.filter_map(|block| block.terminator.condition()));
+                    }
+                }
+            }
+        }
+        slice
+    }
+
+    /// The loads and atomics that the loop's end may depend on. A loop that ends after a count of
+    /// trips, whatever it reads, has none.
+    pub fn deciding_reads(&self, header: Block) -> Vec<Inst> {
+        let counts = |condition| {
+            let slice = self.slice(header, [condition], false);
+            slice.reads.is_empty() && slice.carried.iter().any(|&it| self.is_counter(header, it))
+        };
+        if self.conditions(header).any(counts) {
+            return Vec::new();
+        }
+        self.slice(header, self.conditions(header), true).reads
+    }
+
+    fn is_counter(&self, header: Block, param: Value) -> bool {
+        let steps = |next| match self.func.producer(next) {
+            Some((Op::Binary(Binary::Add | Binary::Sub), &[a, b])) => {
+                (a == param && !self.is_inside(header, b))
+                    || (b == param && !self.is_inside(header, a))
+            }
+            _ => false,
+        };
+        self.func.def(param) == Def::Param(header)
+            && self.incoming(header, header, param).all(steps)
+    }
+}

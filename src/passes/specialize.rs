@@ -1,0 +1,94 @@
+//! Builds in what is known of the launch: the block's shape, and how its pointers are aligned.
+
+use smallvec::smallvec;
+
+use crate::ir::heap::{HeapShape, RootSource};
+use crate::ir::memory::Space;
+use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
+
+/// Derives the thread's and the block's coordinates from a one-dimensional workgroup.
+pub fn coordinates(func: &mut Function, block: [u32; 3]) {
+    Builder::rewrite(func, |b, _, inst| {
+        let Op::Special(special) = inst.op else { return None };
+        let value = match special {
+            Special::BlockDim(axis) => b.b32(block[axis as usize]),
+            Special::ThreadId(axis) => thread_id(b, block, axis as usize),
+            Special::BlockId(axis) => block_id(b, axis),
+            Special::ThreadIndex | Special::WorkgroupId(_) => return None,
+        };
+        Some(smallvec![value])
+    });
+}
+
+fn thread_id(b: &mut Builder, block: [u32; 3], axis: usize) -> Value {
+    if block[axis] == 1 {
+        return b.b32(0);
+    }
+    let index = b.special(Special::ThreadIndex);
+    let (along, _) = divide(b, index, block[..axis].iter().product());
+    let is_last = block[axis + 1..].iter().all(|&size| size == 1);
+    if is_last { along } else { divide(b, along, block[axis]).1 }
+}
+
+/// Quotient and remainder. The divisor's power of two is taken out first, so that analyses see which
+/// bits a warp shares.
+fn divide(b: &mut Builder, value: Value, divisor: u32) -> (Value, Value) {
+    let shift = divisor.trailing_zeros();
+    let (upper, lower) = (b.shr_u(value, shift), b.and(value, (1u32 << shift) - 1));
+    if divisor.is_power_of_two() {
+        return (upper, lower);
+    }
+    let (quotient, rest) = (b.div_u(upper, divisor >> shift), b.rem_u(upper, divisor >> shift));
+    let rest = b.shl(rest, shift);
+    (quotient, b.or(rest, lower))
+}
+
+fn block_id(b: &mut Builder, axis: Axis) -> Value {
+    let mut place = b.special(Special::WorkgroupId(axis));
+    if axis != Axis::Z {
+        let width = b.input(Input::FoldWidth);
+        place = if axis == Axis::X {
+            let row = b.special(Special::WorkgroupId(Axis::Y));
+            let start = b.mul(row, width);
+            b.add(start, place)
+        } else {
+            let is_unfolded = b.eq(width, 0);
+            b.select(is_unfolded, place, 0)
+        };
+    }
+    let first = b.input(Input::FirstBlock(axis));
+    let id = b.add(first, place);
+    // These masks change nothing, and tell analyses CUDA's limits.
+    b.and(id, if axis == Axis::X { 0x7fff_ffff } else { 0xffff })
+}
+
+/// Turns loads of parameters at constant offsets into inputs.
+pub fn arguments(func: &mut Function, heap: &HeapShape) {
+    let input = |b: &mut Builder, input: Input, source: RootSource| {
+        let word = b.input(input);
+        let is_aligned = heap.roots.iter().any(|root| root.source == source && root.aligned);
+        if is_aligned { b.and(word, !15) } else { word }
+    };
+    Builder::rewrite(func, |b, _, inst| match inst.op {
+        Op::Input(low @ Input::ModuleData(Half::Low)) => {
+            Some(smallvec![input(b, low, RootSource::ModuleData)])
+        }
+        Op::Load(access) if access.space == Space::Param => {
+            let (at, bytes) = (b.func.as_const(inst.args[0])?, u64::from(access.bytes));
+            if at + bytes > b.func.param_bytes.into() || at % bytes.min(4) != 0 {
+                return None;
+            }
+            let offsets = (at as u32 & !3..).step_by(4).take(access.words());
+            let word = |offset| {
+                let word = input(b, Input::Param(offset), RootSource::Param(offset));
+                if bytes >= 4 {
+                    return word;
+                }
+                let shifted = b.shr_u(word, at as u32 % 4 * 8);
+                b.and(shifted, (1u32 << (8 * bytes)) - 1)
+            };
+            Some(offsets.map(word).collect())
+        }
+        _ => None,
+    });
+}

@@ -1,0 +1,227 @@
+//! Which values, and which control flow, are the same for a whole warp or a whole block.
+//!
+//! The analysis tracks the bits of each value that may differ between threads, so that it sees
+//! through `tid >> 5` and `tid < 64`. A branch on a varying condition makes everything up to its
+//! immediate postdominator divergent. The function must have one exit.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use super::facts::Facts;
+use crate::ir::cfg::{self, Cfg, Dominators};
+use crate::ir::memory::Space;
+use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
+use crate::ir::{
+    Binary, Block, Compare, Function, InstData, Op, Special, Terminator, Unary, Value,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Warp,
+    Block,
+}
+
+pub struct Uniformity {
+    varying: SecondaryMap<Value, u64>,
+    divergent: EntitySet<Block>,
+    /// Where threads that took different ways meet again.
+    joins: EntitySet<Block>,
+    /// Each block that ends in a divergent branch, with the block where its threads meet.
+    pub forks: Vec<(Block, Option<Block>)>,
+}
+
+struct Analysis<'a> {
+    func: &'a Function,
+    facts: &'a Facts,
+    group: Group,
+    result: Uniformity,
+    /// The blocks from which a thread can exit without a fault.
+    surviving: EntitySet<Block>,
+    postdominators: Option<Dominators>,
+}
+
+/// Every bit from the lowest one in `bits` upward, which is where a carry can go.
+fn and_above(bits: u64) -> u64 {
+    bits | bits.wrapping_neg()
+}
+
+/// Every bit from the highest one in `bits` downward.
+fn and_below(bits: u64) -> u64 {
+    u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
+}
+
+impl Uniformity {
+    pub fn new(func: &Function, cfg: &Cfg, facts: &Facts, group: Group) -> Self {
+        let exit =
+            cfg.order.iter().copied().find(|&it| func.blocks[it].terminator == Terminator::Exit);
+        let backward = cfg::reverse_postorder_from(exit, |it| cfg.predecessors[it].iter().copied());
+        let mut analysis = Analysis {
+            func,
+            facts,
+            group,
+            result: Self {
+                varying: SecondaryMap::new(),
+                divergent: EntitySet::new(),
+                joins: EntitySet::new(),
+                forks: Vec::new(),
+            },
+            surviving: EntitySet::new(),
+            postdominators: exit
+                .map(|_| Dominators::of_graph(&backward, |block| cfg::successors(func, block))),
+        };
+        analysis.surviving.extend(backward.iter().copied());
+        let mut forked = EntitySet::new();
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &cfg.order {
+                changed |= analysis.visit(block);
+                let condition = func.blocks[block].terminator.condition();
+                if condition.is_some_and(|it| !analysis.result.is_uniform(it))
+                    && forked.insert(block)
+                {
+                    analysis.fork(block);
+                    changed = true;
+                }
+            }
+        }
+        analysis.result
+    }
+
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.varying[value] == 0
+    }
+
+    /// Whether the group's threads all run the block together, or none does.
+    pub fn is_converged(&self, block: Block) -> bool {
+        !self.divergent.contains(block)
+    }
+}
+
+impl Analysis<'_> {
+    /// Returns whether anything changed.
+    fn visit(&mut self, block: Block) -> bool {
+        let data = &self.func.blocks[block];
+        let mut changed = false;
+        if self.result.divergent.contains(block) || self.result.joins.contains(block) {
+            for &param in &data.params {
+                changed |= self.widen(param, u64::MAX);
+            }
+        }
+        for inst in data.insts.iter().map(|&inst| &self.func.insts[inst]) {
+            let bits = self.varying_results(inst, block);
+            for &result in &inst.results {
+                changed |= self.widen(result, bits);
+            }
+        }
+        for edge in data.terminator.edges() {
+            for (&param, &arg) in self.func.blocks[edge.block].params.iter().zip(&edge.args) {
+                changed |= self.widen(param, self.result.varying[arg]);
+            }
+        }
+        changed
+    }
+
+    fn widen(&mut self, value: Value, bits: u64) -> bool {
+        let unknown =
+            self.func.ty(value).mask() & !(self.facts.zeros(value) | self.facts.ones(value));
+        let added = bits & unknown & !self.result.varying[value];
+        self.result.varying[value] |= added;
+        added != 0
+    }
+
+    /// Marks what lies between a divergent branch and the place where its threads meet.
+    fn fork(&mut self, block: Block) {
+        let after = |block| self.postdominators.as_ref().and_then(|it| it.parent(block));
+        let join = after(block);
+        let mut work: Vec<Block> = cfg::successors(self.func, block).collect();
+        let survivors = work.iter().filter(|&&next| self.surviving.contains(next)).count();
+        if survivors == 1 {
+            // The threads that go the other way fail the launch.
+            work.retain(|&next| !self.surviving.contains(next));
+        } else {
+            self.result.forks.push((block, join));
+            self.result.joins.extend(join);
+        }
+        while let Some(next) = work.pop() {
+            if Some(next) == join {
+                continue;
+            }
+            match self.result.divergent.insert(next) {
+                true => work.extend(cfg::successors(self.func, next)),
+                // An earlier fork marked everything up to this block's own postdominator.
+                false => work.extend(after(next)),
+            }
+        }
+    }
+
+    fn varying_results(&self, inst: &InstData, block: Block) -> u64 {
+        let varying = |index: usize| self.result.varying[inst.args[index]];
+        let all_if = |condition: bool| if condition { u64::MAX } else { 0 };
+        let any_argument = inst.args.iter().any(|&arg| !self.result.is_uniform(arg));
+        let is_converged = self.result.is_converged(block);
+        let is_whole_warp = self.group == Group::Warp && is_converged;
+        match inst.op {
+            Op::Special(Special::ThreadIndex) if self.group == Group::Warp => {
+                (WARP_SIZE - 1).into()
+            }
+            Op::Special(Special::ThreadIndex) => u64::MAX,
+            Op::Unary(Unary::Not | Unary::Low | Unary::ZeroExtend) => varying(0),
+            Op::Unary(Unary::SignExtend) => varying(0) as i32 as u64,
+            Op::Unary(Unary::High) => varying(0) >> 32,
+            Op::Pack => varying(0) | varying(1) << 32,
+            Op::Select if varying(0) == 0 => varying(1) | varying(2),
+            Op::Binary(op) if any_argument => self.binary(op, inst.args[0], inst.args[1]),
+            Op::Compare(op) if any_argument => all_if(self.comparison_varies(op, &inst.args)),
+            Op::Load(access) => {
+                all_if(any_argument || !access.is_plain() || access.space == Space::Local)
+            }
+            Op::Barrier(Barrier::Count) => {
+                all_if(!is_converged || self.func.as_const(inst.args[1]) != Some(0))
+            }
+            Op::Collective(Collective::ActiveMask) => all_if(!is_whole_warp),
+            Op::Collective(Collective::Ballot | Collective::Reduce(_)) => {
+                all_if(!is_whole_warp || varying(0) != 0)
+            }
+            Op::Collective(Collective::Shuffle) => all_if(!is_whole_warp || varying(2) != 0),
+            op => all_if(any_argument || !op.is_pure()),
+        }
+    }
+
+    /// Whether `value` is uniform and has `known` bits wherever `other` varies, and below.
+    fn clears(&self, value: Value, known: u64, other: Value) -> bool {
+        self.result.is_uniform(value) && and_below(self.result.varying[other]) & !known == 0
+    }
+
+    fn binary(&self, op: Binary, a: Value, b: Value) -> u64 {
+        let either = self.result.varying[a] | self.result.varying[b];
+        let ty = self.func.ty(a);
+        let amount = self.func.as_const(b).filter(|&amount| amount < ty.bits().into());
+        match (op, amount) {
+            (Binary::And | Binary::Or | Binary::Xor, _) => either,
+            (Binary::Shl, Some(amount)) => either << amount,
+            (Binary::ShrU, Some(amount)) => either >> amount,
+            (Binary::ShrS, Some(amount)) => (ty.signed(either) >> amount) as u64,
+            (Binary::Add | Binary::Sub, _) if self.clears(b, self.facts.zeros(b), a) => either,
+            (Binary::Add, _) if self.clears(a, self.facts.zeros(a), b) => either,
+            (Binary::Add | Binary::Sub | Binary::Mul, _) => and_above(either),
+            _ => u64::MAX,
+        }
+    }
+
+    /// A value whose low bits vary stays on one side of a bound that is a multiple of their span.
+    fn comparison_varies(&self, op: Compare, args: &[Value]) -> bool {
+        let (a, b) = (args[0], args[1]);
+        let (zeros, ones) = (|it| self.facts.zeros(it), |it| self.facts.ones(it));
+        let sign = 1 << (self.func.ty(a).bits() - 1);
+        let stays = match op {
+            _ if (self.result.varying[a] | self.result.varying[b]) & sign != 0 => false,
+            Compare::LtU | Compare::LtS => {
+                self.clears(b, zeros(b), a) || self.clears(a, ones(a), b)
+            }
+            Compare::LeU | Compare::LeS => {
+                self.clears(b, ones(b), a) || self.clears(a, zeros(a), b)
+            }
+            Compare::Eq | Compare::Ne => false,
+        };
+        !stays
+    }
+}

@@ -1,0 +1,108 @@
+//! Collectives through workgroup memory, in code that the whole block runs together.
+
+use super::{Machine, lanes};
+use crate::ir::memory::{Access, AtomicOp, Space};
+use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
+use crate::ir::{Builder, Function, Op, Operand, Special, Value, Values};
+
+/// An array of words in the compiler's own shared memory.
+#[derive(Clone, Copy)]
+pub(super) struct Words(Access);
+
+impl Words {
+    pub fn new(func: &mut Function, count: u32) -> Self {
+        let access = Access { offset: func.exchange_bytes, ..Access::weak(Space::Exchange, 4) };
+        func.exchange_bytes += 4 * count;
+        Self(access)
+    }
+
+    fn address(b: &mut Builder, index: impl Operand) -> Value {
+        let index = b.b32(index);
+        b.shl(index, 2)
+    }
+
+    pub fn get(self, b: &mut Builder, index: impl Operand) -> Value {
+        let address = Self::address(b, index);
+        b.load(self.0, address)[0]
+    }
+
+    pub fn set(self, b: &mut Builder, index: impl Operand, value: impl Operand) {
+        let (address, value) = (Self::address(b, index), b.b32(value));
+        b.store(self.0, address, &[value]);
+    }
+
+    /// Adds one atomically, and returns the old value.
+    pub fn increment(self, b: &mut Builder, index: impl Operand) -> Value {
+        let (address, one) = (Self::address(b, index), b.b32(1));
+        b.atomic(AtomicOp::Add, self.0, address, &[one])
+    }
+
+    /// Reads the word of a lane in the caller's warp, from an array that has one for each thread.
+    pub fn of_lane(self, b: &mut Builder, lane: Value) -> Value {
+        let thread = b.special(Special::ThreadIndex);
+        let first = b.and(thread, !(WARP_SIZE - 1));
+        let index = b.or(first, lane);
+        self.get(b, index)
+    }
+}
+
+pub(super) fn barrier(b: &mut Builder, global: bool) {
+    b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]);
+}
+
+/// The arrays that all such collectives share.
+pub(super) struct Exchange {
+    machine: Machine,
+    published: Vec<Words>,
+    counter: Option<Words>,
+}
+
+impl Exchange {
+    pub fn new(machine: Machine) -> Self {
+        Self { machine, published: Vec::new(), counter: None }
+    }
+
+    /// The first `count` arrays that have a word for each thread.
+    pub fn arrays(&mut self, func: &mut Function, count: usize) -> &[Words] {
+        while self.published.len() < count {
+            self.published.push(Words::new(func, self.machine.warps() * WARP_SIZE));
+        }
+        &self.published[..count]
+    }
+
+    pub fn collective(
+        &mut self,
+        b: &mut Builder,
+        op: Collective,
+        args: &[Value],
+        global: bool,
+    ) -> Values {
+        if op == Collective::Sync {
+            barrier(b, global);
+            return Values::new();
+        }
+        let (words, thread) = (lanes::published(b, op, args), b.special(Special::ThreadIndex));
+        let existing = lanes::existing(b, self.machine);
+        let participants = b.and(existing, args[0]);
+        let arrays = self.arrays(b.func, words.len());
+        arrays.iter().zip(words).for_each(|(array, word)| array.set(b, thread, word));
+        barrier(b, false);
+        let results = lanes::results(b, op, args, participants, &|b, word, lane| {
+            arrays[word].of_lane(b, lane)
+        });
+        barrier(b, false);
+        results
+    }
+
+    /// A barrier that counts the threads whose predicate holds.
+    pub fn count(&mut self, b: &mut Builder, predicate: Value, global: bool) -> Value {
+        let counter = *self.counter.get_or_insert_with(|| Words::new(b.func, 1));
+        // The counter only grows, so it needs no clearing: the count is the difference.
+        let before = counter.get(b, 0);
+        barrier(b, false);
+        b.if_then(predicate, |b| _ = counter.increment(b, 0));
+        barrier(b, global);
+        let after = counter.get(b, 0);
+        b.sub(after, before)
+    }
+}

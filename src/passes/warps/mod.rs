@@ -1,0 +1,202 @@
+//! Picks the cheapest right form for barriers, collectives and waits, and builds it.
+//!
+//! | Operation | Form |
+//! |---|---|
+//! | a barrier that the whole block reaches together | a workgroup barrier |
+//! | a collective, where warps lie within subgroups and its lanes arrive together | [`native`] |
+//! | a collective that the whole block reaches together | [`exchange`] |
+//! | anything else | the [`scheduler`] |
+
+mod exchange;
+mod lanes;
+mod mma;
+mod native;
+mod pairing;
+mod scheduler;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use smallvec::smallvec;
+
+use self::exchange::Exchange;
+use super::exits;
+use super::facts::Facts;
+use super::uniformity::{Group, Uniformity};
+use crate::ir::cfg::{self, Cfg};
+use crate::ir::memory::Space;
+use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
+use crate::ir::{Block, Builder, Function, Inst, Op};
+use crate::syntax::{Diagnostic, Span};
+use crate::target::{Force, MatrixTier, Target};
+
+/// What the forms need to know of the block and the device.
+#[derive(Clone, Copy)]
+struct Machine {
+    threads: u32,
+    /// The subgroup size, if each warp lies within one subgroup.
+    subgroup: Option<u32>,
+    subgroup_barrier: bool,
+    direct_matrices: bool,
+}
+
+impl Machine {
+    fn warps(self) -> u32 {
+        self.threads.div_ceil(WARP_SIZE)
+    }
+}
+
+/// How a kernel's threads will work together.
+struct Plan {
+    /// Why the kernel needs the scheduler, and where.
+    scheduler: Option<(&'static str, Span)>,
+    native_collectives: bool,
+    /// The instructions that a whole warp runs together.
+    warp_converged: EntitySet<Inst>,
+}
+
+pub fn run(
+    func: &mut Function,
+    threads: u32,
+    target: &Target,
+    force: &Force,
+) -> Result<(), Diagnostic> {
+    let has_direct = target.finishing.is_some_and(|it| it.direct_matrices);
+    let lacking = match force.matrix {
+        Some(MatrixTier::Direct) if !has_direct => Some("this device has no direct matrix tier"),
+        Some(MatrixTier::Staged) => Some("the staged matrix tier is not supported"),
+        _ => None,
+    };
+    if let Some(message) = lacking {
+        return Err(Diagnostic::new(func.span, message));
+    }
+    let machine = Machine {
+        threads,
+        subgroup: target.subgroup_size.filter(|size| size.is_multiple_of(WARP_SIZE)),
+        subgroup_barrier: target.subgroup_barrier,
+        direct_matrices: has_direct && force.matrix != Some(MatrixTier::Shuffle),
+    };
+    let involves_others = |op| match op {
+        Op::Fence(_) => !target.divergent_fence,
+        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_)),
+    };
+    if !force.scheduler && !force.suspend && !func.any_op(involves_others) {
+        return Ok(());
+    }
+    exits::unify(func);
+    let plan = Plan::new(func, machine, target, force);
+    if let Some((reason, span)) = plan.scheduler {
+        func.note("warp form", format!("scheduler, for {reason}"), span);
+        scheduler::gather_warps(func);
+    }
+
+    let after_stores = after_global_stores(func);
+    let mut exchange = Exchange::new(machine);
+    Builder::rewrite(func, |b, inst, data| {
+        let global = after_stores.contains(inst);
+        match data.op {
+            Op::Collective(Collective::ActiveMask) if plan.warp_converged.contains(inst) => {
+                Some(smallvec![lanes::existing(b, machine)])
+            }
+            Op::Collective(op) if plan.native_collectives => {
+                b.func.note("warp form", "native subgroup operations", b.span);
+                Some(native::collective(b, machine, op, &data.args, global))
+            }
+            _ if plan.scheduler.is_some() => None,
+            Op::Collective(op) => {
+                b.func.note("warp form", "exchange through workgroup memory", b.span);
+                Some(exchange.collective(b, op, &data.args, global))
+            }
+            Op::Barrier(Barrier::Count) => Some(smallvec![exchange.count(b, data.args[2], global)]),
+            Op::Barrier(_) => {
+                Some(b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]))
+            }
+            _ => None,
+        }
+    });
+    if plan.scheduler.is_some() {
+        scheduler::run(func, machine, target, force);
+    }
+    Ok(())
+}
+
+impl Plan {
+    fn new(func: &Function, machine: Machine, target: &Target, force: &Force) -> Self {
+        let (cfg, facts) = (Cfg::new(func), Facts::new(func, machine.threads));
+        let [warp, block] =
+            [Group::Warp, Group::Block].map(|it| Uniformity::new(func, &cfg, &facts, it));
+        let unpaired = pairing::uncertain(func, &cfg, &warp);
+        let is_native = machine.subgroup.is_some();
+        let is_whole = |count| {
+            func.as_const(count)
+                .is_some_and(|count| count == 0 || count == (machine.warps() * WARP_SIZE).into())
+        };
+
+        let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
+        let mut plan = Self {
+            scheduler: forced,
+            native_collectives: is_native && forced.is_none(),
+            warp_converged: EntitySet::new(),
+        };
+        let mut splits_warps = false;
+        for (home, inst) in insts_with_blocks(func, &cfg) {
+            let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
+            let (whole_warp, whole_block) = (warp.is_converged(home), block.is_converged(home));
+            if whole_warp {
+                plan.warp_converged.insert(inst);
+            }
+            let reason = match op {
+                Op::Yield(_) => Some("a loop that waits for another thread"),
+                Op::Barrier(Barrier::Arrive) => {
+                    Some("a barrier that threads arrive at without waiting")
+                }
+                Op::Barrier(_) if !is_whole(args[1]) || !block.is_uniform(args[0]) => {
+                    Some("a barrier among part of the block")
+                }
+                Op::Barrier(_) if !whole_block => {
+                    Some("a barrier that not all threads reach together")
+                }
+                Op::Fence(_) if !whole_block && !target.divergent_fence => {
+                    Some("a fence in divergent code")
+                }
+                Op::Collective(Collective::ActiveMask) if whole_warp => None,
+                Op::Collective(_) if unpaired.contains(inst) || !(is_native || whole_block) => {
+                    Some("a warp operation in divergent code")
+                }
+                _ => None,
+            };
+            plan.scheduler =
+                plan.scheduler.or(reason.map(|reason| (reason, func.insts[inst].span)));
+            splits_warps |= !whole_warp && (reason.is_some() || matches!(op, Op::Barrier(_)));
+        }
+        // Lanes that block at different times no longer run in step.
+        plan.native_collectives &= !splits_warps;
+        plan
+    }
+}
+
+fn insts_with_blocks(func: &Function, cfg: &Cfg) -> impl Iterator<Item = (Block, Inst)> {
+    cfg.order
+        .iter()
+        .flat_map(|&block| func.blocks[block].insts.iter().map(move |&inst| (block, inst)))
+}
+
+fn writes_global(op: Op) -> bool {
+    !matches!(op, Op::Load(_)) && op.access().is_some_and(|it| matches!(it.space, Space::Window(_)))
+}
+
+/// The instructions that a store to global memory may come before. Only a barrier among them needs
+/// to order that memory, which costs more.
+fn after_global_stores(func: &Function) -> EntitySet<Inst> {
+    let cfg = Cfg::new(func);
+    let writes = |inst: Inst| u32::from(writes_global(func.insts[inst].op));
+    let mut stored: SecondaryMap<Block, u32> =
+        cfg::propagate(func, &cfg, false, |block, stored| {
+            func.blocks[block].insts.iter().fold(stored, |stored, &inst| stored | writes(inst))
+        });
+    let after = insts_with_blocks(func, &cfg).filter(|&(block, inst)| {
+        stored[block] |= writes(inst);
+        stored[block] != 0
+    });
+    let mut insts = EntitySet::new();
+ insts.extend(after.map(|(_, inst)| inst));
+ insts
+}

@@ -1,0 +1,84 @@
+//! Collectives as subgroup operations. A subgroup wider than 32 holds several warps side by side.
+
+use smallvec::smallvec;
+
+use super::{Machine, lanes};
+use crate::ir::memory::Scope;
+use crate::ir::sync::{Collective, Mma, SubgroupOp, WARP_SIZE};
+use crate::ir::{Binary, Builder, Function, Op, Special, Value, Values};
+
+pub(super) fn collective(
+    b: &mut Builder,
+    machine: Machine,
+    collective: Collective,
+    args: &[Value],
+    global: bool,
+) -> Values {
+    let size = machine.subgroup.unwrap_or(WARP_SIZE);
+    let index = b.special(Special::ThreadIndex);
+    let first_lane = b.and(index, size - WARP_SIZE);
+    let ballot = |b: &mut Builder, predicate: Value| {
+        let words = b.inst(Op::Subgroup(SubgroupOp::Ballot), &[predicate]);
+        (1..size / WARP_SIZE).fold(words[0], |word, warp| {
+            let is_here = b.eq(first_lane, warp * WARP_SIZE);
+            b.select(is_here, words[warp as usize], word)
+        })
+    };
+    let always = b.pred(true);
+    let is_whole_subgroup = size == WARP_SIZE
+        && args.first().and_then(|&mask| b.func.as_const(mask)) == Some(u32::MAX.into());
+    match collective {
+        Collective::Sync if machine.subgroup_barrier => {
+            b.inst(Op::Subgroup(SubgroupOp::SubgroupBarrier { global }), &[])
+        }
+        Collective::Sync => b.inst(Op::Fence(Scope::Block), &[]),
+        Collective::ActiveMask => smallvec![ballot(b, always)],
+        Collective::Ballot => {
+            let votes = ballot(b, args[1]);
+            smallvec![b.and(votes, args[0])]
+        }
+        Collective::Reduce(reduction) if is_whole_subgroup => {
+            b.inst(Op::Subgroup(SubgroupOp::Reduce(reduction)), &args[1..])
+        }
+        Collective::Mma(Mma::F16) if machine.direct_matrices => {
+            b.func.note("matrix tier", "direct", b.span);
+            b.inst(Op::Subgroup(SubgroupOp::Mma), &args[1..])
+        }
+        _ => {
+            let words = lanes::published(b, collective, args);
+            let read = |b: &mut Builder, word: usize, lane: Value| {
+                let (op, operand) = match butterfly(b.func, lane) {
+                    Some(flipped) => (SubgroupOp::ShuffleXor, flipped),
+                    None => (SubgroupOp::Shuffle, b.or(first_lane, lane)),
+                };
+                b.value(Op::Subgroup(op), &[words[word], operand])
+            };
+            let participants = match collective {
+                Collective::Match | Collective::Reduce(_) => {
+                    let active = ballot(b, always);
+                    b.and(active, args[0])
+                }
+                _ => args[0],
+            };
+            lanes::results(b, collective, args, participants, &read)
+        }
+    }
+}
+
+/// The constant of a lane number that is the caller's own, xor that constant.
+fn butterfly(func: &Function, lane: Value) -> Option<Value> {
+    let is_index =
+        |value| matches!(func.producer(value), Some((Op::Special(Special::ThreadIndex), _)));
+    let is_own = |value| match func.producer(value) {
+        Some((Op::Binary(Binary::And), &[index, mask])) => {
+            is_index(index) && func.as_const(mask) == Some((WARP_SIZE - 1).into())
+        }
+        _ => false,
+    };
+    match func.producer(lane)? {
+        (Op::Binary(Binary::Xor), &[own, flipped]) if is_own(own) => {
+            func.as_const(flipped).map(|_| flipped)
+        }
+        _ => None,
+    }
+}
