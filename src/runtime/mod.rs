@@ -2,6 +2,7 @@
 #![allow(unused_variables, dead_code)]
 
 mod error;
+mod printf;
 
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
