@@ -4,18 +4,16 @@
 //! one another in a cycle get one copy each for every call into the cycle. A call within the cycle
 //! jumps to that copy, with the caller's registers saved on the [stack](super::stack), and `ret`
 //! switches on the call site.
-//!
-//! A `.param` formal is not a copy: it points to the caller's variable.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
+use super::argument::Role;
 use super::declaration::Declaration;
 use super::link::{FunctionId, FunctionInfo};
-use super::scope::{Binding, Memory, Place, Register};
-use super::{Context, Result, Ty, builtin};
-use crate::ir::memory::{Access, Space};
-use crate::ir::{Block, FaultKind, Terminator, Type, Value, Values, Var};
+use super::scope::{Binding, Place, Register};
+use super::{Context, Result, builtin};
+use crate::ir::{Block, FaultKind, Terminator, Type, Values, Var};
 use crate::syntax::ast::{Operand, OperandKind, StateSpace};
 use crate::syntax::{Diagnostic, Span};
 
@@ -190,17 +188,6 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    fn could_pass(&mut self, operand: &Operand<'a>, declared: &Declaration) -> bool {
-        let OperandKind::Name { name, selector: None } = operand.kind else {
-            return declared.bytes == declared.ty.bytes().into();
-        };
-        match self.lookup(name) {
-            Some(Binding::Memory(memory)) => [0, memory.bytes].contains(&declared.bytes),
-            Some(Binding::Register(it)) => declared.bytes == (it.ty.bytes() * it.lanes).into(),
-            None => true,
-        }
-    }
-
     fn activation_for(&mut self, callee: FunctionId, reenters: bool) -> Result<ActivationId> {
         let cycle = reenters.then_some(self.activation().cycle);
         if let Some(&id) = cycle.and_then(|cycle| self.calls.by_cycle.get(&(cycle, callee))) {
@@ -232,8 +219,12 @@ impl<'a> Context<'a> {
         let mut inputs = Vec::new();
         let mut homes = Vec::new();
         for (index, (operand, formal)) in site.operands().zip(&formals).enumerate() {
-            let is_result = index < site.results.len();
-            homes.push(self.pass(operand, formal, is_result, &mut inputs)?);
+            let role = match site.results.iter().any(|result| result.kind == operand.kind) {
+                _ if index < site.results.len() => Role::Result,
+                true => Role::OverwrittenArgument,
+                false => Role::Argument,
+            };
+            homes.push(self.pass(operand, formal, role, &mut inputs)?);
         }
         let [save, enter, back, restore, after] = [(); 5].map(|()| self.func.add_block());
         self.jump(save);
@@ -273,106 +264,6 @@ impl<'a> Context<'a> {
                 _ => {}
             }
         }
-        Ok(())
-    }
-
-    /// Adds to `inputs` what a formal's variables must be set to. Where a register is given for a
-    /// `.param`, returns the memory that stands in for it.
-    fn pass(
-        &mut self,
-        operand: &Operand<'a>,
-        Formal { declared, binding }: &Formal,
-        is_result: bool,
-        inputs: &mut Vec<(Var, Value)>,
-    ) -> Result<Option<Memory>> {
-        if !self.could_pass(operand, declared) {
-            let message = format!("the function declares {} bytes here", declared.bytes);
-            return Err(Diagnostic::new(operand.span, message));
-        }
-        match *binding {
-            Binding::Register(register) if !is_result => {
-                let values = self.read_argument(operand, declared.ty, declared.lanes)?;
-                inputs.extend(register.vars().zip(values));
-                Ok(None)
-            }
-            Binding::Memory(Memory { place: Place::Indirect { base, .. }, .. }) => {
-                if let Some(variable) = self.parameter_variable(operand) {
-                    inputs.push((base, self.address_of(variable)?));
-                    return Ok(None);
-                }
-                let temporary = self.allocate_local(declared)?;
-                if !is_result {
-                    let values = self.read_argument(operand, declared.ty, declared.lanes)?;
-                    self.store_variable(temporary, declared.ty, &values)?;
-                }
-                inputs.push((base, self.address_of(temporary)?));
-                Ok(Some(temporary))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    fn parameter_variable(&mut self, operand: &Operand<'a>) -> Option<Memory> {
-        let OperandKind::Name { name, .. } = operand.kind else { return None };
-        match self.lookup(name)? {
-            Binding::Memory(
-                memory @ Memory { place: Place::Local(_) | Place::Indirect { .. }, .. },
-            ) => Some(memory),
-            _ => None,
-        }
-    }
-
-    /// The value of an argument, whether it is a `.param` variable, a register or a constant.
-    pub(super) fn read_argument(
-        &mut self,
-        operand: &Operand<'a>,
-        ty: Ty,
-        lanes: u32,
-    ) -> Result<Values> {
-        if let Some(variable) = self.parameter_variable(operand) {
-            return self.load_variable(variable, ty, lanes);
-        }
-        let mut values = Values::new();
-        for element in self.elements(operand, lanes as usize)? {
-            values.extend(self.read_parts(&element, ty)?);
-        }
-        Ok(values)
-    }
-
-    /// The counterpart of [`Self::read_argument`].
-    pub(super) fn write_result(
-        &mut self,
-        operand: &Operand<'a>,
-        ty: Ty,
-        values: &[Value],
-    ) -> Result {
-        if let Some(variable) = self.parameter_variable(operand) {
-            return self.store_variable(variable, ty, values);
-        }
-        let lanes = values.chunks(ty.parts());
-        let elements = self.elements(operand, lanes.len())?;
-        elements.iter().zip(lanes).try_for_each(|(it, parts)| self.write_parts(it, ty, parts))
-    }
-
-    fn whole_variable(&mut self, variable: Memory, ty: Ty, lanes: u32) -> Result<(Access, Value)> {
-        let bytes = ty.bytes() * lanes;
-        if ty == Ty::Pred || variable.bytes < bytes.into() || bytes > 16 {
-            return Err(self.error(format!("a parameter of this call cannot hold its {ty}")));
-        }
-        Ok((Access::weak(Space::Local, bytes as u8), self.address_of(variable)?))
-    }
-
-    fn load_variable(&mut self, variable: Memory, ty: Ty, lanes: u32) -> Result<Values> {
-        let (access, address) = self.whole_variable(variable, ty, lanes)?;
-        let words = self.load(access, address);
-        Ok(self.split_words(&words, ty, lanes as usize))
-    }
-
-    fn store_variable(&mut self, variable: Memory, ty: Ty, values: &[Value]) -> Result {
-        let lanes = values.len() / ty.parts();
-        let (access, address) = self.whole_variable(variable, ty, lanes as u32)?;
-        let words = self.join_words(values, ty);
-        self.store(access, address, &words);
         Ok(())
     }
 }

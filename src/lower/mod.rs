@@ -16,6 +16,7 @@
 //! The guard is already dealt with, and a modifier or operand that is not taken is an error.
 
 mod address;
+mod argument;
 mod atomic;
 mod barrier;
 mod bits;
@@ -46,6 +47,8 @@ mod program;
 mod scope;
 mod special;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod ty;
 mod unsupported;
 mod video;

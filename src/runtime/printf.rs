@@ -129,7 +129,12 @@ fn format_text(specifier: &str, mut args: Vec<Arg>, text: &[u8]) -> Option<Vec<u
     Some(padded)
 }
 
-fn format_number(specifier: &str, mut args: Vec<Arg>, conversion: u8, bits: u64) -> Option<Vec<u8>> {
+fn format_number(
+    specifier: &str,
+    mut args: Vec<Arg>,
+    conversion: u8,
+    bits: u64,
+) -> Option<Vec<u8>> {
     let is_long = specifier.bytes().any(|byte| service::LONG_BYTES.contains(&byte));
     let width = if is_long { 64 } else { 32 >> specifier.matches('h').count().min(2) };
     let unused = 64 - width;
