@@ -1,6 +1,7 @@
 //! The integration tests. Each module lists its own in a function called `trials`.
 
 mod cases;
+mod command_line;
 mod devices;
 mod filetests;
 
@@ -11,7 +12,7 @@ use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
     env_logger::init();
-    let trials = [cases::trials(), filetests::trials()];
+    let trials = [cases::trials(), command_line::trials(), filetests::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }
 

@@ -1,0 +1,242 @@
+//! The `anywarp` command as a user meets it: exit statuses, messages and files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anywarp::launch::{Array, Dtype};
+use libtest_mimic::Trial;
+use tempfile::TempDir;
+
+use crate::trial;
+
+/// `scale` multiplies each word of `x` by `k` into `y`, `stop` traps, and `broken` is not PTX.
+const PTX: &str = "
+.version 8.0
+.target sm_80
+.address_size 64
+.entry scale(.param .u32 k, .param .u64 x, .param .u64 y) {
+    .reg .b32 %t, %k, %v;
+    .reg .b64 %x, %y;
+    mov.u32 %t, %tid.x;
+    ld.param.u32 %k, [k];
+    ld.param.u64 %x, [x];
+    ld.param.u64 %y, [y];
+    mad.wide.u32 %x, %t, 4, %x;
+    mad.wide.u32 %y, %t, 4, %y;
+    ld.global.u32 %v, [%x];
+    mul.lo.u32 %v, %v, %k;
+    st.global.u32 [%y], %v;
+}
+.entry broken() { frobnicate; }
+.entry stop() { trap; }
+";
+
+const LAUNCH: &str = "
+ptx = 'k.ptx'
+entry = 'scale'
+grid = [1, 1, 1]
+block = [4, 1, 1]
+args = [{ u32 = 3 }, { buffer = 'x' }, { buffer = 'y' }]
+buffers.x = { file = 'x.npy' }
+buffers.y = { dtype = 'u32', shape = [2, 2], expect = [3, 6, 9, 12] }
+";
+
+const INLINE: &str = "run k.ptx --entry scale --grid 1 --block 4";
+
+pub fn trials() -> Vec<Trial> {
+    macro_rules! named {
+        ($($test:ident),* $(,)?) => { [$((stringify!($test), $test as fn(&Folder))),*] };
+    }
+    let tests = named![
+        run_writes_every_buffer,
+        run_writes_buffers_that_differ,
+        run_spares_its_inputs,
+        run_takes_arguments_inline,
+        run_reads_big_endian_columns,
+        run_takes_empty_buffers,
+        run_checks_the_signature,
+        run_lists_the_entries,
+        run_names_the_place_of_bad_input,
+        run_tells_a_fault_from_a_refusal,
+        check_goes_on_after_failures,
+        bench_goes_on_after_failures,
+        devices_lists_paths,
+        a_closed_pipe_changes_nothing,
+    ];
+    let in_new_folder = |(name, test): (&str, fn(&Folder))| {
+        trial(format!("command_line::{name}"), move || {
+            test(&Folder::new());
+            Ok(())
+        })
+    };
+    tests.map(in_new_folder).into()
+}
+
+/// A folder that starts with `k.ptx`, `x.npy` and `launch.toml`.
+struct Folder(TempDir);
+
+/// What a command printed, on both streams.
+struct Printed(String);
+
+impl Printed {
+    #[track_caller]
+    fn says(self, text: &str) -> Self {
+        assert!(self.0.contains(text), "expected `{text}` in:\n{}", self.0);
+        self
+    }
+}
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("k.ptx", PTX);
+        folder.write("launch.toml", LAUNCH);
+        Array::from_bits(Dtype::U32, 1..=4).write(&folder.path("x.npy")).unwrap();
+        folder
+    }
+
+    fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Writes `edited.toml`, which is `launch.toml` with one change.
+    fn edit(&self, from: &str, to: &str) {
+        assert!(LAUNCH.contains(from));
+        self.write("edited.toml", LAUNCH.replace(from, to));
+    }
+
+    fn array(&self, name: &str) -> String {
+        Array::read(&self.path(name)).unwrap().to_string()
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_anywarp"));
+        command.args(words.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    #[track_caller]
+    fn exits(&self, status: i32, words: &str) -> Printed {
+        let output = self.command(words).output().unwrap();
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(status), "`{words}` printed:\n{printed}");
+        Printed(printed)
+    }
+}
+
+fn run_writes_every_buffer(folder: &Folder) {
+    folder.exits(0, "run launch.toml --out new/out").says("y: u32[2, 2] = [3, 6, 9, 12], as expected");
+    assert_eq!(folder.array("new/out/x.npy"), "u32[4] = [1, 2, 3, 4]");
+    assert_eq!(folder.array("new/out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
+    assert_eq!(fs::read_dir(folder.path("new/out")).unwrap().count(), 2);
+}
+
+fn run_writes_buffers_that_differ(folder: &Folder) {
+    folder.edit("9, 12", "10, 12");
+    let printed = folder.exits(1, "run edited.toml --out out").says("y: 1 of 4 elements differ");
+    printed.says("at [1, 0]: got 9 (0x00000009), expected 10");
+    assert_eq!(folder.array("out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
+}
+
+fn run_spares_its_inputs(folder: &Folder) {
+    folder.exits(2, "run . --out out/..").says("would overwrite the input");
+    assert!(!folder.path("y.npy").exists());
+    folder.write("edited.toml", format!("{LAUNCH}buffers.'../x' = {{ file = 'x.npy' }}"));
+    folder.exits(2, "run edited.toml --out out").says("cannot be the name of a file");
+}
+
+fn run_takes_arguments_inline(folder: &Folder) {
+    let run = |args: &str| folder.exits(0, &format!("{INLINE} {args}"));
+    run("--arg u32:0x10 --arg x.npy --arg u32[4]").says("arg2: u32[4] = [16, 32, 48, 64]");
+    run("--arg i32:-2 --arg v=i32[2,2]:7 --arg v").says("v: i32[2, 2] = [-14, -14, -14, -14]");
+    run("--arg hex:02000000 --arg v=u32[5]:1 --arg {buffer='v',offset=0} --out out");
+    assert_eq!(folder.array("out/v.npy"), "u32[5] = [2, 2, 2, 2, 1]");
+    folder.exits(2, &format!("{INLINE} --arg 7")).says("--arg 7: expected a form such as u32:7");
+    folder.exits(2, &format!("{INLINE} --arg x.npy --arg x=u8[1]")).says("another buffer");
+    folder.exits(2, "run k.ptx").says("give --grid and --block");
+}
+
+fn run_reads_big_endian_columns(folder: &Folder) {
+    let header = "{'descr': '>u4', 'fortran_order': True, 'shape': (2, 2), }\n";
+    let data = [1, 3, 2, 4].map(u32::to_be_bytes).concat();
+    let start = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..]].concat();
+    folder.write("x.npy", [&start, header.as_bytes(), &data].concat());
+    folder.exits(0, "run launch.toml").says("as expected");
+}
+
+fn run_takes_empty_buffers(folder: &Folder) {
+    folder.write("edited.toml", format!("{LAUNCH}buffers.z = {{ dtype = 'f16', shape = [0, 3] }}"));
+    folder.exits(0, "run edited.toml --out out");
+    assert_eq!(folder.array("out/z.npy"), "f16[0, 3] = []");
+}
+
+fn run_checks_the_signature(folder: &Folder) {
+    for (from, to, message) in [
+        ("{ u32 = 3 }, ", "", "takes 3 argument(s) (.u32, .u64, .u64), but the launch gives 2"),
+        ("u32 = 3", "u64 = 3", "`k` is .u32, but args[0] is the u64 3"),
+        ("u32 = 3", "f32 = 3", "`k` is .u32, but args[0] is the f32 3.0"),
+        ("[4, 1, 1]", "[2048, 1, 1]", "cannot launch `scale`"),
+    ] {
+        folder.edit(from, to);
+        folder.exits(2, "run edited.toml").says(message);
+    }
+}
+
+fn run_lists_the_entries(folder: &Folder) {
+    folder.edit("'scale'", "'scael'");
+    folder.exits(2, "run edited.toml").says("no kernel `scael`; it has `scale`, `broken`, `stop`");
+    folder.exits(2, "run k.ptx --grid 1 --block 1").says("name an entry: `scale`, `broken`, `stop`");
+}
+
+fn run_names_the_place_of_bad_input(folder: &Folder) {
+    for (from, to, message) in [
+        ("shape", "shap", "edited.toml:8:"),
+        ("buffer = 'y'", "buffer = 'z'", "edited.toml: args[2]: there is no buffer `z`"),
+        ("x.npy", "k.ptx", "buffer `x`: k.ptx: not a .npy file"),
+        ("'k.ptx'", "'absent.ptx'", "absent.ptx: "),
+        ("grid = [1, 1, 1]", "", "missing field `grid`"),
+    ] {
+        folder.edit(from, to);
+        folder.exits(2, "run edited.toml").says(message);
+    }
+}
+
+fn run_tells_a_fault_from_a_refusal(folder: &Folder) {
+    folder.exits(1, "run k.ptx --entry stop --grid 1 --block 1").says("k.ptx:19:");
+    folder.exits(2, "run k.ptx --entry broken --grid 1 --block 1").says("k.ptx:18:");
+}
+
+fn check_goes_on_after_failures(folder: &Folder) {
+    let printed = folder.exits(1, "check k.ptx").says("FAIL  k.ptx: broken: line 18: ");
+    printed.says("ok    k.ptx: scale").says("ok    k.ptx: stop").says("2 of 3 kernels translate");
+    folder.write("fine.ptx", PTX.replace("frobnicate", "ret"));
+    folder.exits(0, "check fine.ptx").says("3 of 3 kernels translate");
+    folder.exits(2, "check absent.ptx fine.ptx").says("FAIL  absent.ptx").says("3 of 3");
+}
+
+fn bench_goes_on_after_failures(folder: &Folder) {
+    folder.edit("9, 12", "10, 12");
+    let printed = folder.exits(1, "bench edited.toml launch.toml").says("1 of 2 failed");
+    let row = printed.0.lines().find(|line| line.starts_with("launch.toml")).unwrap();
+    let cells: Vec<_> = row.split_whitespace().collect();
+    assert!(cells[1].parse::<f64>().is_ok() && cells[2].ends_with('%'), "{row}");
+    fs::create_dir(folder.path("empty")).unwrap();
+    folder.exits(2, "bench empty").says("no launch.toml");
+}
+
+fn devices_lists_paths(folder: &Folder) {
+    folder.exits(0, "devices").says("subgroups").says("warps").says("matrices");
+}
+
+fn a_closed_pipe_changes_nothing(folder: &Folder) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = folder.command("run launch.toml --out out");
+    assert!(command.stdout(writer).stderr(Stdio::null()).status().unwrap().success());
+    assert_eq!(folder.array("out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
+}
