@@ -60,6 +60,7 @@ pub fn trials() -> Vec<Trial> {
         run_names_the_place_of_bad_input,
         run_tells_a_fault_from_a_refusal,
         check_goes_on_after_failures,
+        translate_writes_each_language,
         bench_goes_on_after_failures,
         devices_lists_paths,
         a_closed_pipe_changes_nothing,
@@ -123,14 +124,17 @@ impl Folder {
     #[track_caller]
     fn exits(&self, status: i32, words: &str) -> Printed {
         let output = self.command(words).output().unwrap();
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert_eq!(output.status.code(), Some(status), "`{words}` printed:\n{printed}");
         Printed(printed)
     }
 }
 
 fn run_writes_every_buffer(folder: &Folder) {
-    folder.exits(0, "run launch.toml --out new/out").says("y: u32[2, 2] = [3, 6, 9, 12], as expected");
+    folder
+        .exits(0, "run launch.toml --out new/out")
+        .says("y: u32[2, 2] = [3, 6, 9, 12], as expected");
     assert_eq!(folder.array("new/out/x.npy"), "u32[4] = [1, 2, 3, 4]");
     assert_eq!(folder.array("new/out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
     assert_eq!(fs::read_dir(folder.path("new/out")).unwrap().count(), 2);
@@ -190,7 +194,9 @@ fn run_checks_the_signature(folder: &Folder) {
 fn run_lists_the_entries(folder: &Folder) {
     folder.edit("'scale'", "'scael'");
     folder.exits(2, "run edited.toml").says("no kernel `scael`; it has `scale`, `broken`, `stop`");
-    folder.exits(2, "run k.ptx --grid 1 --block 1").says("name an entry: `scale`, `broken`, `stop`");
+    folder
+        .exits(2, "run k.ptx --grid 1 --block 1")
+        .says("name an entry: `scale`, `broken`, `stop`");
 }
 
 fn run_names_the_place_of_bad_input(folder: &Folder) {
@@ -217,6 +223,17 @@ fn check_goes_on_after_failures(folder: &Folder) {
     folder.write("fine.ptx", PTX.replace("frobnicate", "ret"));
     folder.exits(0, "check fine.ptx").says("3 of 3 kernels translate");
     folder.exits(2, "check absent.ptx fine.ptx").says("FAIL  absent.ptx").says("3 of 3");
+}
+
+fn translate_writes_each_language(folder: &Folder) {
+    let translate = |status, rest| folder.exits(status, &format!("translate k.ptx --entry {rest}"));
+    translate(0, "scale --to msl").says("metal::");
+    translate(0, "scale --to hlsl").says("[numthreads(128, 1, 1)]");
+    translate(0, "scale --to wgsl --block 8,4").says("@workgroup_size(32, 1, 1)");
+    translate(0, "scale --to spirv -o k.spv");
+    assert!(fs::read(folder.path("k.spv")).unwrap().starts_with(&0x0723_0203_u32.to_le_bytes()));
+    translate(2, "scale --to wgsl -o ./k.ptx").says("would overwrite the input");
+    translate(2, "broken --to wgsl").says("k.ptx:18:");
 }
 
 fn bench_goes_on_after_failures(folder: &Folder) {

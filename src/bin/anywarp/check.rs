@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use anywarp::emit::write;
 use anywarp::launch::find;
 use anywarp::target::Options;
-use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::offline::{PtxFile, ShapeArgs};
 use crate::output::{self, say};
@@ -75,8 +75,7 @@ impl Checker<'_> {
                 return Ok(());
             }
         };
-        let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
-        if let Err(error) = validator.validate(&translation.module) {
+        if let Err(error) = write::spirv(&translation.module) {
             return self.fail(&label, &format!("the shader is invalid: {error}"));
         }
         self.translated += 1;

@@ -7,6 +7,7 @@ mod devices;
 mod offline;
 mod output;
 mod run;
+mod translate;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ enum Command {
     Run(run::Args),
     /// Say whether each kernel translates (needs no GPU)
     Check(check::Args),
+    /// Write a kernel as a shader (needs no GPU)
+    Translate(translate::Args),
     /// List the adapters, what probing found and the paths that each will use
     Devices,
     /// Time kernels, alone or beside NVIDIA's driver
@@ -74,6 +77,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Translate(args) => translate::run(&args),
         Command::Devices => devices::run(),
         Command::Bench(args) => bench::run(&args),
     };
