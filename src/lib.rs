@@ -1,4 +1,6 @@
 //! Runs NVIDIA PTX kernels on any GPU.
+//!
+#![doc = include_str!("../docs/rust-api.md")]
 
 pub mod compile;
 pub mod emit;

@@ -5,6 +5,7 @@ use crate::syntax::{Diagnostic, Location, SourceMap};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a call failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -50,6 +51,10 @@ impl Error {
                 | Self::InvalidOption(_)
                 | Self::Unsupported(_)
         )
+    }
+
+    pub(super) fn device(cause: impl std::fmt::Display) -> Self {
+        Self::Device(cause.to_string())
     }
 
     pub(super) fn ptx(sources: &SourceMap, diagnostic: &Diagnostic) -> Self {

@@ -1,5 +1,6 @@
 //! The integration tests. Each module lists its own in a function called `trials`.
 
+mod api;
 mod cases;
 mod command_line;
 mod devices;
@@ -12,7 +13,7 @@ use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
     env_logger::init();
-    let trials = [cases::trials(), command_line::trials(), filetests::trials()];
+    let trials = [api::trials(), cases::trials(), command_line::trials(), filetests::trials()];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }
 

@@ -1,0 +1,141 @@
+//! Finding GPUs, and opening one with all that it can do.
+
+use wgpu::{Backend, DeviceType, Features};
+
+use super::device::Device;
+use super::error::{Error, Result};
+use super::gpu::Gpu;
+use super::options::DeviceOptions;
+use super::vulkan;
+
+/// The features that kernels use where a device has them.
+pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
+    .union(Features::SUBGROUP)
+    .union(Features::SUBGROUP_BARRIER)
+    .union(Features::SHADER_INT64)
+    .union(Features::SHADER_I16)
+    .union(Features::SHADER_F16)
+    .union(Features::SHADER_F64)
+    .union(Features::SHADER_INT64_ATOMIC_ALL_OPS)
+    .union(Features::SHADER_INT64_ATOMIC_MIN_MAX)
+    .union(Features::SHADER_FLOAT32_ATOMIC)
+    .union(Features::MEMORY_DECORATION_COHERENT)
+    .union(Features::MEMORY_DECORATION_VOLATILE)
+    .union(Features::TIMESTAMP_QUERY);
+
+/// What an adapter is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AdapterInfo {
+    pub name: String,
+    /// `vulkan`, `metal` or `dx12`.
+    pub backend: &'static str,
+    /// `discrete GPU`, `integrated GPU`, `virtual GPU`, `CPU` or `other`.
+    pub kind: &'static str,
+    /// The driver's name and version.
+    pub driver: String,
+}
+
+impl AdapterInfo {
+    pub(super) fn new(info: wgpu::AdapterInfo) -> Self {
+        Self {
+            backend: info.backend.to_str(),
+            kind: kind(info.device_type).1,
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            name: info.name,
+        }
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        self.kind == kind(DeviceType::Cpu).1
+    }
+}
+
+/// A kind of device's rank, fastest first, and its name.
+fn kind(device_type: DeviceType) -> (u8, &'static str) {
+    match device_type {
+        DeviceType::DiscreteGpu => (0, "discrete GPU"),
+        DeviceType::IntegratedGpu => (1, "integrated GPU"),
+        DeviceType::VirtualGpu => (2, "virtual GPU"),
+        DeviceType::Other => (3, "other"),
+        DeviceType::Cpu => (4, "CPU"),
+    }
+}
+
+/// A GPU as one graphics API shows it.
+#[derive(Clone, Debug)]
+pub struct Adapter(wgpu::Adapter);
+
+impl Adapter {
+    /// The usable adapters of the backends that `WGPU_BACKEND` allows, fastest first.
+    pub fn all() -> Vec<Self> {
+        // wgpu's default flags slow a debug build's shaders down, and change their floats on DX12.
+        let descriptor = wgpu::InstanceDescriptor {
+            backends: wgpu::Backends::PRIMARY,
+            flags: wgpu::InstanceFlags::empty(),
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        }
+        .with_env();
+        let backends = descriptor.backends;
+        let instance = wgpu::Instance::new(descriptor);
+        let mut adapters = pollster::block_on(instance.enumerate_adapters(backends));
+        adapters.retain(|adapter| {
+            let flags = adapter.get_downlevel_capabilities().flags;
+            flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        });
+        // Only Vulkan has finishing, so it wins over another API on the same GPU.
+        adapters.sort_by_cached_key(|adapter| {
+            let info = adapter.get_info();
+            (kind(info.device_type).0, info.backend != Backend::Vulkan)
+        });
+        adapters.into_iter().map(Self).collect()
+    }
+
+    /// The fastest adapter whose name contains `name`.
+    pub(super) fn choose(name: Option<&str>) -> Result<Self> {
+        let adapters = Self::all();
+        let Some(fastest) = adapters.first() else {
+            return Err(Error::NoAdapter(
+                "found no Vulkan, Metal or DX12 adapter; install your GPU's driver, or run under \
+                 scripts/with-gpu to use a CPU driver"
+                    .to_owned(),
+            ));
+        };
+        let Some(name) = name else {
+            if fastest.info().is_cpu() {
+                static NOTE: std::sync::Once = std::sync::Once::new();
+                let name = fastest.info().name;
+                NOTE.call_once(|| eprintln!("note: found no GPU, so kernels run slowly on {name}"));
+            }
+            return Ok(fastest.clone());
+        };
+        let names: Vec<_> = adapters.iter().map(|adapter| adapter.info().name).collect();
+        let matches = |candidate: &String| candidate.to_lowercase().contains(&name.to_lowercase());
+        let index = names.iter().position(matches).ok_or_else(|| {
+            let names = names.join(", ");
+            Error::InvalidOption(format!("no adapter's name contains `{name}`; there is {names}"))
+        })?;
+        Ok(adapters[index].clone())
+    }
+
+    pub fn info(&self) -> AdapterInfo {
+        AdapterInfo::new(self.0.get_info())
+    }
+
+    /// Opens this adapter, whatever [`DeviceOptions::adapter_name`] says.
+    pub fn open(&self, options: &DeviceOptions) -> Result<Device> {
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("anywarp"),
+            required_features: self.0.features() & USEFUL_FEATURES,
+            required_limits: self.0.limits(),
+            ..Default::default()
+        };
+        if !options.compile.force.no_finish
+            && let Some((gpu, offered)) = vulkan::open(&self.0, &descriptor)?
+        {
+            return Device::start(gpu, Some(offered), options);
+        }
+        let (device, queue) =
+            pollster::block_on(self.0.request_device(&descriptor)).map_err(Error::device)?;
+        Device::start(Gpu { device, queue }, None, options)
+    }
+}

@@ -1,0 +1,133 @@
+//! An open GPU.
+
+use std::sync::{Arc, Mutex};
+
+use super::adapter::{Adapter, AdapterInfo, USEFUL_FEATURES};
+use super::error::Result;
+use super::gpu::Gpu;
+use super::module::Module;
+use super::options::DeviceOptions;
+use super::resources::Resources;
+use super::services::Services;
+use super::stream::{Stream, StreamId};
+use super::submitter::{Submitter, Ticket};
+use super::vulkan::Offered;
+use super::{Error, probe, transfer};
+use crate::target::{Options, Target};
+
+/// An open GPU. Clones share it, and it stays open while anything made from it lives.
+#[derive(Clone)]
+pub struct Device {
+    context: Arc<Context>,
+}
+
+/// What a device and all that is made from it share.
+pub(super) struct Context {
+    pub gpu: Gpu,
+    pub info: AdapterInfo,
+    pub target: Target,
+    pub options: Options,
+    pub submitter: Submitter,
+    pub resources: Mutex<Resources>,
+    pub transfers: transfer::Pipelines,
+    pub services: Services,
+}
+
+impl Context {
+    /// Waits for work, passes on its output, and returns the first fault of the chosen streams.
+    pub fn synchronize(&self, ticket: Ticket, chosen: impl Fn(StreamId) -> bool) -> Result<()> {
+        self.submitter.wait(ticket)?;
+        self.drain_output()?;
+        self.submitter.take_fault(chosen)
+    }
+
+    /// Refuses a handle that another device made.
+    pub fn check_owns(&self, owner: &Self, what: &str) -> Result<()> {
+        match std::ptr::eq(self, owner) {
+            true => Ok(()),
+            false => Err(Error::InvalidArgument(format!("the {what} belongs to another device"))),
+        }
+    }
+}
+
+impl Device {
+    /// The features to request, as far as the adapter has them, for a device that will be adopted.
+    /// None is required.
+    pub const USEFUL_FEATURES: wgpu::Features = USEFUL_FEATURES;
+
+    /// Opens the fastest adapter, with [`DeviceOptions::from_env`].
+    pub fn new() -> Result<Self> {
+        Self::with_options(&DeviceOptions::from_env()?)
+    }
+
+    /// Opens the fastest adapter that the options allow.
+    pub fn with_options(options: &DeviceOptions) -> Result<Self> {
+        Adapter::choose(options.adapter_name.as_deref())?.open(options)
+    }
+
+    /// Runs kernels on an application's own device, within the features and limits that it was
+    /// given. Its shaders go through stock wgpu, without finishing.
+    pub fn adopt(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        options: &DeviceOptions,
+    ) -> Result<Self> {
+        Self::start(Gpu { device, queue }, None, options)
+    }
+
+    pub(super) fn start(
+        gpu: Gpu,
+        offered: Option<Offered>,
+        options: &DeviceOptions,
+    ) -> Result<Self> {
+        let target = probe::target(&gpu, offered, options)?;
+        options.check_forced_paths(&target)?;
+        log::debug!("{target:?}");
+        let context = Context {
+            info: AdapterInfo::new(gpu.device.adapter_info()),
+            options: options.compile,
+            submitter: Submitter::start(&gpu)?,
+            resources: Mutex::new(Resources::new(&gpu, target.window_bits)),
+            transfers: transfer::Pipelines::default(),
+            services: Services::default(),
+            target,
+            gpu,
+        };
+        Ok(Self { context: Arc::new(context) })
+    }
+
+    pub fn info(&self) -> &AdapterInfo {
+        &self.context.info
+    }
+
+    /// The device's limits and probed behaviour, as the compiler sees them.
+    pub fn target(&self) -> &Target {
+        &self.context.target
+    }
+
+    /// A new stream.
+    pub fn stream(&self) -> Stream {
+        Stream::new(Arc::clone(&self.context))
+    }
+
+    /// Loads PTX text. `name` is the file name that errors show.
+    pub fn load_module(&self, name: &str, ptx: &str) -> Result<Module> {
+        self.link_module(&[(name, ptx)])
+    }
+
+    /// Links several files, each a name and its text.
+    pub fn link_module(&self, files: &[(&str, &str)]) -> Result<Module> {
+        Module::load(&self.context, files)
+    }
+
+    /// Waits for every stream, and returns the first fault that none of them has reported.
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.synchronize(self.context.submitter.ticket(), |_| true)
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Device").field(&self.info().name).finish()
+    }
+}

@@ -1,0 +1,88 @@
+//! Cutting a grid into dispatches.
+
+/// Every device takes this many workgroups along each axis.
+const MAX_EXTENT: u32 = 65535;
+/// The width of a folded dispatch. Grids tend to be multiples of it, and then leave no remainder.
+const FOLD_WIDTH: u32 = 1 << 15;
+/// Drivers count a dispatch's workgroups in 32 bits, some with a sign.
+pub const MAX_WORKGROUPS: u32 = 1 << 30;
+
+/// The blocks that one dispatch runs. See [`Input::FirstBlock`](crate::ir::Input::FirstBlock).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slice {
+    pub first_block: [u32; 3],
+    pub workgroups: [u32; 3],
+    pub fold_width: u32,
+}
+
+/// Covers a grid, in the order of its blocks, with slices of 1 to `limit` blocks.
+pub fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone {
+    let [width, height, depth] = grid;
+    let [mut x, mut y, mut z] = [0; 3];
+    std::iter::from_fn(move || {
+        if z == depth {
+            return None;
+        }
+        let mut slice = Slice { first_block: [x, y, z], workgroups: [1; 3], fold_width: 0 };
+        let rows = if width <= MAX_EXTENT { limit / width } else { 0 };
+        if rows >= height {
+            slice.workgroups = [width, height, (rows / height).min(depth - z)];
+            z += slice.workgroups[2];
+        } else if rows > 0 {
+            slice.workgroups = [width, rows.min(height - y), 1];
+            y += slice.workgroups[1];
+        } else {
+            let blocks = limit.min(width - x);
+            if blocks <= MAX_EXTENT {
+                slice.workgroups[0] = blocks;
+            } else {
+                slice.workgroups = [FOLD_WIDTH, blocks / FOLD_WIDTH, 1];
+                slice.fold_width = FOLD_WIDTH;
+            }
+            x += slice.workgroups[0] * slice.workgroups[1];
+        }
+        if x == width {
+            (x, y) = (0, y + 1);
+        }
+        if y == height {
+            (y, z) = (0, z + 1);
+        }
+        Some(slice)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The blocks of a slice, as a shader works them out.
+    fn blocks(slice: Slice) -> impl Iterator<Item = [u32; 3]> {
+        let ([x0, y0, z0], [width, height, depth]) = (slice.first_block, slice.workgroups);
+        (0..width * height * depth).map(move |index| {
+            let [x, y, z] = [index % width, index / width % height, index / width / height];
+            match slice.fold_width {
+                0 => [x0 + x, y0 + y, z0 + z],
+                fold => [x0 + x + y * fold, y0, z0 + z],
+            }
+        })
+    }
+
+    #[test]
+    fn slices_run_each_block_once_and_in_order() {
+        for grid in [[1, 1, 1], [7, 5, 3], [65535, 2, 1], [65536, 1, 2], [100_003, 2, 1]] {
+            for limit in [1, 6, 7, 20, 35, 80, 70_000, MAX_WORKGROUPS] {
+                let sizes = slices(grid, limit).map(|slice| slice.workgroups);
+                assert!(sizes.clone().flatten().all(|extent| extent <= MAX_EXTENT));
+                assert!(sizes.clone().all(|[x, y, z]| (1..=limit).contains(&(x * y * z))));
+                let whole = Slice { first_block: [0; 3], workgroups: grid, fold_width: 0 };
+                assert!(slices(grid, limit).flat_map(blocks).eq(blocks(whole)), "{grid:?} {limit}");
+            }
+        }
+    }
+
+    #[test]
+    fn wide_grids_take_few_dispatches() {
+        let count = |width| slices([width, 1, 1], MAX_WORKGROUPS).count();
+        assert_eq!([count(262_144), count(262_145), count(i32::MAX as u32)], [1, 2, 3]);
+    }
+}

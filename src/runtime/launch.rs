@@ -1,0 +1,215 @@
+//! From a kernel, a configuration and arguments to dispatches.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Command, Dispatch};
+use super::config::LaunchConfig;
+use super::error::{Error, Result};
+use super::grid::{self, MAX_WORKGROUPS, Slice};
+use super::heap::{Heap, Window};
+use super::kernel::{Lowered, Variant};
+use super::lock;
+use super::resources::Resources;
+use super::stream::StreamId;
+use crate::compile::Resource;
+use crate::ir::heap::RootSource;
+use crate::ir::service::Service;
+use crate::ir::{Half, Input};
+
+/// The most scratch memory that one dispatch uses.
+const SCRATCH_BUDGET: u64 = 256 << 20;
+/// A launch is recorded whole, so its size needs a bound. One that reaches it would run for days.
+const MAX_DISPATCHES: usize = 1 << 22;
+/// What `%nsmid` reads. No graphics API tells the real number.
+const MULTIPROCESSORS: u32 = 16;
+
+/// A kernel's parameters, padded to 16 bytes.
+type Parameters = SmallVec<[u8; 256]>;
+
+pub fn launch<'a>(
+    stream: StreamId,
+    kernel: &Lowered,
+    config: &LaunchConfig,
+    arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+) -> Result<()> {
+    config.check(&kernel.ir)?;
+    let parameters = pack(kernel, arguments)?;
+    // Compiling takes too long to hold the lock, so the heap may have another shape afterwards.
+    loop {
+        let printing = kernel.context.expect_output(&kernel.services);
+        let mut resources = lock(&kernel.context.resources);
+        let mut shape = config.shape(resources.heap().shape(possible_roots(kernel, &parameters)));
+        if let Some(variant) = kernel.find_variant(&mut shape) {
+            let launch = Launch { stream, kernel, variant, config, parameters: &parameters };
+            launch.record(&mut resources)?;
+            break;
+        }
+        drop((resources, printing));
+        kernel.build_variant(shape)?;
+    }
+    kernel.context.submitter.limit_backlog()
+}
+
+fn pack<'a>(
+    kernel: &Lowered,
+    arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+) -> Result<Parameters> {
+    let signature = &kernel.ir.signature;
+    let refuse = |reason| Err(Error::InvalidLaunch { kernel: signature.name.clone(), reason });
+    let (expected, given) = (signature.parameters.len(), arguments.len());
+    if expected != given {
+        let types: Vec<_> = signature.parameters.iter().map(|it| it.ty.as_str()).collect();
+        let types = types.join(", ");
+        return refuse(format!("it takes {expected} arguments ({types}), and was given {given}"));
+    }
+    let mut packed =
+        Parameters::from_elem(0, kernel.ir.function.param_bytes.next_multiple_of(16) as usize);
+    for (index, (parameter, bytes)) in signature.parameters.iter().zip(arguments).enumerate() {
+        let crate::lower::Parameter { name, ty, offset, bytes: size } = parameter;
+        if bytes.len() != *size as usize {
+            return refuse(format!(
+                "argument {index} has {} bytes, and its parameter `{ty} {name}` takes {size}",
+                bytes.len()
+            ));
+        }
+        packed[*offset as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+    Ok(packed)
+}
+
+fn possible_roots(kernel: &Lowered, parameters: &[u8]) -> impl Iterator<Item = (RootSource, u64)> {
+    let words = parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    let sources = (0..).step_by(8).map(RootSource::Param);
+    sources.zip(words).chain([(RootSource::ModuleData, kernel.module_data.address())])
+}
+
+struct Launch<'a> {
+    stream: StreamId,
+    kernel: &'a Lowered,
+    variant: Arc<Variant>,
+    config: &'a LaunchConfig,
+    parameters: &'a [u8],
+}
+
+/// What one dispatch of a launch is told.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    launch: &'a Launch<'a>,
+    heap: &'a Heap,
+    id: u32,
+    slice: Slice,
+    resumed: bool,
+}
+
+impl Launch<'_> {
+    fn record(&self, resources: &mut Resources) -> Result<()> {
+        let submitter = &self.kernel.context.submitter;
+        let interface = &self.variant.interface;
+        let slices = self.slices(resources)?;
+        let (bind_group, status) = resources.bind(self.stream, &self.variant, submitter)?;
+
+        let mut recorder = submitter.record()?;
+        if let Some(workspace) = self.service(Service::Cooperative) {
+            let (at, bytes) = (resources.heap().place(workspace), Service::Cooperative.bytes());
+            recorder.batch().push(Command::Clear { at, bytes: bytes.into() });
+        }
+        let id = recorder.next_launch_id();
+        let dispatch = |batch: &mut Batch, inputs: Inputs| {
+            let (immediate, overflow) = interface.inputs.split_at(interface.immediates);
+            let immediates = batch.immediates(immediate.iter().map(|&input| inputs.value(input)));
+            let arguments = interface.bindings.contains(&Resource::Arguments).then(|| {
+                batch.arguments(|bytes| {
+                    bytes.extend_from_slice(self.parameters);
+                    bytes.extend(overflow.iter().flat_map(|&it| inputs.value(it).to_le_bytes()));
+                })
+            });
+            batch.watch(self.stream, &status, id, &self.variant);
+            batch.push(Command::Dispatch(Dispatch {
+                pipeline: self.variant.pipeline.raw.clone(),
+                bind_group: bind_group.clone(),
+                workgroups: inputs.slice.workgroups,
+                immediates,
+                arguments,
+            }));
+        };
+        for slice in slices {
+            let inputs = Inputs { launch: self, heap: resources.heap(), id, slice, resumed: false };
+            dispatch(recorder.batch(), inputs);
+            if interface.suspends {
+                recorder
+                    .while_suspended(|batch| dispatch(batch, Inputs { resumed: true, ..inputs }));
+            }
+        }
+        Ok(())
+    }
+
+    fn service(&self, service: Service) -> Option<u64> {
+        let is_lent = service != Service::Cooperative || self.config.cooperative;
+        self.kernel.services.get(&service).copied().filter(|_| is_lent)
+    }
+
+    /// Cuts the grid to fit the scratch budget, and reserves that scratch.
+    fn slices(&self, resources: &mut Resources) -> Result<impl Iterator<Item = Slice> + use<>> {
+        let Variant { kernel, interface, .. } = &*self.variant;
+        let refuse =
+            |reason| Err(Error::Unsupported(format!("cannot launch `{kernel}`: {reason}")));
+        let (blocks, scratch) = (self.config.blocks(), u64::from(interface.scratch_bytes));
+        let budget = SCRATCH_BUDGET.min(1 << self.kernel.context.target.window_bits);
+        let limit = budget.checked_div(scratch).map_or(MAX_WORKGROUPS, |limit| limit as u32);
+        if limit == 0 {
+            return refuse(format!(
+                "a block needs {scratch} bytes of scratch, and may have {budget}"
+            ));
+        }
+        let slices = grid::slices(self.config.grid, limit);
+        if self.config.cooperative && interface.suspends && slices.clone().nth(1).is_some() {
+            return refuse(format!("{blocks} blocks are too many for a cooperative launch"));
+        }
+        if slices.clone().nth(MAX_DISPATCHES).is_some() {
+            return refuse(format!("its {blocks} blocks need over {MAX_DISPATCHES} dispatches"));
+        }
+        resources.reserve_scratch(blocks.min(limit.into()) * scratch)?;
+        Ok(slices)
+    }
+}
+
+impl Inputs<'_> {
+    fn value(&self, input: Input) -> u32 {
+        let Launch { kernel, config, parameters, .. } = self.launch;
+        let half = |number: u64, half| match half {
+            Half::Low => number as u32,
+            Half::High => (number >> 32) as u32,
+        };
+        match input {
+            Input::Param(offset) => {
+                u32::from_le_bytes(parameters.as_chunks().0[offset as usize / 4])
+            }
+            Input::GridDim(axis) => config.grid[axis as usize],
+            Input::FirstBlock(axis) => self.slice.first_block[axis as usize],
+            Input::FoldWidth => self.slice.fold_width,
+            Input::DispatchDim(axis) => self.slice.workgroups[axis as usize],
+            Input::DynamicSharedBytes => config.shared_bytes,
+            Input::ModuleData(part) => half(kernel.module_data.address(), part),
+            Input::WindowBase(slot, part) => {
+                half(self.window(slot).map_or(0, |it| it.address), part)
+            }
+            Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
+            Input::HeapBase => half(self.heap.base(), Half::High),
+            Input::LaunchId => self.id,
+            Input::MultiprocessorCount => MULTIPROCESSORS,
+            Input::Service(service, part) => half(self.launch.service(service).unwrap_or(0), part),
+            Input::Resumed => self.resumed.into(),
+            Input::Zero => 0,
+        }
+    }
+
+    fn window(&self, slot: u16) -> Option<&Window> {
+        let mut numbers = self.launch.variant.interface.bindings.iter().filter_map(|it| match it {
+            Resource::Window(number) => Some(*number),
+            _ => None,
+        });
+        self.heap.window(numbers.nth(slot.into())?)
+    }
+}

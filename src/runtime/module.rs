@@ -1,0 +1,90 @@
+//! Loaded PTX.
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::buffer::Buffer;
+use super::device::Context;
+use super::error::{Error, Result};
+use super::kernel::Kernel;
+use super::lock;
+use crate::lower::Program;
+use crate::syntax::SourceMap;
+
+/// Linked PTX files, with their variables in device memory. Clones share those variables.
+#[derive(Clone)]
+pub struct Module(Arc<Loaded>);
+
+struct Loaded {
+    context: Arc<Context>,
+    sources: Arc<SourceMap>,
+    program: Program,
+    data: Buffer<u8>,
+    kernels: Mutex<FxHashMap<String, Kernel>>,
+}
+
+impl Module {
+    pub(super) fn load(context: &Arc<Context>, files: &[(&str, &str)]) -> Result<Self> {
+        let text_bytes: usize = files.iter().map(|(_, text)| text.len() + 1).sum();
+        if files.is_empty() || u32::try_from(text_bytes).is_err() {
+            let message = "a module takes one or more files, of less than 4 GiB in all";
+            return Err(Error::InvalidArgument(message.to_owned()));
+        }
+        let mut sources = SourceMap::default();
+        for (name, text) in files {
+            sources.add(name, text);
+        }
+        let program = Program::load(&sources).map_err(|error| Error::ptx(&sources, &error))?;
+        let data = Buffer::allocate_zeroed(context, program.data_bytes() as usize)?;
+        for (offset, bytes) in program.initial_data(data.address()) {
+            let place = data.slice(offset as usize..offset as usize + bytes.len())?;
+            context.write(place.address(), &bytes)?;
+        }
+        let (context, sources) = (Arc::clone(context), Arc::new(sources));
+        Ok(Self(Arc::new(Loaded { context, sources, program, data, kernels: Mutex::default() })))
+    }
+
+    /// The kernels' names, in the order of the text.
+    pub fn kernel_names(&self) -> Vec<&str> {
+        self.0.program.kernel_names()
+    }
+
+    /// Lowers a kernel, which reports every error in the PTX that it reaches.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let Loaded { context, sources, program, data, kernels } = &*self.0;
+        if let Some(kernel) = lock(kernels).get(name) {
+            return Ok(kernel.clone());
+        }
+        let lowered = program
+            .lower(sources, name, &context.target)
+            .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
+            .map_err(|error| Error::ptx(sources, &error))?;
+        let kernel = Kernel::new(Arc::clone(context), Arc::clone(sources), data.clone(), lowered)?;
+        Ok(lock(kernels).entry(name.to_owned()).or_insert(kernel).clone())
+    }
+
+    /// The bytes of a `.global` or `.const` variable.
+    pub fn variable(&self, name: &str) -> Result<Buffer<u8>> {
+        let symbols = self.0.program.symbols();
+        let symbol = (symbols.iter().find(|symbol| symbol.name == name)).ok_or_else(|| {
+            not_found("variable", name, symbols.iter().map(|it| it.name.as_str()))
+        })?;
+        self.0.data.slice(symbol.offset as usize..(symbol.offset + symbol.bytes) as usize)
+    }
+}
+
+fn not_found<'a>(
+    kind: &'static str,
+    name: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    let known = known.into_iter().map(str::to_owned).collect();
+    Error::NotFound { kind, name: name.to_owned(), known }
+}
+
+impl std::fmt::Debug for Module {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Module").field(&self.kernel_names()).finish()
+    }
+}

@@ -1,0 +1,63 @@
+//! What a user can choose when opening a device.
+
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+
+use super::error::{Error, Result};
+use crate::target::{MatrixTier, Options, Target};
+
+/// How to open a [`Device`](crate::Device). The default ignores the environment.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceOptions {
+    pub compile: Options,
+    /// Part of the name of the adapter to use, in upper or lower case.
+    pub adapter_name: Option<String>,
+    /// Where probe results are kept. `None` keeps nothing.
+    pub cache_dir: Option<PathBuf>,
+    /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
+    /// The least is 22.
+    pub max_window_bits: Option<u32>,
+}
+
+impl DeviceOptions {
+    /// Reads `ANYWARP_FORCE`, `ANYWARP_FAST_MATH`, `ANYWARP_CACHE_DIR` and `WGPU_ADAPTER_NAME`.
+    pub fn from_env() -> Result<Self> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
+
+        let force = text("ANYWARP_FORCE").unwrap_or_default().parse();
+        let force = force.map_err(|error| Error::InvalidOption(format!("{error}")))?;
+        let fast_math = match text("ANYWARP_FAST_MATH").as_deref() {
+            None | Some("0") => false,
+            Some("1") => true,
+            Some(other) => {
+                let message = format!("ANYWARP_FAST_MATH takes 0 or 1, not `{other}`");
+                return Err(Error::InvalidOption(message));
+            }
+        };
+        let user_cache =
+            || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("anywarp"));
+        Ok(Self {
+            compile: Options { fast_math, force },
+            adapter_name: text("WGPU_ADAPTER_NAME"),
+            cache_dir: variable("ANYWARP_CACHE_DIR").map(PathBuf::from).or_else(user_cache),
+            max_window_bits: None,
+        })
+    }
+
+    /// Refuses to force a path that the target lacks.
+    pub(super) fn check_forced_paths(&self, target: &Target) -> Result<()> {
+        let force = self.compile.force;
+        let direct_matrices = target.finishing.is_some_and(|finishing| finishing.direct_matrices);
+        let refusal = match force.matrix {
+            _ if force.subgroup_64 => "`subgroup=64`, which is not built yet",
+            Some(MatrixTier::Staged) => "`matrix=staged`, which is not built yet",
+            Some(MatrixTier::Direct) if !direct_matrices => {
+                "`matrix=direct`, which needs finishing and a matrix unit laid out as NVIDIA's are"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::InvalidOption(format!("ANYWARP_FORCE asks for {refusal}")))
+    }
+}

@@ -1,0 +1,289 @@
+//! What a device really does. Drivers misreport, so tiny shaders find out.
+
+use bytemuck::Pod;
+use half::f16;
+use serde::{Deserialize, Serialize};
+use wgpu::{Backend, BufferUsages, Features};
+
+use super::cache;
+use super::error::{Error, Result};
+use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
+use super::heap::MIN_WINDOW_BITS;
+use super::options::DeviceOptions;
+use super::vulkan::Offered;
+use crate::compile::Code;
+use crate::finish;
+use crate::target::{Finishing, Floats, Target};
+
+const LANES: &str = include_str!("../../shaders/probes/lanes.wgsl");
+const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
+const HALF_CONVERSIONS: &str = include_str!("../../shaders/probes/half_conversions.wgsl");
+const HALF_ARITHMETIC: &str = include_str!("../../shaders/probes/half_arithmetic.wgsl");
+const MIN_MAX: &str = include_str!("../../shaders/probes/min_max.wgsl");
+const LONG_LOOP: &str = include_str!("../../shaders/probes/long_loop.wgsl");
+
+#[derive(Hash, Serialize, Deserialize)]
+struct Findings {
+    subgroup_size: Option<u32>,
+    f32: Arithmetic,
+    f64: Arithmetic,
+    exact_f16_conversions: bool,
+    exact_f16_arithmetic: bool,
+    exact_min_max: bool,
+    caps_loops: bool,
+    direct_matrices: bool,
+}
+
+#[derive(Default, Hash, Serialize, Deserialize)]
+struct Arithmetic {
+    subnormals: bool,
+    fused_fma: bool,
+}
+
+/// Describes a device to the compiler, from its limits and from probes, which run once per driver.
+pub fn target(gpu: &Gpu, offered: Option<Offered>, options: &DeviceOptions) -> Result<Target> {
+    let mut target = reported(&gpu.device, offered);
+    target.window_bits = target.window_bits.min(options.max_window_bits.unwrap_or(u32::MAX));
+    if target.window_bits < MIN_WINDOW_BITS {
+        let message = format!("a heap window needs at least {MIN_WINDOW_BITS} bits");
+        return Err(Error::InvalidOption(message));
+    }
+
+    let tried = offered.map(|Offered { mut finishing, try_f32_denorm_preserve }| {
+        finishing.denorm_preserve[1] |= try_f32_denorm_preserve;
+        finishing
+    });
+    let prober = Prober { gpu, finishing: tried };
+    let (info, features) = (gpu.device.adapter_info(), gpu.device.features());
+    let key = format!("{info:?} {features:?} {tried:?} {}", target.max_invocations);
+    let key =
+        [&key, LANES, ARITHMETIC, HALF_CONVERSIONS, HALF_ARITHMETIC, MIN_MAX, LONG_LOOP].concat();
+    let found = cache::get_or_make(options.cache_dir.as_deref(), "probes", &key, || {
+        prober.run_all(&target)
+    })?;
+
+    target.subgroup_size = found.subgroup_size;
+    target.caps_loops = found.caps_loops;
+    target.floats = Floats {
+        f32_subnormals: found.f32.subnormals,
+        f64_subnormals: found.f64.subnormals,
+        f32_fused_fma: found.f32.fused_fma,
+        f64_fused_fma: found.f64.fused_fma,
+        exact_f16_conversions: found.exact_f16_conversions,
+        exact_f16_arithmetic: found.exact_f16_arithmetic,
+        exact_min_max: found.exact_min_max,
+    };
+    if let (Some(finishing), Some(tried)) = (&mut target.finishing, tried) {
+        finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.f32.subnormals;
+        finishing.direct_matrices = found.direct_matrices;
+    }
+    Ok(target)
+}
+
+/// The part of a target that needs no probe.
+fn reported(device: &wgpu::Device, offered: Option<Offered>) -> Target {
+    let limits = device.limits();
+    let has = |feature| device.features().contains(feature);
+    let window_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+    Target {
+        subgroup_size: None,
+        subgroup_barrier: has(Features::SUBGROUP_BARRIER),
+        divergent_fence: device.adapter_info().backend != Backend::Metal,
+        caps_loops: false,
+        max_invocations: limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x),
+        max_shared_bytes: limits.max_compute_workgroup_storage_size,
+        max_immediate_bytes: if has(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 },
+        max_storage_bindings: limits
+            .max_storage_buffers_per_shader_stage
+            .min(limits.max_buffers_and_acceleration_structures_per_shader_stage)
+            .min(limits.max_bindings_per_bind_group),
+        window_bits: window_bytes.checked_ilog2().unwrap_or(0).min(u32::BITS - 1),
+        int64: has(Features::SHADER_INT64),
+        int16: has(Features::SHADER_I16),
+        f16: has(Features::SHADER_F16),
+        f64: has(Features::SHADER_F64),
+        int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS),
+        f32_atomic_add: offered.is_some() && has(Features::SHADER_FLOAT32_ATOMIC),
+        floats: Floats::default(),
+        finishing: offered.map(|offered| offered.finishing),
+    }
+}
+
+/// Runs probes by the route that kernels will take.
+struct Prober<'a> {
+    gpu: &'a Gpu,
+    finishing: Option<Finishing>,
+}
+
+impl Prober<'_> {
+    fn run_all(&self, target: &Target) -> Result<Findings> {
+        let subgroup_size = self.subgroup_size(target.max_invocations)?;
+        Ok(Findings {
+            subgroup_size,
+            f32: self.arithmetic("f32", |number| number as f32, -140, 13)?,
+            f64: match target.f64 {
+                true => self.arithmetic("f64", |number| number, -1060, 27)?,
+                false => Arithmetic::default(),
+            },
+            exact_f16_conversions: self.exact_f16_conversions()?,
+            exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
+            exact_min_max: self.exact_min_max()?,
+            caps_loops: self.caps_loops()?,
+            direct_matrices: subgroup_size == Some(32) && self.direct_matrices()?,
+        })
+    }
+
+    fn subgroup_size(&self, max_invocations: u32) -> Result<Option<u32>> {
+        let info = self.gpu.device.adapter_info();
+        let size = info.subgroup_min_size;
+        if !self.gpu.device.features().contains(Features::SUBGROUP)
+            || size != info.subgroup_max_size
+            || !size.is_power_of_two()
+        {
+            return Ok(None);
+        }
+        // Drivers may choose a width for each workgroup size. 70 leaves a subgroup partly filled.
+        for invocations in [32, 70, max_invocations.min(1024)] {
+            let source = format!("{LANES} const INVOCATIONS = {invocations}u;");
+            let places = self.run_wgsl(&source, 1, &vec![[0u32; 6]; invocations as usize])?;
+            let as_expected = (0..).zip(places).all(|(index, [place @ .., opposite])| {
+                let first = index - index % size;
+                let present = size.min(invocations - first);
+                let partner = index ^ (size / 2);
+                place == [size, index / size, index % size, present, first]
+                    && (opposite == partner || partner >= invocations)
+            });
+            if !as_expected {
+                return Ok(None);
+            }
+        }
+        Ok(Some(size))
+    }
+
+    /// `2^tiny_exponent` is subnormal, and the square of `1 + 2^-half_precision` is inexact.
+    fn arithmetic<T: Pod + PartialEq>(
+        &self,
+        name: &str,
+        narrow: fn(f64) -> T,
+        tiny_exponent: i32,
+        half_precision: i32,
+    ) -> Result<Arithmetic> {
+        let root = 2f64.powi(tiny_exponent / 2);
+        let tiny = root * root;
+        let step = 2f64.powi(-half_precision);
+        let mut numbers = vec![1.0, tiny, root, 1.0 + step, -1.0 - 2.0 * step];
+        let operands = numbers.len();
+        numbers.resize(operands + 7, 0.0);
+        let numbers: Vec<T> = numbers.into_iter().map(narrow).collect();
+
+        let enable = if name == "f64" { "enable wgpu_f64;" } else { "" };
+        let source = format!("{enable} alias Float = {name}; {ARITHMETIC}");
+        let numbers = self.run_wgsl(&source, 1, &numbers)?;
+        Ok(Arithmetic {
+            fused_fma: numbers[operands] == narrow(step * step),
+            subnormals: numbers[operands + 1..]
+                == [tiny, 2.0 * tiny, tiny, 2.0 * tiny, 1.0, 1.0].map(narrow),
+        })
+    }
+
+    fn exact_f16_conversions(&self) -> Result<bool> {
+        let (ulp, least) = (f16::EPSILON.to_f32(), f16::MIN_POSITIVE_SUBNORMAL.to_f32());
+        let ties = [1.0 + ulp * 0.5, 1.0 + ulp * 1.5, -1.0 - ulp * 1.5, least * 0.5, least * 1.5];
+        let others = [1.0 + ulp * 0.51, least, least * 0.51, least * -700.7, 65519.0, 65520.0, 1e9];
+        let case = |single: f32| {
+            let half = f16::from_f32(single);
+            let bits = u32::from(half.to_bits());
+            ([single.to_bits(), bits], [bits, half.to_f32().to_bits()])
+        };
+        self.passes(HALF_CONVERSIONS, ties.into_iter().chain(others).map(case))
+    }
+
+    fn exact_f16_arithmetic(&self) -> Result<bool> {
+        // The bits of three operands, and of the sum, product and fma that the shader makes of them.
+        let cases: [([u16; 3], [u16; 3]); 4] = [
+            // Subnormal operands and results.
+            ([0x0001, 0x3c00, 0x0002], [0x0003, 0x0002, 0x0003]),
+            ([0x0c00, 0x0c00, 0x8bff], [0x0002, 0x8001, 0x8bfe]),
+            // The fma leaves only the product's rounding error.
+            ([0x3c01, 0x3c01, 0xbc02], [0x9400, 0xbc03, 0x0010]),
+            // The product is a tie that the addend breaks, which rounding through f32 would lose.
+            ([0x3e00, 0x4c03, 0x0001], [0x3e00, 0x0010, 0x4e05]),
+        ];
+        let pairs = |numbers: [u16; 3]| numbers.map(|bits| [bits; 2]);
+        self.passes(HALF_ARITHMETIC, cases.into_iter().map(|(x, y)| (pairs(x), pairs(y))))
+    }
+
+    fn exact_min_max(&self) -> Result<bool> {
+        let [zero, minus_zero, one] = [0.0, -0.0, 1.0].map(f32::to_bits);
+        let [quiet, signalling] = [0x7fc0_0000u32, 0x7f80_0001];
+        let cases = [
+            ([zero, minus_zero], [minus_zero, zero]),
+            ([one, quiet], [one, one]),
+            ([one, signalling], [one, one]),
+        ];
+        let both_orders = |([x, y], expected): ([u32; 2], [u32; 2])| [([x, y], expected), ([y, x], expected)];
+        self.passes(MIN_MAX, cases.into_iter().flat_map(both_orders))
+    }
+
+    /// Whether a shader, with a workgroup for each case, turns each first half into the second.
+    fn passes<T: Pod + PartialEq>(
+        &self,
+        source: &str,
+        cases: impl Iterator<Item = (T, T)>,
+    ) -> Result<bool> {
+        let (given, expected): (Vec<_>, Vec<_>) = cases.unzip();
+        Ok(self.run_wgsl(source, given.len() as u32, &given)? == expected)
+    }
+
+    fn caps_loops(&self) -> Result<bool> {
+        let (steps, multiplier) = (1 << 17, 1_664_525u32);
+        let state =
+            (0..steps).fold(0u32, |state, _| state.wrapping_mul(multiplier).wrapping_add(1));
+        Ok(self.run_wgsl(LONG_LOOP, 1, &[steps, multiplier, 0])?[2] != state)
+    }
+
+    fn direct_matrices(&self) -> Result<bool> {
+        let Some(finishing) = self.finishing.filter(|finishing| finishing.direct_matrices) else {
+            return Ok(false);
+        };
+        let code = Code::Spirv(finish::matrix_probe(&finishing).map_err(Error::Device)?);
+        Ok(finish::matrix_probe_passed(&self.run(code, 1, &finish::matrix_probe_input())?))
+    }
+
+    fn run_wgsl<T: Pod>(&self, source: &str, workgroups: u32, data: &[T]) -> Result<Vec<T>> {
+        let module = parse_wgsl(source);
+        let code = match &self.finishing {
+            Some(finishing) => {
+                Code::Spirv(finish::spirv(&module, finishing).map_err(Error::Device)?)
+            }
+            None => Code::Naga(Box::new(module)),
+        };
+        self.run(code, workgroups, data)
+    }
+
+    /// Runs a shader on one buffer, which starts as `data`, and returns what it ends as.
+    fn run<T: Pod>(&self, code: Code, workgroups: u32, data: &[T]) -> Result<Vec<T>> {
+        let gpu = self.gpu;
+        let size = size_of_val(data) as u64;
+        let buffer = gpu.storage("probe", size)?;
+        let results = gpu.buffer("probe", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        // SAFETY: each probe is given a buffer of the size that it indexes.
+        let pipeline = unsafe { gpu.pipeline("probe", code, &[Binding::Writable], 0) }?;
+        let bind_group = gpu.bind_group(&pipeline, [buffer.as_entire_buffer_binding()])?;
+        let submission = gpu.submit(|encoder| {
+            gpu.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(data));
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            pass.set_pipeline(&pipeline.raw);
+            pass.set_bind_group(0, &bind_group, &[]);
+            pass.dispatch_workgroups(workgroups, 1, 1);
+            drop(pass);
+            encoder.copy_buffer_to_buffer(&buffer, 0, &results, 0, size);
+        })?;
+        let request = gpu.attempt(|_| MapRequest::new(&results))?;
+        gpu.wait(submission)?;
+        request.granted()?;
+        read_mapped(&results, bytemuck::pod_collect_to_vec)
+    }
+}

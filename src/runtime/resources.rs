@@ -1,0 +1,112 @@
+//! The buffers that kernels bind, and the bind groups made of them.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::error::Result;
+use super::gpu::Gpu;
+use super::heap::Heap;
+use super::kernel::Variant;
+use super::stream::StreamId;
+use super::submitter::Submitter;
+use crate::compile::Resource;
+use crate::ir::heap::GUARD_BYTES;
+use crate::ir::memory::STATUS_BYTES;
+
+pub struct Resources {
+    gpu: Gpu,
+    heap: Heap,
+    scratch: Option<wgpu::Buffer>,
+    /// Each stream has a status buffer of its own, so that no fault hides another stream's.
+    streams: FxHashMap<StreamId, StreamBindings>,
+}
+
+struct StreamBindings {
+    status: wgpu::Buffer,
+    groups: FxHashMap<Vec<Resource>, wgpu::BindGroup>,
+}
+
+impl Resources {
+    pub fn new(gpu: &Gpu, window_bits: u32) -> Self {
+        let heap = Heap::new(gpu.clone(), window_bits);
+        Self { gpu: gpu.clone(), heap, scratch: None, streams: FxHashMap::default() }
+    }
+
+    pub fn heap(&self) -> &Heap {
+        &self.heap
+    }
+
+    pub fn allocate(&mut self, bytes: u64, submitter: &Submitter) -> Result<Range<u64>> {
+        self.change_heap(|heap| heap.allocate(bytes, submitter))
+    }
+
+    pub fn free(&mut self, range: Range<u64>) {
+        self.change_heap(|heap| heap.free(range));
+    }
+
+    fn change_heap<T>(&mut self, change: impl FnOnce(&mut Heap) -> T) -> T {
+        let before = self.heap.generation();
+        let value = change(&mut self.heap);
+        if self.heap.generation() != before {
+            self.forget_bind_groups();
+        }
+        value
+    }
+
+    fn forget_bind_groups(&mut self) {
+        self.streams.values_mut().for_each(|stream| stream.groups.clear());
+    }
+
+    pub fn forget_stream(&mut self, stream: StreamId) {
+        self.streams.remove(&stream);
+    }
+
+    /// Makes the scratch buffer at least this large.
+    pub fn reserve_scratch(&mut self, bytes: u64) -> Result<()> {
+        if self.scratch.as_ref().map_or(0, wgpu::Buffer::size) < bytes {
+            self.scratch = Some(self.gpu.storage("scratch", bytes.next_power_of_two())?);
+            self.forget_bind_groups();
+        }
+        Ok(())
+    }
+
+    /// The bind group for a launch, and the stream's status buffer. Scratch must be reserved.
+    pub fn bind(
+        &mut self,
+        stream: StreamId,
+        variant: &Variant,
+        submitter: &Submitter,
+    ) -> Result<(wgpu::BindGroup, wgpu::Buffer)> {
+        let StreamBindings { status, groups } = match self.streams.entry(stream) {
+            std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
+            std::collections::hash_map::Entry::Vacant(entry) => entry.insert(StreamBindings {
+                status: self.gpu.storage("status", STATUS_BYTES.into())?,
+                groups: FxHashMap::default(),
+            }),
+        };
+        let resources = &variant.interface.bindings;
+        if let Some(group) = groups.get(resources) {
+            return Ok((group.clone(), status.clone()));
+        }
+
+        let buffer = |resource: &Resource| match *resource {
+            Resource::Window(number) => match self.heap.window(number) {
+                Some(window) => Ok(window.buffer.clone()),
+                // One spare for each slot, because Metal lets no two bindings overlap.
+                None => self.gpu.storage("spare", GUARD_BYTES.into()),
+            },
+            Resource::Status => Ok(status.clone()),
+            Resource::Arguments => Ok(submitter.arguments().buffer.clone()),
+            Resource::Scratch => Ok(self.scratch.clone().expect("scratch was reserved")),
+        };
+        let buffers = resources.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+        let bindings = resources.iter().zip(&buffers).map(|(resource, buffer)| match resource {
+            Resource::Arguments => submitter.arguments(),
+            _ => buffer.as_entire_buffer_binding(),
+        });
+        let group = self.gpu.bind_group(&variant.pipeline, bindings)?;
+        groups.insert(resources.clone(), group.clone());
+        Ok((group, status.clone()))
+    }
+}

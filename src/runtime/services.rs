@@ -1,0 +1,71 @@
+//! The host's side of the [`Service`]s: their blocks of memory, and what kernels print.
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard};
+
+use rustc_hash::FxHashMap;
+
+use super::device::Context;
+use super::error::Result;
+use super::{lock, printf};
+use crate::ir::service::Service;
+use crate::ir::{Function, Input, Op};
+
+/// The address of each service's block.
+pub type Blocks = FxHashMap<Service, u64>;
+
+#[derive(Default)]
+pub struct Services {
+    blocks: Mutex<Blocks>,
+    /// The print buffer's address, while it may hold something. Locked before the resources.
+    unread: Mutex<Option<u64>>,
+}
+
+impl Context {
+    /// The blocks that a kernel asks for. Each is made once, and lasts as long as the device.
+    pub(super) fn lend_services(&self, function: &Function) -> Result<Blocks> {
+        let mut lent = Blocks::default();
+        for inst in function.insts.values() {
+            let Op::Input(Input::Service(service, _)) = inst.op else { continue };
+            let mut blocks = lock(&self.services.blocks);
+            if !blocks.contains_key(&service) {
+                let bytes = service.bytes().into();
+                let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
+                self.fill(address, bytes, &[0])?;
+                blocks.insert(service, address);
+            }
+            lent.insert(service, blocks[&service]);
+        }
+        Ok(lent)
+    }
+
+    /// Notes that a launch may print. The guard keeps the buffer from being emptied under it.
+    pub(super) fn expect_output(&self, blocks: &Blocks) -> Option<MutexGuard<'_, Option<u64>>> {
+        let &address = blocks.get(&Service::Print)?;
+        let mut unread = lock(&self.services.unread);
+        *unread = Some(address);
+        Some(unread)
+    }
+
+    /// Passes on what kernels have printed.
+    pub(super) fn drain_output(&self) -> Result<()> {
+        let mut unread = lock(&self.services.unread);
+        let Some(address) = unread.take() else { return Ok(()) };
+        let mut claimed = 0u32;
+        self.read(address, bytemuck::bytes_of_mut(&mut claimed))?;
+        if claimed == 0 {
+            return Ok(());
+        }
+        let mut words =
+            vec![0u32; claimed.saturating_add(1).min(Service::Print.bytes() / 4) as usize];
+        self.read(address, bytemuck::cast_slice_mut(&mut words))?;
+        self.fill(address, size_of_val(&words[..]) as u64, &[0])?;
+
+        let output = printf::decode(&words[1..]);
+        // As with C's `printf`, a closed pipe loses the text and fails nothing.
+        let mut stdout = std::io::stdout().lock();
+        let _ = stdout.write_all(&output.stdout).and_then(|()| stdout.flush());
+        let _ = std::io::stderr().write_all(output.stderr.as_bytes());
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! What kernels report through their [`status`] words.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::error::{Error, Report};
+use super::kernel::Variant;
+use crate::ir::memory::status;
+use crate::syntax::Diagnostic;
+
+/// The words that the host reads, and then clears, after each submission.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Status([u32; status::DEADLOCK.end as usize]);
+
+impl Status {
+    pub const BYTES: u64 = size_of::<Self>() as u64;
+
+    fn word(&self, index: u32) -> u32 {
+        self.0[index as usize]
+    }
+
+    /// The launch that failed, if one did.
+    pub fn failed_launch(&self) -> Option<u32> {
+        (self.word(status::FAULT) != 0).then(|| self.word(status::LAUNCH))
+    }
+
+    /// Whether blocks wait to be dispatched again.
+    pub fn is_suspended(&self) -> bool {
+        self.word(status::SUSPENDED) != 0 && self.failed_launch().is_none()
+    }
+
+    /// Describes the fault, given the shader of the launch that failed.
+    pub fn fault(&self, variant: &Variant) -> Option<Error> {
+        let Variant { kernel, sources, interface, .. } = variant;
+        let lookup = |code: u32| interface.faults.get(code.checked_sub(1)? as usize);
+        let fault = lookup(self.word(status::FAULT))?;
+        let mut message = format!("kernel `{kernel}` failed: {}", fault.kind);
+
+        let is_set =
+            |&bit: &u32| self.word(status::DEADLOCK.start + bit / 32) >> (bit % 32) & 1 != 0;
+        let mut others: Vec<_> = (0..32 * status::DEADLOCK.len() as u32)
+            .filter(is_set)
+            .filter_map(|bit| lookup(interface.first_deadlock + bit))
+            .filter(|other| other.kind == fault.kind && other.span != fault.span)
+            .map(|other| sources.locate(other.span).to_string())
+            .collect();
+        others.dedup();
+        if !others.is_empty() {
+            message += &format!("; others wait at {}", others.join(", "));
+        }
+        let report = Report::new(sources, &Diagnostic::new(fault.span, message));
+        Some(Error::Fault { kernel: kernel.clone(), kind: fault.kind, report })
+    }
+}

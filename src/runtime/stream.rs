@@ -1,0 +1,222 @@
+//! Ordered, asynchronous work.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytemuck::Pod;
+use wgpu::BufferUsages;
+
+use super::batch::{Command, Place};
+use super::buffer::{Argument, Buffer};
+use super::config::LaunchConfig;
+use super::device::Context;
+use super::error::{Error, Result};
+use super::event::Event;
+use super::kernel::Kernel;
+use super::submitter::Ticket;
+use super::{launch, lock};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(super) struct StreamId(u64);
+
+/// A list of work that the device runs in order. Clones add to the same list.
+///
+/// Only the calls that say so wait for the device. They return the first fault of the stream's
+/// kernels since the last one reported, after which the stream can be used again.
+#[derive(Clone)]
+pub struct Stream(Arc<Open>);
+
+struct Open {
+    context: Arc<Context>,
+    id: StreamId,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        lock(&self.context.resources).forget_stream(self.id);
+    }
+}
+
+fn check_sizes(from: u64, to: u64) -> Result<()> {
+    match from == to {
+        true => Ok(()),
+        false => Err(Error::InvalidArgument(format!("cannot copy {from} bytes into {to}"))),
+    }
+}
+
+impl Stream {
+    pub(super) fn new(context: Arc<Context>) -> Self {
+        static STREAMS: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Open { context, id: StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)) }))
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    fn address<T: Pod>(&self, buffer: &Buffer<T>) -> Result<u64> {
+        self.context().check_owns(buffer.context(), "buffer")?;
+        Ok(buffer.address())
+    }
+
+    /// A new buffer of `len` zeroed elements.
+    pub fn alloc_zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::allocate_zeroed(&self.0.context, len)
+    }
+
+    /// A new buffer that holds `data`.
+    pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::allocate(&self.0.context, data.len())?;
+        self.write(data, &buffer)?;
+        Ok(buffer)
+    }
+
+    /// Waits for the stream, and returns the buffer's contents.
+    pub fn download<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let mut data = bytemuck::zeroed_vec(buffer.len());
+        self.read(buffer, &mut data)?;
+        Ok(data)
+    }
+
+    /// Copies host memory into a buffer of the same length.
+    pub fn write<T: Pod>(&self, from: &[T], to: &Buffer<T>) -> Result<()> {
+        check_sizes(size_of_val(from) as u64, to.size_in_bytes())?;
+        self.context().write(self.address(to)?, bytemuck::cast_slice(from))
+    }
+
+    /// Waits for the stream, and copies a buffer into host memory of the same length.
+    pub fn read<T: Pod>(&self, from: &Buffer<T>, to: &mut [T]) -> Result<()> {
+        check_sizes(from.size_in_bytes(), size_of_val(to) as u64)?;
+        let before = self.context().submitter.ticket();
+        self.context().read(self.address(from)?, bytemuck::cast_slice_mut(to))?;
+        self.wait_for(before)
+    }
+
+    /// Copies between buffers of the same length, which may overlap.
+    pub fn copy<T: Pod>(&self, from: &Buffer<T>, to: &Buffer<T>) -> Result<()> {
+        let bytes = from.size_in_bytes();
+        check_sizes(bytes, to.size_in_bytes())?;
+        let (context, source, destination) =
+            (self.context(), self.address(from)?, self.address(to)?);
+        if source.abs_diff(destination) < bytes {
+            let between = Buffer::<T>::allocate(&self.0.context, from.len())?;
+            context.copy(source, between.address(), bytes)?;
+            context.copy(between.address(), destination, bytes)?;
+        } else {
+            context.copy(source, destination, bytes)?;
+        }
+        context.submitter.limit_backlog()
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill<T: Pod>(&self, buffer: &Buffer<T>, value: T) -> Result<()> {
+        self.context().fill(self.address(buffer)?, buffer.size_in_bytes(), value.bytes())?;
+        self.context().submitter.limit_backlog()
+    }
+
+    /// Copies from a buffer of the [adopted](crate::Device::adopt) device, in whole words.
+    ///
+    /// The application's work so far runs before the copy, and its later work after it.
+    pub fn copy_from_wgpu<T: Pod>(&self, from: wgpu::BufferSlice, to: &Buffer<T>) -> Result<()> {
+        let copy = |heap, foreign, bytes| Command::Copy { from: foreign, to: heap, bytes };
+        check_sizes(from.size(), to.size_in_bytes())?;
+        self.copy_foreign(self.address(to)?, from, BufferUsages::COPY_SRC, copy)
+    }
+
+    /// The reverse of [`Self::copy_from_wgpu`].
+    pub fn copy_to_wgpu<T: Pod>(&self, from: &Buffer<T>, to: wgpu::BufferSlice) -> Result<()> {
+        let copy = |heap, foreign, bytes| Command::Copy { from: heap, to: foreign, bytes };
+        check_sizes(from.size_in_bytes(), to.size())?;
+        self.copy_foreign(self.address(from)?, to, BufferUsages::COPY_DST, copy)
+    }
+
+    fn copy_foreign(
+        &self,
+        address: u64,
+        foreign: wgpu::BufferSlice,
+        usage: BufferUsages,
+        copy: fn(Place, Place, u64) -> Command,
+    ) -> Result<()> {
+        if !foreign.buffer().usage().contains(usage) {
+            return Err(Error::InvalidArgument(format!("the wgpu buffer lacks {usage:?}")));
+        }
+        self.context().copy_foreign(address, foreign, copy)?;
+        self.context().submitter.advance()
+    }
+
+    /// Launches a kernel with one argument for each parameter, of that parameter's size.
+    ///
+    /// The first launch of each shape compiles a shader before it returns.
+    pub fn launch(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        self.launch_bytes(kernel, config, arguments.iter().map(|&it| Argument::bytes(it)))
+    }
+
+    /// As [`Self::launch`], with the bytes of each parameter.
+    pub fn launch_raw(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<()> {
+        self.launch_bytes(kernel, config, arguments.iter().map(AsRef::as_ref))
+    }
+
+    fn launch_bytes<'a>(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+    ) -> Result<()> {
+        self.context().check_owns(&kernel.0.context, "kernel")?;
+        launch::launch(self.0.id, &kernel.0, config, arguments)
+    }
+
+    /// Marks the point that the stream has reached.
+    pub fn record_event(&self) -> Result<Event> {
+        Event::record(self.clone())
+    }
+
+    /// Makes the stream's later work run after an event. The caller waits only for an event of
+    /// another device.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        // One device runs all its streams' work in the order of the calls.
+        match std::ptr::eq(self.context(), event.context()) {
+            true => Ok(()),
+            false => event.synchronize(),
+        }
+    }
+
+    /// Waits until the stream's work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait_for(self.context().submitter.ticket())
+    }
+
+    pub(super) fn wait_for(&self, ticket: Ticket) -> Result<()> {
+        self.context().synchronize(ticket, |stream| stream == self.0.id)
+    }
+
+    /// Waits for what `work` puts on the stream, and returns its GPU time.
+    ///
+    /// The device is handed nothing until `work` returns, waits or copies a large block to or from
+    /// the host, so neither compiling nor a slow caller counts.
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        let hold = self.context().submitter.hold();
+        let start = self.record_event()?;
+        work()?;
+        let end = self.record_event()?;
+        drop(hold);
+        end.elapsed_since(&start)
+    }
+}
+
+impl std::fmt::Debug for Stream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Stream").field(&self.0.id.0).finish()
+    }
+}

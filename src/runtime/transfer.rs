@@ -1,0 +1,275 @@
+//! Moving bytes to, from and within the heap, at any alignment and in order with launches.
+//!
+//! wgpu copies only whole words between two different buffers. The rest is done by the shaders in
+//! `shaders/runtime/`.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use wgpu::MapMode;
+
+use super::batch::{ARGUMENT_WINDOW, Command, Dispatch, Place};
+use super::device::Context;
+use super::error::{Error, Result};
+use super::gpu::{Binding, Pipeline, parse_wgsl};
+use super::heap::MIN_WINDOW_BITS;
+use super::lock;
+use super::submitter::Ticket;
+use crate::compile::Code;
+
+const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
+/// Up to this much travels with the batch's arguments. Four times it fits one dispatch's share,
+/// as a fill's pattern may need.
+const INLINE_BYTES: usize = ARGUMENT_WINDOW / 8;
+/// More goes through staging buffers of this size, which divides that of every window.
+const CHUNK_BYTES: u64 = 1 << MIN_WINDOW_BITS;
+/// How many chunks the GPU may copy ahead of the host's reading.
+const READ_AHEAD: usize = 2;
+const BYTES_PER_WORKGROUP: u64 = 256 * 4 * WORD;
+const MAX_DISPATCH_BYTES: u64 = BYTES_PER_WORKGROUP << 15;
+
+#[derive(Clone, Copy)]
+enum Shader {
+    Fill,
+    CopyWithin,
+    CopyBetween,
+}
+
+/// The pipeline of each [`Shader`], built on first use.
+#[derive(Default)]
+pub struct Pipelines([OnceLock<Result<Pipeline>>; 3]);
+
+/// Cuts `0..bytes` wherever an offset from one of `starts` reaches a multiple of `stride`.
+fn pieces<const N: usize>(
+    starts: [u64; N],
+    bytes: u64,
+    stride: u64,
+) -> impl Iterator<Item = Range<u64>> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let rooms = starts.map(|start| stride - (start + done) % stride);
+        let piece = done..done + rooms.into_iter().fold(bytes - done, u64::min);
+        done = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    })
+}
+
+fn indices(range: &Range<u64>) -> Range<usize> {
+    range.start as usize..range.end as usize
+}
+
+fn whole_words(numbers: &[u64]) -> bool {
+    numbers.iter().all(|number| number % WORD == 0)
+}
+
+impl Context {
+    pub(super) fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        for piece in pieces([address], data.len() as u64, CHUNK_BYTES) {
+            let (address, data) = (address + piece.start, &data[indices(&piece)]);
+            if data.len() <= INLINE_BYTES {
+                self.write_inline(address, data)?;
+                continue;
+            }
+            let (head, rest) = data.split_at((address.wrapping_neg() % WORD) as usize);
+            let (words, tail) = rest.split_at(rest.len() - rest.len() % WORD as usize);
+            self.write_inline(address, head)?;
+            self.write_inline(address + (data.len() - tail.len()) as u64, tail)?;
+            self.write_staged(address + head.len() as u64, words)?;
+        }
+        self.submitter.limit_backlog()
+    }
+
+    fn write_inline(&self, address: u64, data: &[u8]) -> Result<()> {
+        let bytes = data.len() as u64;
+        if bytes == 0 || !whole_words(&[address, bytes]) {
+            return self.fill(address, bytes, data);
+        }
+        let resources = lock(&self.resources);
+        let mut recorder = self.submitter.record()?;
+        let batch = recorder.batch();
+        let offset = batch.arguments(|arguments| arguments.extend_from_slice(data)).into();
+        let from = Place { buffer: self.submitter.arguments().buffer.clone(), offset };
+        batch.push(Command::Copy { from, to: resources.heap().place(address), bytes });
+        Ok(())
+    }
+
+    fn write_staged(&self, address: u64, words: &[u8]) -> Result<()> {
+        let bytes = words.len() as u64;
+        let buffer = self.submitter.staging().take(MapMode::Write, bytes)?;
+        buffer.get_mapped_range_mut(..bytes).map_err(Error::device)?.copy_from_slice(words);
+        buffer.unmap();
+        self.copy_staged(address, &buffer, |heap, staging| Command::Copy {
+            from: staging,
+            to: heap,
+            bytes,
+        })?;
+        Ok(())
+    }
+
+    /// Records a copy between the heap and a staging buffer, and starts it.
+    fn copy_staged(
+        &self,
+        address: u64,
+        buffer: &wgpu::Buffer,
+        command: impl FnOnce(Place, Place) -> Command,
+    ) -> Result<Ticket> {
+        let ticket = {
+            let resources = lock(&self.resources);
+            let mut recorder = self.submitter.record()?;
+            let batch = recorder.batch();
+            let staging = Place { buffer: buffer.clone(), offset: 0 };
+            batch.push(command(resources.heap().place(address), staging));
+            batch.staging.push(buffer.clone());
+            recorder.ticket()
+        };
+        self.submitter.advance()?;
+        Ok(ticket)
+    }
+
+    /// Returns when `data` is filled.
+    pub(super) fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
+        let staging = self.submitter.staging();
+        let mut unasked = pieces([address], data.len() as u64, CHUNK_BYTES);
+        let mut asked = VecDeque::new();
+        loop {
+            for piece in unasked.by_ref().take(READ_AHEAD + 1 - asked.len()) {
+                let skipped = (address + piece.start) % WORD;
+                let bytes = (skipped + piece.end - piece.start).next_multiple_of(WORD);
+                let buffer = staging.take(MapMode::Read, bytes)?;
+                let copy = |heap, staging| Command::Copy { from: heap, to: staging, bytes };
+                let ticket = self.copy_staged(address + piece.start - skipped, &buffer, copy)?;
+                asked.push_back((ticket, buffer, skipped as usize, indices(&piece)));
+            }
+            let Some((ticket, buffer, skipped, piece)) = asked.pop_front() else { return Ok(()) };
+            self.submitter.wait(ticket)?;
+            let length = piece.len();
+            staging.consume(buffer, |bytes| {
+                data[piece].copy_from_slice(&bytes[skipped..][..length])
+            })?;
+        }
+    }
+
+    /// The ranges must not overlap.
+    pub(super) fn copy(&self, from: u64, to: u64, bytes: u64) -> Result<()> {
+        for piece in pieces([from, to], bytes, self.dispatch_stride()) {
+            let resources = lock(&self.resources);
+            let [from, to] = [from, to].map(|start| resources.heap().place(start + piece.start));
+            let bytes = piece.end - piece.start;
+            let source = from.offset as u32;
+            if from.buffer == to.buffer {
+                self.run(Shader::CopyWithin, &[&to], bytes, source, &[])?;
+            } else if whole_words(&[from.offset, to.offset, bytes]) {
+                self.submitter.record()?.batch().push(Command::Copy { from, to, bytes });
+            } else {
+                self.run(Shader::CopyBetween, &[&to, &from], bytes, source, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies whole words between the heap and an application's buffer. `command` is given the
+    /// place in the heap, the place in that buffer, and a size.
+    pub(super) fn copy_foreign(
+        &self,
+        address: u64,
+        foreign: wgpu::BufferSlice,
+        command: impl Fn(Place, Place, u64) -> Command,
+    ) -> Result<()> {
+        if !whole_words(&[address, foreign.offset(), foreign.size()]) {
+            let message =
+                "a copy to or from a wgpu buffer must start and end on multiples of 4 bytes";
+            return Err(Error::InvalidArgument(message.to_owned()));
+        }
+        let resources = lock(&self.resources);
+        let mut recorder = self.submitter.record()?;
+        for piece in pieces([address], foreign.size(), self.dispatch_stride()) {
+            let heap = resources.heap().place(address + piece.start);
+            let other =
+                Place { buffer: foreign.buffer().clone(), offset: foreign.offset() + piece.start };
+            recorder.batch().push(command(heap, other, piece.end - piece.start));
+        }
+        Ok(())
+    }
+
+    /// Repeats `value`, whose size divides `bytes`.
+    pub(super) fn fill(&self, address: u64, bytes: u64, value: &[u8]) -> Result<()> {
+        if value.len() > INLINE_BYTES {
+            let mut starts = (address..address + bytes).step_by(value.len());
+            return starts.try_for_each(|start| self.write(start, value));
+        }
+        for piece in pieces([address], bytes, self.dispatch_stride()) {
+            let resources = lock(&self.resources);
+            let at = resources.heap().place(address + piece.start);
+            let bytes = piece.end - piece.start;
+            if whole_words(&[at.offset, bytes]) && value.iter().all(|&byte| byte == 0) {
+                self.submitter.record()?.batch().push(Command::Clear { at, bytes });
+                continue;
+            }
+            // `period` words hold the value a whole number of times. The pattern starts at the
+            // word that holds the first byte.
+            let (period, lead) = (value.len() as u64, at.offset % WORD);
+            let words = period.min((lead + bytes).div_ceil(WORD));
+            let phase = (piece.start + period * WORD - lead) % period;
+            let repeated = value.iter().copied().cycle().skip(phase as usize);
+            let pattern: Vec<u8> = repeated.take((words * WORD) as usize).collect();
+            self.run(Shader::Fill, &[&at], bytes, words as u32, &pattern)?;
+        }
+        Ok(())
+    }
+
+    fn dispatch_stride(&self) -> u64 {
+        MAX_DISPATCH_BYTES.min(1 << self.target.window_bits)
+    }
+
+    /// Records a job of `transfer.wgsl`, which writes at the first of `places`.
+    fn run(
+        &self,
+        shader: Shader,
+        places: &[&Place],
+        bytes: u64,
+        source: u32,
+        pattern: &[u8],
+    ) -> Result<()> {
+        let pipeline = self.pipeline(shader)?;
+        let buffers = places.iter().map(|place| place.buffer.as_entire_buffer_binding());
+        let bind_group = self
+            .gpu
+            .bind_group(pipeline, [self.submitter.arguments()].into_iter().chain(buffers))?;
+        let start = places[0].offset;
+        let mut recorder = self.submitter.record()?;
+        let batch = recorder.batch();
+        let arguments = batch.arguments(|arguments| {
+            arguments.extend_from_slice(bytemuck::bytes_of(&[start as u32, bytes as u32, source]));
+            arguments.extend_from_slice(pattern);
+        });
+        batch.push(Command::Dispatch(Dispatch {
+            pipeline: pipeline.raw.clone(),
+            bind_group,
+            workgroups: [(start % WORD + bytes).div_ceil(BYTES_PER_WORKGROUP) as u32, 1, 1],
+            immediates: 0..0,
+            arguments: Some(arguments),
+        }));
+        Ok(())
+    }
+
+    fn pipeline(&self, shader: Shader) -> Result<&Pipeline> {
+        macro_rules! source {
+            ($($file:literal),*) => {
+                concat!($(include_str!(concat!("../../shaders/runtime/", $file, ".wgsl"))),*)
+            };
+        }
+        let (source, buffers) = match shader {
+            Shader::Fill => (source!("transfer", "fill"), 1),
+            Shader::CopyWithin => (source!("transfer", "copy", "within_buffer"), 1),
+            Shader::CopyBetween => (source!("transfer", "copy", "between_buffers"), 2),
+        };
+        let build = || {
+            let code = Code::Naga(Box::new(parse_wgsl(source)));
+            let bindings = &[Binding::Arguments, Binding::Writable, Binding::Writable][..=buffers];
+            // SAFETY: the shaders stay within their job's ranges, and each range lies in one window.
+            unsafe { self.gpu.pipeline("transfer", code, bindings, 0) }
+        };
+        self.transfers.0[shader as usize].get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}

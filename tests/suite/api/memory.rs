@@ -1,0 +1,171 @@
+//! The heap, and copies to, from and within it.
+
+use anyhow::{Result, ensure};
+use anywarp::ir::heap::ARENA_BITS;
+use anywarp::{Buffer, Error, LaunchConfig};
+
+use super::{MIB, module, noise, small_windows};
+use crate::devices::DEFAULT;
+
+super::tests![
+    growth_keeps_contents_and_order,
+    freed_memory_is_reused_zeroed,
+    one_allocation_spans_windows,
+    pointer_differences_cross_arenas,
+    transfers_take_any_alignment,
+    copies_between_arenas_take_any_alignment,
+    fills_take_any_element,
+    impossible_requests_are_errors,
+];
+
+fn same_arena<T: bytemuck::Pod>(a: &Buffer<T>, b: &Buffer<T>) -> bool {
+    a.address().abs_diff(b.address()) < 1 << (ARENA_BITS - 1)
+}
+
+fn growth_keeps_contents_and_order() -> Result<()> {
+    let device = DEFAULT.open()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    let first = stream.upload(&[1u32, 2, 3])?;
+    let mut larger = Vec::new();
+    for size in [3, 8, 20] {
+        stream.launch(&add, &LaunchConfig::for_elements(3), &[&first, &10u32, &3u32])?;
+        larger.push(stream.alloc_zeros::<u32>(size * MIB / 4)?);
+    }
+    stream.launch(&add, &LaunchConfig::for_elements(3), &[&first, &10u32, &3u32])?;
+    assert_eq!(stream.download(&first)?, [41, 42, 43]);
+    assert!(larger.iter().all(|it| same_arena(it, &first) && it.address() % 256 == 0));
+    Ok(())
+}
+
+fn freed_memory_is_reused_zeroed() -> Result<()> {
+    let device = small_windows()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    for len in [100, 5 * MIB] {
+        let doomed = stream.alloc_zeros::<u32>(len)?;
+        let address = doomed.address();
+        stream.launch(&add, &LaunchConfig::for_elements(100), &[&doomed, &5u32, &100u32])?;
+        drop(doomed);
+        let fresh = stream.alloc_zeros::<u32>(len)?;
+        assert_eq!(fresh.address(), address);
+        assert_eq!(stream.download(&fresh.slice(..100)?)?, [0; 100]);
+    }
+    Ok(())
+}
+
+fn one_allocation_spans_windows() -> Result<()> {
+    let device = small_windows()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    let mut expected = noise(17 * MIB + 3, 1);
+    let bytes = stream.upload(&expected)?;
+    // The first guard takes 1 MiB, so windows end 7 and 15 MiB into the buffer.
+    let [first_edge, second_edge] = [7 * MIB, 15 * MIB];
+
+    let words = first_edge - 400..first_edge + 400;
+    stream.launch(
+        &add,
+        &LaunchConfig::for_elements(200),
+        &[&bytes.slice(words.clone())?, &1u32, &200u32],
+    )?;
+    for word in expected[words].as_chunks_mut().0 {
+        *word = u32::from_le_bytes(*word).wrapping_add(1).to_le_bytes();
+    }
+    let (from, to) = (first_edge - 501, second_edge - 302);
+    stream.copy(&bytes.slice(from..from + 999)?, &bytes.slice(to..to + 999)?)?;
+    expected.copy_within(from..from + 999, to);
+    let filled = second_edge - 7..second_edge + 8;
+    stream.fill(&bytes.slice(filled.clone())?.cast()?, [1u8, 2, 3])?;
+    expected[filled].as_chunks_mut().0.fill([1, 2, 3]);
+
+    ensure!(stream.download(&bytes)? == expected, "the contents differ");
+    Ok(())
+}
+
+fn pointer_differences_cross_arenas() -> Result<()> {
+    let device = small_windows()?;
+    let (stream, poke) = (device.stream(), module(&device)?.kernel("poke")?);
+    let buffers = [(); 3].map(|()| stream.alloc_zeros::<u32>(MIB).expect("room for 4 MiB"));
+    for (from, to) in [(0, 2), (2, 1), (1, 0)] {
+        let (from, to) = (&buffers[from], &buffers[to]);
+        assert!(!same_arena(from, to));
+        let distance = (to.address() + 4).wrapping_sub(from.address());
+        stream.launch(&poke, &LaunchConfig::new([1; 3], [1; 3]), &[from, &distance])?;
+        assert_eq!(stream.download(&to.slice(..3)?)?, [0, 7, 0]);
+    }
+    Ok(())
+}
+
+fn transfers_take_any_alignment() -> Result<()> {
+    let stream = DEFAULT.device()?.stream();
+    let mut expected = noise(80_000, 2);
+    let buffer = stream.upload(&expected)?;
+    for len in [0, 1, 2, 3, 4, 5, 9, 4093, 4096, 30_001] {
+        for (from, to) in [(0, 40_000), (1, 40_002), (2, 40_001), (40_003, 3), (5, 6), (10, 7)] {
+            let data = noise(len, (len + from) as u32);
+            stream.write(&data, &buffer.slice(from..from + len)?)?;
+            expected[from..from + len].copy_from_slice(&data);
+            stream.copy(&buffer.slice(from..from + len)?, &buffer.slice(to..to + len)?)?;
+            expected.copy_within(from..from + len, to);
+            ensure!(stream.download(&buffer.slice(to..to + len)?)? == data, "{len} at {to}");
+            ensure!(stream.download(&buffer)? == expected, "{len} from {from} to {to}");
+        }
+    }
+    Ok(())
+}
+
+fn copies_between_arenas_take_any_alignment() -> Result<()> {
+    let stream = small_windows()?.stream();
+    let (source, target) = (stream.alloc_zeros::<u8>(4 * MIB)?, stream.alloc_zeros(4 * MIB)?);
+    assert!(!same_arena(&source, &target));
+    let data = noise(5000, 3);
+    stream.write(&data, &source.slice(..5000)?)?;
+    for (from, to, len) in [(0, 4, 4096), (1, 0, 4099), (0, 3, 2), (7, 2, 4095)] {
+        let mut expected = vec![0; 5000];
+        stream.fill(&target.slice(..5000)?, 0)?;
+        stream.copy(&source.slice(from..from + len)?, &target.slice(to..to + len)?)?;
+        expected[to..to + len].copy_from_slice(&data[from..from + len]);
+        ensure!(stream.download(&target.slice(..5000)?)? == expected, "{len} from {from} to {to}");
+    }
+    Ok(())
+}
+
+fn fills_take_any_element() -> Result<()> {
+    fn check<const N: usize>(count: usize) -> Result<()>
+    where
+        [u8; N]: bytemuck::Pod,
+    {
+        let stream = DEFAULT.device()?.stream();
+        for start in 0..4 {
+            let value: [u8; N] = noise(N, start as u32).try_into().expect("N bytes");
+            let mut expected = vec![0xee; N * count + 8];
+            let buffer = stream.upload(&expected)?;
+            stream.fill(&buffer.slice(start..start + N * count)?.cast()?, value)?;
+            expected[start..start + N * count].as_chunks_mut().0.fill(value);
+            ensure!(stream.download(&buffer)? == expected, "{count} of {N} bytes at {start}");
+        }
+        Ok(())
+    }
+    check::<1>(1)?;
+    check::<1>(9001)?;
+    check::<2>(7)?;
+    check::<3>(2000)?;
+    check::<8>(600)?;
+    check::<4096>(5)
+}
+
+fn impossible_requests_are_errors() -> Result<()> {
+    let stream = DEFAULT.device()?.stream();
+    for len in [1 << 45, usize::MAX] {
+        assert!(matches!(stream.alloc_zeros::<u64>(len), Err(Error::OutOfMemory { .. })));
+    }
+    let buffer = stream.upload(&[1u8, 2, 3])?;
+    let foreign = DEFAULT.open()?.stream().upload(&[1u8, 2, 3])?;
+    let errors = [
+        buffer.slice(2..4).err(),
+        buffer.cast::<u16>().err(),
+        stream.write(&[1, 2], &buffer).err(),
+        stream.copy(&foreign, &buffer).err(),
+    ];
+    assert!(errors.iter().all(|it| matches!(it, Some(Error::InvalidArgument(_)))), "{errors:?}");
+    assert_eq!(stream.download(&buffer)?, [1, 2, 3]);
+    Ok(())
+}
