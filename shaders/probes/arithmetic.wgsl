@@ -17,7 +17,7 @@ struct Numbers {
 @compute @workgroup_size(1)
 fn main() {
     let n = numbers;
-    numbers.results = array(
+    numbers.results = array<Float, 7>(
         fma(n.near_one, n.near_one, n.minus_square),
         n.root * n.root,
         n.tiny + n.tiny,

@@ -7,5 +7,5 @@ enable f16;
 @compute @workgroup_size(1)
 fn main(@builtin(workgroup_id) id: vec3<u32>) {
     let x = cases[id.x];
-    cases[id.x] = array(x[0] + x[2], x[1] * x[2], fma(x[0], x[1], x[2]));
+    cases[id.x] = array<vec2<f16>, 3>(x[0] + x[2], x[1] * x[2], fma(x[0], x[1], x[2]));
 }

@@ -112,9 +112,15 @@ impl Gpu {
     ) -> Result<Pipeline> {
         let label = Some(label);
         let entries: Vec<_> = (0..).zip(bindings).map(layout_entry).collect();
+        let mut module = None;
+        // SAFETY: the caller vouches for the code.
+        let made = self.attempt(|device| module = Some(unsafe { shader_module(device, code) }));
+        let module = module.expect("an attempt always runs");
+        if let Err(error) = made {
+            let messages = pollster::block_on(module.get_compilation_info()).messages;
+            return Err(messages.into_iter().next().map_or(error, |it| Error::Device(it.message)));
+        }
         self.attempt(|device| {
-            // SAFETY: the caller vouches for the code.
-            let module = unsafe { shader_module(device, code) };
             let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
                 label,
                 entries: &entries,

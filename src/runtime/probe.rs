@@ -1,5 +1,7 @@
 //! What a device really does. Drivers misreport, so tiny shaders find out.
 
+use std::fmt::Debug;
+
 use bytemuck::Pod;
 use half::f16;
 use serde::{Deserialize, Serialize};
@@ -223,18 +225,21 @@ impl Prober<'_> {
             ([one, quiet], [one, one]),
             ([one, signalling], [one, one]),
         ];
-        let both_orders = |([x, y], expected): ([u32; 2], [u32; 2])| [([x, y], expected), ([y, x], expected)];
+        let both_orders =
+            |([x, y], expected): ([u32; 2], [u32; 2])| [([x, y], expected), ([y, x], expected)];
         self.passes(MIN_MAX, cases.into_iter().flat_map(both_orders))
     }
 
     /// Whether a shader, with a workgroup for each case, turns each first half into the second.
-    fn passes<T: Pod + PartialEq>(
+    fn passes<T: Pod + PartialEq + Debug>(
         &self,
         source: &str,
         cases: impl Iterator<Item = (T, T)>,
     ) -> Result<bool> {
         let (given, expected): (Vec<_>, Vec<_>) = cases.unzip();
-        Ok(self.run_wgsl(source, given.len() as u32, &given)? == expected)
+        let results = self.run_wgsl(source, given.len() as u32, &given)?;
+        log::debug!("a probe gave {results:x?}, and {expected:x?} passes");
+        Ok(results == expected)
     }
 
     fn caps_loops(&self) -> Result<bool> {
