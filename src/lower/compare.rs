@@ -134,10 +134,6 @@ fn set(cx: &mut Context, ty: Ty) -> Result {
         F16 | Bf16 => &[F16, Bf16, U16, S16, U32, S32],
         _ => &[F16, Bf16, F32, U32, S32],
     })?;
-    if result_ty == F16 && ty != F16 && ty != F32 {
-        // This asks only to flush the result, which is never subnormal.
-        cx.take("ftz");
-    }
     set_as(cx, ty, result_ty)
 }
 

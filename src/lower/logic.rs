@@ -111,9 +111,8 @@ fn lop3(cx: &mut Context, ty: Ty) -> Result {
     let combine = cx.choose(&[("and", Binary::And), ("or", Binary::Or)]);
     let destination = cx.operand()?;
     let inputs = cx.sources(ty)?;
-    let table = cx.operand()?;
-    let table = u8::try_from(immediate(table)?)
-        .map_err(|_| Diagnostic::new(table.span, "expected a truth table from 0 to 255"))?;
+    // A table written with `~` has ones above its low byte.
+    let table = immediate(cx.operand()?)? as u8;
     let result = build_formula(cx, table, inputs);
     let Some(op) = combine else { return cx.write(destination, ty, result) };
     let (d, Some(p)) = split_pair(destination) else {

@@ -4,10 +4,10 @@ use winnow::Parser;
 use winnow::combinator::{alt, opt};
 
 use super::Span;
-use super::ast::{Guard, Instruction, Name, Statement};
+use super::ast::{Guard, Instruction, Linkage, Name, Statement};
 use super::constant::{count, offset, plain_integer};
 use super::declaration::{constant_bank, linkage, name_range, parameters, variables};
-use super::module::{function_directives, pragma};
+use super::module::{function, function_directives, pragma, target};
 use super::operand::{call_operand, operand};
 use super::token::{
     Fault, Input, Parsed, dotted, eat, expect, identifier, keyword, list_until, next_byte,
@@ -40,9 +40,13 @@ fn directive<'a>(input: &mut Input<'a>, statements: &mut Vec<Statement<'a>>) -> 
     match peek_dotted(input) {
         Some("loc") => statements.push(loc(input)?),
         Some("loc_intermediate") => (dotted, count, count, count).void().parse_next(input)?,
+        Some("target") => (dotted, target).void().parse_next(input)?,
         Some("pragma") => pragma(input)?,
         _ => {
             let linkage = linkage(input)?;
+            if peek_dotted(input) == Some("func") {
+                return local_prototype(input, linkage);
+            }
             let variables = |input: &mut Input<'a>| variables(input, linkage);
             let variables =
                 expect("a declaration or an instruction", variables).parse_next(input)?;
@@ -50,6 +54,18 @@ fn directive<'a>(input: &mut Input<'a>, statements: &mut Vec<Statement<'a>>) -> 
         }
     }
     Ok(())
+}
+
+/// Passes over a function's declaration, as inline assembly makes them. Calls are checked against
+/// the function's definition.
+fn local_prototype(input: &mut Input, linkage: Linkage) -> Parsed<()> {
+    match function(input, linkage)?.body {
+        Some(Span { start, .. }) => {
+            let message = "expected `;`, found a function's body inside another";
+            Err(Fault::invalid(Span { start, end: start + 1 }, message))
+        }
+        None => Ok(()),
+    }
 }
 
 /// `.loc 1 9 3`, perhaps with `, function_name label+4, inlined_at 1 21 3`.

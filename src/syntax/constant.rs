@@ -203,8 +203,7 @@ fn compare(operator: &str, order: Option<Ordering>) -> Result<Constant, &'static
 
 fn unary(input: &mut Input) -> Parsed<Constant> {
     let Some(mark @ (b'+' | b'-' | b'!' | b'~' | b'(')) = next_byte(input) else {
-        let warp_size = keyword("WARP_SZ").value(Signed(32));
-        return expect("a constant", alt((number, warp_size))).parse_next(input);
+        return expect("a constant", number).parse_next(input);
     };
     evaluated(input, |input| {
         take(input, 1)?;
@@ -242,7 +241,7 @@ fn starts_number(text: &str) -> bool {
 fn number(input: &mut Input) -> Parsed<Constant> {
     let text = rest(input);
     if !starts_number(text) {
-        return Err(Fault::Mismatch);
+        return keyword("WARP_SZ").value(Signed(32)).parse_next(input);
     }
     // Letters that touch a number belong to its token, so that `1.0f` is one error.
     let float_length = decimal_float.parse_peek(text).map_or(0, |(_, float)| float.len());

@@ -49,7 +49,7 @@ fn version(input: &mut Input) -> Parsed<(u32, u32)> {
     Ok(version)
 }
 
-fn target<'a>(input: &mut Input<'a>) -> Parsed<Vec<&'a str>> {
+pub fn target<'a>(input: &mut Input<'a>) -> Parsed<Vec<&'a str>> {
     let word = expect("a target such as `sm_80`", identifier).map(|name| name.text);
     separated(1.., word, punct(',')).parse_next(input)
 }
@@ -116,7 +116,7 @@ fn definition<'a>(input: &mut Input<'a>, module: &mut Module<'a>) -> Parsed<()> 
     Ok(())
 }
 
-fn function<'a>(input: &mut Input<'a>, linkage: Linkage) -> Parsed<Function<'a>> {
+pub fn function<'a>(input: &mut Input<'a>, linkage: Linkage) -> Parsed<Function<'a>> {
     let is_kernel = dotted(input)?.text == "entry";
     attributes(input)?;
     let results = if is_kernel { Vec::new() } else { parameters(input)? };

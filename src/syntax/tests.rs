@@ -193,6 +193,7 @@ fn statements() {
     check_bodies(&[
         ("{ .reg.b32 t; L: } { L: ret; }", "{; Reg b32 t; L:; }; {; L:; ret<>; }"),
         (".reg .pred %p<3>, alu_1_<2>;", "Reg pred %p <3>; Reg pred alu_1_ <2>"),
+        (".target sm_80 .extern .func f(); .reg .b32 r<WARP_SZ>;", "Reg b32 r <32>"),
         (".reg .v4 .f32 v;", "Reg f32 v x4"),
         (".extern .shared .align 4 .b8 s[];", "Extern Shared b8 s align 4 [None]"),
         ("L: .pragma \"nounroll\", \"}\"; M: .loc 1 2 3\nret;", "L:; M:; loc 1:2; ret<>"),
@@ -318,6 +319,7 @@ fn errors_in_bodies() {
         ("@1 ret;", "expected a predicate, found `1`", "1"),
         ("“ret;", "expected an instruction, found the character U+201C", "“"),
         (".rag .b32 a;", "expected a declaration or an instruction, found `.rag`", ".rag"),
+        (".func f() { }", "expected `;`, found a function's body inside another", "{"),
         (".reg a;", "expected a type, found `a`", "a"),
         (".reg .b32 a<4294967296>;", "this number is too large", "4294967296"),
         (".local .align 3 .b8 a;", "expected a power of two, found `3`", "3"),

@@ -71,7 +71,11 @@ fn second_operation(
     // As ptxas: a comparison's third operand has the first one's type.
     let signed = if matches!(operation, Operation::Compare(_)) { signs.a } else { signs.d };
     let choices = [("add", Binary::Add), ("min", minimum(signed)), ("max", maximum(signed))];
-    let Some(second) = cx.choose(&choices) else { return Ok(result) };
+    let Some(second) = cx.choose(&choices) else {
+        // As ptxas: the operand may be there all the same.
+        cx.optional_operand().map(|c| cx.read(c, U32)).transpose()?;
+        return Ok(result);
+    };
     // As ptxas: these results are read back from a signed word.
     if matches!(
         (operation, signs.saturates),

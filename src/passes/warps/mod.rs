@@ -197,6 +197,6 @@ fn after_global_stores(func: &Function) -> EntitySet<Inst> {
         stored[block] != 0
     });
     let mut insts = EntitySet::new();
- insts.extend(after.map(|(_, inst)| inst));
- insts
+    insts.extend(after.map(|(_, inst)| inst));
+    insts
 }
