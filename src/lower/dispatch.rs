@@ -31,6 +31,7 @@ static FAMILIES: &[&Family] = &[
 
 pub struct Family {
     /// The heading in the support table.
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the table"))]
     pub title: &'static str,
     pub entries: &'static [Entry],
 }

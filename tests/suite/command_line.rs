@@ -59,6 +59,7 @@ pub fn trials() -> Vec<Trial> {
         run_lists_the_entries,
         run_names_the_place_of_bad_input,
         run_tells_a_fault_from_a_refusal,
+        run_prints_what_the_kernel_says,
         check_goes_on_after_failures,
         translate_writes_each_language,
         bench_goes_on_after_failures,
@@ -215,6 +216,15 @@ fn run_names_the_place_of_bad_input(folder: &Folder) {
 fn run_tells_a_fault_from_a_refusal(folder: &Folder) {
     folder.exits(1, "run k.ptx --entry stop --grid 1 --block 1").says("k.ptx:19:");
     folder.exits(2, "run k.ptx --entry broken --grid 1 --block 1").says("k.ptx:18:");
+}
+
+fn run_prints_what_the_kernel_says(folder: &Folder) {
+    folder.write("printing.ptx", include_str!("printing.ptx"));
+    folder
+        .exits(1, "run printing.ptx")
+        .says("-7 4294967296%   hi 0.12\n5\n")
+        .says("a.cu:12: f: block: [0,0,0], thread: [0,0,0] Assertion `no` failed.")
+        .says("an assertion failed");
 }
 
 fn check_goes_on_after_failures(folder: &Folder) {
