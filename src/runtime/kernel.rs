@@ -12,15 +12,13 @@ use super::error::{Error, Result};
 use super::gpu::{Binding, Pipeline};
 use super::lock;
 use super::services::Blocks;
-use crate::compile::{Interface, Resource, Shader, Shape, compile};
+use crate::compile::{COMPILER_STACK_BYTES, Interface, Resource, Shader, Shape, compile};
 use crate::ir::heap::HeapShape;
 use crate::lower::{self, Signature};
 use crate::syntax::{Location, SourceMap};
 
 /// Past this many shaders, a kernel's new ones are not specialised for its pointers.
 const MAX_VARIANTS: usize = 32;
-/// naga and the drivers' compilers recurse on the nesting of a shader's control flow.
-const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 /// A kernel that is ready to launch. It keeps its module's variables alive.
 #[derive(Clone)]
