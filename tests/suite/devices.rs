@@ -27,7 +27,7 @@ impl Configuration {
         self.device.get_or_init(|| self.open()).clone()
     }
 
-    /// A device that no other test uses, for a kernel that will fault.
+    /// A device that no other test uses.
     pub fn open(&self) -> anywarp::Result<Device> {
         let mut options = DeviceOptions::from_env()?;
         if self.name != DEFAULT.name {

@@ -61,16 +61,16 @@ fn directives<'a>(ptx: &'a str, name: &str) -> Vec<Directive<'a>> {
 }
 
 fn test(file: &Path, ptx: &str, configuration: &Configuration) -> Result<()> {
-    let errors = directives(ptx, "error");
+    let (device, errors) = (configuration.device()?, directives(ptx, "error"));
     if !errors.is_empty() {
         let outcome = if Spec::is_embedded_in(ptx) {
-            cases::run(&configuration.open()?, &Launch::open(file)?).map(drop)
+            cases::run(&device, &Launch::open(file)?).map(drop)
         } else {
-            compile(&configuration.device()?, file, ptx)
+            compile(&device, file, ptx)
         };
         return fails(outcome, &errors);
     }
-    let (device, launch) = (configuration.device()?, Launch::open(file)?);
+    let launch = Launch::open(file)?;
     cases::passes(&device, &launch)?;
     if configuration.name == devices::DEFAULT.name {
         explains(&device, &launch)?;

@@ -75,7 +75,7 @@ fn label(file: &Path) -> String {
     folder.filter(|_| file.ends_with(Launch::FILE_NAME)).unwrap_or(file).display().to_string()
 }
 
-/// Each case opens its own devices, so that no earlier case's heap or fault affects it.
+/// Each case opens its own devices, so that no earlier case's heap or lost device affects it.
 fn measure(file: &Path, options: &DeviceOptions, against_cuda: bool) -> Result<Measurement> {
     let launch = Launch::open(file)?;
     let (outputs, ours) = run_and_time(&Anywarp::new(&Device::with_options(options)?), &launch)?;

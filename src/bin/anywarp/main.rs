@@ -72,14 +72,20 @@ fn bad_input(message: impl Into<String>) -> anyhow::Error {
     launch::Error::Input(message.into()).into()
 }
 
+impl Command {
+    fn run(self) -> anyhow::Result<Status> {
+        match self {
+            Self::Run(args) => run::run(&args),
+            Self::Check(args) => offline::on_compiler_stack(move || check::run(&args)),
+            Self::Translate(args) => offline::on_compiler_stack(move || translate::run(&args)),
+            Self::Devices => devices::run(),
+            Self::Bench(args) => bench::run(&args),
+        }
+    }
+}
+
 fn main() -> ExitCode {
     env_logger::init();
-    let outcome = match Command::parse() {
-        Command::Run(args) => run::run(&args),
-        Command::Check(args) => check::run(&args),
-        Command::Translate(args) => translate::run(&args),
-        Command::Devices => devices::run(),
-        Command::Bench(args) => bench::run(&args),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|error| Status::report(&error)) as u8)
+    let status = Command::parse().run().unwrap_or_else(|error| Status::report(&error));
+    ExitCode::from(status as u8)
 }

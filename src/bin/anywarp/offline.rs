@@ -1,29 +1,45 @@
 //! Compiling with no GPU, for `check` and `translate`.
 
 use std::path::Path;
+use std::{panic, thread};
 
 use anyhow::Result;
 use anywarp::Explanation;
-use anywarp::compile::{Code, Shape, compile};
+use anywarp::compile::{COMPILER_STACK_BYTES, Code, Shape, compile};
 use anywarp::ir::heap::HeapShape;
 use anywarp::launch::{Dims, read_text};
 use anywarp::lower::Program;
 use anywarp::syntax::{Diagnostic, SourceMap};
 use anywarp::target::{Options, Target};
 
-use crate::bad_input;
+use crate::{Status, bad_input};
 
 const DEFAULT_BLOCK: [u32; 3] = [128, 1, 1];
+const MAX_THREADS: u128 = 1024;
+
+pub fn on_compiler_stack(work: impl FnOnce() -> Result<Status> + Send + 'static) -> Result<Status> {
+    let thread = thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn(work)?;
+    thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
 
 #[derive(clap::Args)]
 pub struct ShapeArgs {
     /// Threads in a block [default: the kernel's .reqntid or .maxntid, else 128]
-    #[arg(long, value_name = "X,Y,Z")]
-    block: Option<Dims>,
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_block)]
+    block: Option<[u32; 3]>,
     /// Dynamic shared memory
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     #[arg(value_parser = clap::value_parser!(u32).range(..=227 << 10))]
     shared: u32,
+}
+
+fn is_legal(block: &[u32; 3]) -> bool {
+    (1..=MAX_THREADS).contains(&block.map(u128::from).into_iter().product())
+}
+
+fn parse_block(text: &str) -> Result<[u32; 3], String> {
+    let block = Some(text.parse::<Dims>()?.0).filter(is_legal);
+    block.ok_or_else(|| format!("a block has at most {MAX_THREADS} threads"))
 }
 
 pub struct PtxFile {
@@ -55,7 +71,7 @@ impl PtxFile {
         let kernel = self.program.lower(&self.sources, name, &target).expect("a kernel's name")?;
         let declared = kernel.signature.required_block.or(kernel.signature.max_block);
         let shape = Shape {
-            block: args.block.map(|block| block.0).or(declared).unwrap_or(DEFAULT_BLOCK),
+            block: args.block.or(declared.filter(is_legal)).unwrap_or(DEFAULT_BLOCK),
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
             heap: HeapShape::default(),
         };
