@@ -93,8 +93,7 @@ impl Dominators {
         }
         let mut above = vec![UNKNOWN; order.len()];
         above[0] = 0;
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
+        loop {
             for (index, &block) in order.iter().enumerate().skip(1) {
                 let mut known: SmallVec<[usize; 4]> = predecessors(block)
                     .map(|from| position[from])
@@ -108,11 +107,22 @@ impl Dominators {
                     }
                     a
                 });
-                let common = common.unwrap_or(UNKNOWN);
-                changed |= std::mem::replace(&mut above[index], common) != common;
+                above[index] = common.unwrap_or(UNKNOWN);
+            }
+            // Unlike another sweep, this test for a fixed point never walks the depth of a loop nest.
+            let tree = Self::of_parents(order, &above);
+            let is_settled = order.iter().zip(&above).skip(1).all(|(&block, &parent)| {
+                predecessors(block)
+                    .all(|from| position[from] == UNKNOWN || tree.dominates(order[parent], from))
+            });
+            if is_settled {
+                return tree;
             }
         }
+    }
 
+    /// `above` has the position in `order` of each block's parent.
+    fn of_parents(order: &[Block], above: &[usize]) -> Self {
         let mut size = vec![1; order.len()];
         for index in (1..order.len()).rev() {
             size[above[index]] += size[index];

@@ -95,16 +95,25 @@ fn find_accesses(func: &Function, cfg: &Cfg) -> SecondaryMap<Var, Accesses> {
     accesses
 }
 
+/// The dominance frontiers, less what the frontier of a loop's header says for the blocks in that
+/// loop. Written out in full, they would grow with the square of the depth of nesting.
 fn dominance_frontiers(cfg: &Cfg, dominators: &Dominators) -> SecondaryMap<Block, Blocks> {
     let mut frontiers = SecondaryMap::<Block, Blocks>::new();
-    for &join in &cfg.order {
+    let mut headers = SecondaryMap::<Block, Option<Block>>::new();
+    for &join in cfg.order.iter().rev() {
+        let Some(top) = dominators.parent(join) else { continue };
         for &from in &cfg.predecessors[join] {
-            for block in std::iter::successors(Some(from), |&block| dominators.parent(block)) {
-                if Some(block) == dominators.parent(join) || frontiers[block].last() == Some(&join)
-                {
-                    break;
+            let mut block = from;
+            while block != top && frontiers[block].last() != Some(&join) {
+                if let Some(header) = headers[block].filter(|&it| !dominators.dominates(it, top)) {
+                    block = header;
+                    continue;
                 }
                 frontiers[block].push(join);
+                if block != join && dominators.dominates(join, block) {
+                    headers[block] = Some(join);
+                }
+                block = dominators.parent(block).unwrap_or(top);
             }
         }
     }
@@ -137,6 +146,7 @@ fn place_params(
 ) -> SecondaryMap<Block, Vec<(Var, Value)>> {
     let frontiers = dominance_frontiers(cfg, dominators);
     let mut merges = SecondaryMap::<Block, Vec<(Var, Value)>>::new();
+    let mut visited = SecondaryMap::<Block, Option<Var>>::new();
     for (var, accesses) in accesses.iter() {
         let Accesses { writers, readers } = accesses;
         let (Some(&first), false) = (writers.first(), readers.is_empty()) else { continue };
@@ -150,12 +160,15 @@ fn place_params(
         let mut work = writers.clone();
         while let Some(block) = work.pop() {
             for &join in &frontiers[block] {
+                let is_live = live.as_ref().is_none_or(|live| live.contains(&join));
                 if (!confined || below(first, join))
-                    && live.as_ref().is_none_or(|live| live.contains(&join))
-                    && merges[join].last().is_none_or(|&(last, _)| last != var)
+                    && (is_live || below(join, block))
+                    && visited[join].replace(var) != Some(var)
                 {
-                    merges[join].push((var, func.add_param(join, func.vars[var])));
                     work.push(join);
+                    if is_live {
+                        merges[join].push((var, func.add_param(join, func.vars[var])));
+                    }
                 }
             }
         }

@@ -1,9 +1,28 @@
 //! Rules for sums, products, quotients and extremes.
 
+use cranelift_entity::EntitySet;
+
 use super::Simplifier;
 use crate::ir::Binary::{self, *};
-use crate::ir::{Op, Type, Unary, Value};
+use crate::ir::{Block, Function, Op, Type, Unary, Value};
 use crate::passes::facts::Sign;
+
+/// The values that addresses are sums of. `order` has definitions before uses.
+pub fn address_terms(func: &Function, order: &[Block]) -> EntitySet<Value> {
+    let mut terms = EntitySet::new();
+    for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts).rev() {
+        let data = &func.insts[inst];
+        match data.op {
+            Op::Binary(Add | Sub | Mul | Shl | Or) | Op::Unary(_) | Op::Pack => {
+                if terms.contains(data.results[0]) {
+                    terms.extend(data.args.iter().copied());
+                }
+            }
+            op => terms.extend(op.access().map(|_| data.args[0])),
+        }
+    }
+    terms
+}
 
 impl Simplifier<'_> {
     /// `value` as a sum with a constant. An `Or` of separate bits is one too.
@@ -13,7 +32,12 @@ impl Simplifier<'_> {
     }
 
     /// Takes the constant addend off `value`, reaching through an extension if the sum cannot wrap.
+    ///
+    /// This costs an addition if the sum has other uses, which only an address repays.
     fn take_addend(&mut self, value: Value) -> Option<(Value, u64)> {
+        if !self.is_address {
+            return None;
+        }
         let (outer, word) = match self.func.producer(value)? {
             (Op::Unary(Unary::ZeroExtend), &[word]) => (Sign::Unsigned, word),
             (Op::Unary(Unary::SignExtend), &[word]) => (Sign::Signed, word),
@@ -52,13 +76,15 @@ impl Simplifier<'_> {
                 let minuend = self.binary(Add, minuend, b);
                 return Some(self.binary(Sub, minuend, subtrahend));
             }
-            let (base, inner) = self.take_addend(a)?;
+            let (base, inner) = self.as_sum(a).or_else(|| self.take_addend(a))?;
             return Some(self.binary(Add, base, inner.wrapping_add(addend)));
         }
         for (difference, other) in [(a, b), (b, a)] {
             match self.as_binary(Sub, difference) {
                 Some((minuend, subtrahend)) if subtrahend == other => return Some(minuend),
-                Some((minuend, subtrahend)) if self.func.as_const(minuend).is_some() => {
+                Some((minuend, subtrahend))
+                    if self.func.as_const(minuend).is_some_and(|c| c == 0 || self.is_address) =>
+                {
                     let variable = self.binary(Sub, other, subtrahend);
                     return Some(self.binary(Add, variable, minuend));
                 }

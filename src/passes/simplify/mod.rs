@@ -4,7 +4,7 @@
 //! Numbering". It leaves unused instructions behind, and these forms:
 //!
 //! - A commutative operation has its constant on the right, and `x - c` is `x + -c`.
-//! - Constant addends move outward and combine, so an address is `(base + variable) + constant`.
+//! - In an address, constant addends move outward and combine: `(base + variable) + constant`.
 //! - A B64 whose high word is known is a B32 operation, extended or packed.
 //! - No divisor is the constant zero, and no constant shift reaches the width.
 
@@ -13,7 +13,7 @@ mod bits;
 mod predicates;
 mod widths;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -37,6 +37,7 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
     // This order also puts a block after those that reach it by forward edges.
     let mut order = cfg.order.clone();
     order.sort_unstable_by_key(|&block| dominators.preorder(block));
+    let in_addresses = arithmetic::address_terms(func, &order);
     let mut simplifier = Simplifier {
         facts: Facts::new(func, threads),
         block: func.entry,
@@ -47,6 +48,8 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
         computed: FxHashMap::default(),
         tested: FxHashMap::default(),
         arrivals: SecondaryMap::new(),
+        in_addresses,
+        is_address: false,
         depth: 0,
     };
     for block in order {
@@ -71,8 +74,11 @@ struct Simplifier<'f> {
     tested: FxHashMap<Value, (Block, bool)>,
     /// The edges seen so far that can be taken, as their source and index.
     arrivals: SecondaryMap<Block, SmallVec<[(Block, usize); 2]>>,
+    in_addresses: EntitySet<Value>,
     block: Block,
     span: Span,
+    /// Whether the current instruction computes part of an address.
+    is_address: bool,
     depth: u32,
 }
 
@@ -111,6 +117,7 @@ impl Simplifier<'_> {
         let data = &self.func.insts[inst];
         let (op, results, mut args) = (data.op, data.results.clone(), data.args.clone());
         self.span = data.span;
+        self.is_address = results.iter().any(|&result| self.in_addresses.contains(result));
         args.iter_mut().for_each(|arg| *arg = self.operand(*arg));
         if args != self.func.insts[inst].args {
             self.func.insts[inst].args.copy_from_slice(&args);
