@@ -149,6 +149,12 @@ impl Comparison {
     pub const GE: Self = Self::NAMED[5].1;
 }
 
+impl Int {
+    pub fn max(self) -> u64 {
+        self.ty.mask() >> u32::from(self.signed)
+    }
+}
+
 impl Format {
     /// The layout of one element.
     pub fn layout(self) -> Layout {

@@ -17,6 +17,8 @@ static FAMILIES: &[&Family] = &[
     &super::bits::FAMILY,
     &super::permute::FAMILY,
     &super::logic::FAMILY,
+    &super::float::FAMILY,
+    &super::convert::FAMILY,
     &super::compare::FAMILY,
     &super::video::FAMILY,
     &super::movement::FAMILY,

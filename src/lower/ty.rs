@@ -71,6 +71,7 @@ types! {
     E3m2x2 "e3m2x2" Float 16,
     E2m1x2 "e2m1x2" Float 8,
     Ue8m0x2 "ue8m0x2" Float 16,
+    S2f6x2 "s2f6x2" Float 16,
     E4m3x4 "e4m3x4" Float 32,
     E5m2x4 "e5m2x4" Float 32,
     E2m3x4 "e2m3x4" Float 32,

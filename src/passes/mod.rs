@@ -6,6 +6,7 @@ mod branches;
 mod dead;
 mod exits;
 mod facts;
+mod floats;
 mod fold;
 mod layout;
 mod locals;
@@ -106,7 +107,7 @@ pub fn run(
     pass!(specialize::arguments, func, &shape.heap);
     pass!(layout::locals, func)?;
     func = tidy(func);
-    // CONTRACT
+    pass!(floats::contract, func);
     if optimizes {
         pass!(merge_stores::run, func, threads);
     }
@@ -125,7 +126,7 @@ pub fn run(
         pass!(exits::detect_capped_loops, func);
     }
     pass!(accesses::run, func, target);
-    // LEGALIZE
+    pass!(floats::legalize, func, target, options);
     func = tidy(func);
 
     let structure = structurize::run(&func)?;

@@ -1,0 +1,305 @@
+//! Floating-point arithmetic at every precision, scalar and packed.
+
+use super::Ty::{Bf16, Bf16x2, F16, F16x2, F32, F32x2, F64};
+use super::{Context, Family, Result, Ty, typed};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Mode, Relation, Rounding};
+use crate::ir::{Value, Values};
+
+const ALL: &[Ty] = &[F32, F32x2, F64, F16, F16x2, Bf16, Bf16x2];
+const UNPAIRED: &[Ty] = &[F32, F64, F16, F16x2, Bf16, Bf16x2];
+const WIDE: &[Ty] = &[F32, F64];
+const SHORT: &[Ty] = &[F32, F16, F16x2, Bf16, Bf16x2];
+
+pub static FAMILY: Family = Family {
+    title: "Floating point",
+    entries: &[
+        typed("add", ALL, |cx, ty| arithmetic(cx, ty, Kind::Add, false)),
+        typed("sub", ALL, |cx, ty| arithmetic(cx, ty, Kind::Add, true)),
+        typed("mul", ALL, |cx, ty| arithmetic(cx, ty, Kind::Mul, false)),
+        typed("fma", ALL, |cx, ty| arithmetic(cx, ty, Kind::Fma, false)),
+        typed("mad", WIDE, |cx, ty| arithmetic(cx, ty, Kind::Fma, false)),
+        typed("div", WIDE, |cx, ty| rounded(cx, ty, Kind::Div, None)),
+        typed("rcp", WIDE, rcp),
+        typed("sqrt", WIDE, |cx, ty| rounded(cx, ty, Kind::Sqrt, None)),
+        typed("neg", UNPAIRED, |cx, ty| sign_change(cx, ty, Kind::Neg)),
+        typed("abs", UNPAIRED, |cx, ty| sign_change(cx, ty, Kind::Abs)),
+        typed("min", UNPAIRED, |cx, ty| extremum(cx, ty, Kind::Min)),
+        typed("max", UNPAIRED, |cx, ty| extremum(cx, ty, Kind::Max)),
+        typed("copysign", WIDE, copysign),
+        typed("testp", WIDE, testp),
+        typed("div.approx", &[F32], |cx, ty| estimate(cx, ty, Estimate::QuickDiv)),
+        typed("div.full", &[F32], |cx, ty| estimate(cx, ty, Estimate::Div)),
+        typed("rcp.approx", WIDE, |cx, ty| estimate(cx, ty, Estimate::Rcp)),
+        typed("sqrt.approx", &[F32], |cx, ty| estimate(cx, ty, Estimate::Sqrt)),
+        typed("rsqrt.approx", WIDE, rsqrt),
+        typed("sin.approx", &[F32], |cx, ty| estimate(cx, ty, Estimate::Sin)),
+        typed("cos.approx", &[F32], |cx, ty| estimate(cx, ty, Estimate::Cos)),
+        typed("lg2.approx", &[F32], |cx, ty| estimate(cx, ty, Estimate::Log2)),
+        typed("ex2.approx", SHORT, |cx, ty| estimate(cx, ty, Estimate::Exp2)),
+        typed("tanh.approx", SHORT, |cx, ty| estimate(cx, ty, Estimate::Tanh)),
+    ],
+};
+
+pub(super) const ROUNDINGS: [(&str, Rounding); 4] = [
+    ("rn", Rounding::Nearest),
+    ("rz", Rounding::Zero),
+    ("rm", Rounding::Down),
+    ("rp", Rounding::Up),
+];
+
+/// The 16-bit NaN with which a tensor copy fills what lies out of bounds.
+const OUT_OF_BOUNDS_NAN: u32 = 0x7ff7;
+
+/// The format of each element of a float type.
+pub(super) fn element_format(ty: Ty) -> Format {
+    match ty {
+        F16 | F16x2 => Format::F16,
+        Bf16 | Bf16x2 => Format::Bf16,
+        F64 => Format::F64,
+        _ => Format::F32,
+    }
+}
+
+/// `.relu`: zero for a negative number, and the canonical NaN for any other.
+pub(super) fn relu(cx: &mut Context, layout: Layout, bits: Value) -> Value {
+    let is_negative = cx.is_negative(layout, bits);
+    let clamped = cx.select32(is_negative, 0, bits);
+    let is_nan = cx.is_nan(layout, bits);
+    cx.select32(is_nan, layout.nan(), clamped)
+}
+
+/// Applies `scalar` to the operands' elements, place by place.
+fn each_element(
+    cx: &mut Context,
+    ty: Ty,
+    operands: &[Value],
+    scalar: impl Fn(&mut Context, &[Value]) -> Value,
+) -> Value {
+    let apply = |cx: &mut Context, element: fn(&mut Context, Value) -> Value| {
+        let elements: Values = operands.iter().map(|&operand| element(cx, operand)).collect();
+        scalar(cx, &elements)
+    };
+    match ty {
+        F32x2 => {
+            let low = apply(cx, |cx, pair| cx.low(pair));
+            let high = apply(cx, |cx, pair| cx.high(pair));
+            cx.pack(low, high)
+        }
+        F16x2 | Bf16x2 => {
+            let low = apply(cx, |cx, pair| cx.and(pair, 0xffff));
+            let high = apply(cx, |cx, pair| cx.shr_u(pair, 16));
+            let high = cx.shl(high, 16);
+            cx.or(low, high)
+        }
+        _ => apply(cx, |_, whole| whole),
+    }
+}
+
+/// Takes `.ftz` where the format has it.
+fn take_ftz(cx: &mut Context, format: Format) -> bool {
+    matches!(format, Format::F32 | Format::F16) && cx.take("ftz")
+}
+
+fn mode(ftz: bool) -> Mode {
+    if ftz { Mode::Flush } else { Mode::Exact }
+}
+
+fn sources(cx: &mut Context, ty: Ty, count: usize) -> Result<Values> {
+    (0..count).map(|_| cx.source(ty)).collect()
+}
+
+/// `add`, `sub`, `mul` and `fma`.
+fn arithmetic(cx: &mut Context, last: Ty, kind: Kind, subtract: bool) -> Result {
+    // In the mixed forms, such as `add.f32.f16`, only the last operand has the result's type.
+    let mixed = matches!(last, F16 | Bf16) && kind != Kind::Mul && cx.take("f32");
+    let ty = if mixed { F32 } else { last };
+    let format = element_format(ty);
+    let is_half = matches!(format, Format::F16 | Format::Bf16);
+    let rounding = cx.choose(if is_half { &ROUNDINGS[..1] } else { &ROUNDINGS });
+    let ftz = take_ftz(cx, format);
+    let sat = matches!(ty, F32 | F16 | F16x2) && cx.take("sat");
+    let has_relu = is_half && kind == Kind::Fma && cx.take("relu");
+    let oob = is_half && kind == Kind::Fma && cx.take("oob");
+    let op = FloatOp {
+        rounding: rounding.unwrap_or(Rounding::Nearest),
+        mode: mode(ftz),
+        fusable: rounding.is_none() && kind != Kind::Fma,
+        ..format.op(kind)
+    };
+
+    let d = cx.operand()?;
+    let mut operands = sources(cx, last, op.arg_types().len() - 1)?;
+    if mixed {
+        for operand in &mut operands {
+            *operand = cx.promote(element_format(last), *operand).1;
+        }
+    }
+    operands.push(cx.source(ty)?);
+
+    let compute = |cx: &mut Context, op: FloatOp, args: &[Value]| {
+        if !subtract {
+            return cx.float(op, args);
+        }
+        let negated = cx.float(op.format.op(Kind::Neg), &args[1..]);
+        cx.float(op, &[args[0], negated])
+    };
+    if ty == F16x2 && !(ftz || sat || has_relu || oob) {
+        let result = compute(cx, FloatOp { format: Format::F16x2, ..op }, &operands);
+        return cx.write(d, ty, result);
+    }
+    let result = each_element(cx, ty, &operands, |cx, args| {
+        let mut result = compute(cx, op, args);
+        if sat {
+            result = cx.float(format.op(Kind::Saturate), &[result]);
+        }
+        if has_relu {
+            result = relu(cx, format.layout(), result);
+        }
+        for &factor in if oob { &args[..2] } else { &[] } {
+            let magnitude = cx.magnitude(format.layout(), factor);
+            let is_outside = cx.eq(magnitude, OUT_OF_BOUNDS_NAN);
+            result = cx.select32(is_outside, 0, result);
+        }
+        result
+    });
+    cx.write(d, ty, result)
+}
+
+/// An operation that needs a rounding mode. `first` stands before the instruction's own operands.
+fn rounded(cx: &mut Context, ty: Ty, kind: Kind, first: Option<Value>) -> Result {
+    let format = element_format(ty);
+    let rounding = cx.require(&ROUNDINGS)?;
+    let op = FloatOp { rounding, mode: mode(take_ftz(cx, format)), ..format.op(kind) };
+    let d = cx.operand()?;
+    let mut args = Values::from_iter(first);
+    args.extend(sources(cx, ty, op.arg_types().len() - args.len())?);
+    let result = cx.float(op, &args);
+    cx.write(d, ty, result)
+}
+
+fn rcp(cx: &mut Context, ty: Ty) -> Result {
+    let one = cx.func.constant(ty.ir(), element_format(ty).layout().power(0));
+    rounded(cx, ty, Kind::Div, Some(one))
+}
+
+fn rsqrt(cx: &mut Context, ty: Ty) -> Result {
+    if ty == F32 || cx.modifiers().contains(&"ftz") {
+        return estimate(cx, ty, Estimate::Rsqrt);
+    }
+    let d = cx.operand()?;
+    let a = cx.source(ty)?;
+    let root = cx.float(Format::F64.op(Kind::Sqrt), &[a]);
+    let one = cx.b64(1f64.to_bits());
+    let result = cx.float(Format::F64.op(Kind::Div), &[one, root]);
+    cx.write(d, ty, result)
+}
+
+fn estimate(cx: &mut Context, ty: Ty, function: Estimate) -> Result {
+    let format = element_format(ty);
+    let ftz = match (format, function) {
+        (_, Estimate::Tanh) | (Format::F16, _) => false,
+        (Format::F64 | Format::Bf16, _) => cx.expect("ftz").map(|()| true)?,
+        _ => cx.take("ftz"),
+    };
+    let kind = Kind::Estimate(function);
+    let d = cx.operand()?;
+    let operands = sources(cx, ty, format.op(kind).arg_types().len())?;
+    let result = each_element(cx, ty, &operands, |cx, args| {
+        if matches!(format, Format::F32 | Format::F64) {
+            return cx.float(FloatOp { mode: mode(ftz), ..format.op(kind) }, args);
+        }
+        let (wide, a) = cx.promote(format, args[0]);
+        // No f32 subnormal is an f16, so flushing one changes nothing and saves work.
+        let mode = mode(ftz || format == Format::F16);
+        let result = cx.float(FloatOp { mode, ..wide.op(kind) }, &[a]);
+        cx.float(format.op(Kind::Convert(wide)), &[result])
+    });
+    cx.write(d, ty, result)
+}
+
+/// `neg` and `abs`.
+fn sign_change(cx: &mut Context, ty: Ty, kind: Kind) -> Result {
+    let format = element_format(ty);
+    let ftz = take_ftz(cx, format);
+    let d = cx.operand()?;
+    let a = cx.source(ty)?;
+    let result = match (ty, kind, ftz) {
+        (F16x2, Kind::Neg, false) => cx.float(Format::F16x2.op(kind), &[a]),
+        (F16x2 | Bf16x2, Kind::Abs, false) => cx.and(a, 0x7fff_7fff),
+        _ => each_element(cx, ty, &[a], |cx, args| {
+            let a = cx.flush_if(ftz, format, args[0]);
+            cx.float(format.op(kind), &[a])
+        }),
+    };
+    cx.write(d, ty, result)
+}
+
+/// `min` and `max`.
+fn extremum(cx: &mut Context, ty: Ty, kind: Kind) -> Result {
+    let format = element_format(ty);
+    let layout = format.layout();
+    let ftz = take_ftz(cx, format);
+    let [keeps_nan, xorsign, abs] =
+        ["NaN", "xorsign", "abs"].map(|word| ty != F64 && cx.take(word));
+    let d = cx.operand()?;
+    let count = if ty == F32 && !xorsign && cx.remaining_operands().len() > 2 { 3 } else { 2 };
+    if count == 2 && xorsign != abs {
+        return Err(cx.error("`.xorsign` and `.abs` go together on two operands"));
+    }
+    let operands = sources(cx, ty, count)?;
+    let result = each_element(cx, ty, &operands, |cx, args| {
+        let prepare = |cx: &mut Context, arg| {
+            let arg = cx.flush_if(ftz, format, arg);
+            if abs { cx.float(format.op(Kind::Abs), &[arg]) } else { arg }
+        };
+        let mut result = prepare(cx, args[0]);
+        for &arg in &args[1..] {
+            let pair = [result, prepare(cx, arg)];
+            result = cx.float(format.op(kind), &pair);
+            if keeps_nan {
+                let [(wide, a), (_, b)] = pair.map(|bits| cx.promote(format, bits));
+                let ordered = cx.float(wide.op(Kind::Compare(Relation::Ordered)), &[a, b]);
+                result = cx.select(ordered, result, layout.nan());
+            }
+        }
+        if xorsign {
+            let signs = cx.xor(args[0], args[1]);
+            let signed = cx.with_sign_of(layout, result, signs);
+            let is_nan = cx.is_nan(layout, result);
+            result = cx.select(is_nan, result, signed);
+        }
+        result
+    });
+    cx.write(d, ty, result)
+}
+
+fn copysign(cx: &mut Context, ty: Ty) -> Result {
+    let layout = element_format(ty).layout();
+    let d = cx.operand()?;
+    let [a, b] = cx.sources(ty)?;
+    let magnitude = cx.magnitude(layout, b);
+    let result = cx.with_sign_of(layout, magnitude, a);
+    cx.write(d, ty, result)
+}
+
+fn testp(cx: &mut Context, ty: Ty) -> Result {
+    let layout = element_format(ty).layout();
+    let (normal, infinity) = (layout.min_normal(), layout.infinity());
+    // Each class is a range of magnitudes, except that zero also counts as normal.
+    let (start, end, or_zero) = cx.require(&[
+        ("finite", (0, infinity, false)),
+        ("infinite", (infinity, infinity + 1, false)),
+        ("number", (0, infinity + 1, false)),
+        ("notanumber", (infinity + 1, layout.sign(), false)),
+        ("normal", (normal, infinity, true)),
+        ("subnormal", (1, normal, false)),
+    ])?;
+    let p = cx.operand()?;
+    let a = cx.source(ty)?;
+    let mut holds = cx.magnitude_within(layout, a, start..end);
+    if or_zero {
+        let is_zero = cx.magnitude_within(layout, a, 0..1);
+        holds = cx.or(holds, is_zero);
+    }
+    cx.write(p, Ty::Pred, holds)
+}

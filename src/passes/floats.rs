@@ -1,0 +1,257 @@
+//! Builds exact float operations from a device's own.
+//!
+//! [`Legalizer::exact`] gives any operation's result. It uses one native instruction where the
+//! target and the operands' [`bounds`] allow, else a short sequence, and for the rest a routine in
+//! `shaders/soft_float.wgsl`, behind a rarely taken branch where a cheap test exists.
+
+mod bounds;
+mod compare;
+mod contract;
+mod convert;
+mod directed;
+mod divide;
+mod estimate;
+mod guard;
+mod half;
+mod soft;
+mod subnormal;
+
+use std::ops::{Deref, DerefMut};
+
+pub use contract::contract;
+use smallvec::smallvec;
+
+use self::bounds::{Bounds, Table};
+use crate::ir::float::{FloatOp, Format, Kind, Mode, Rounding};
+use crate::ir::{Builder, Function, Op, Value, Values};
+use crate::target::{Options, Target};
+
+/// Leaves only native float operations that the target has.
+pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
+    let device = Device { target, fast_math: options.fast_math };
+    let mut table = Table::default();
+    Builder::rewrite(func, |b, _, inst| match inst.op {
+        Op::Float(op) if op.mode != Mode::Native => {
+            let builder = Builder { func: b.func, block: b.block, span: b.span };
+            let mut legalizer = Legalizer { builder, device, table: &mut table };
+            let result = legalizer.exact(op, &inst.args);
+            b.block = legalizer.block;
+            Some(smallvec![result])
+        }
+        Op::Select => {
+            table.record_choice(b.func, inst.results[0], [inst.args[1], inst.args[2]]);
+            None
+        }
+        _ => None,
+    });
+    guard::place(func, device);
+}
+
+/// What can be relied on. Fast math takes the device's answer wherever it has one.
+#[derive(Clone, Copy)]
+struct Device<'a> {
+    target: &'a Target,
+    fast_math: bool,
+}
+
+impl Device<'_> {
+    fn has(self, format: Format) -> bool {
+        format != Format::F64 || self.target.f64
+    }
+
+    fn keeps_subnormals(self, format: Format) -> bool {
+        let floats = self.target.floats;
+        self.fast_math
+            || if format == Format::F64 { floats.f64_subnormals } else { floats.f32_subnormals }
+    }
+
+    fn fuses(self, format: Format) -> bool {
+        let floats = self.target.floats;
+        self.has(format)
+            && if format == Format::F64 { floats.f64_fused_fma } else { floats.f32_fused_fma }
+    }
+
+    /// Whether the driver's compiler respects NaNs, infinities and the sign of zero.
+    fn respects_specials(self, format: Format) -> bool {
+        let width = if format == Format::F64 { 2 } else { 1 };
+        let promised = self.target.finishing.is_some_and(|it| it.special_value_preserve[width]);
+        self.has(format) && (promised || self.fast_math)
+    }
+}
+
+/// A builder of exact operations. What it appends is native.
+struct Legalizer<'a> {
+    builder: Builder<'a>,
+    device: Device<'a>,
+    table: &'a mut Table,
+}
+
+impl<'a> Deref for Legalizer<'a> {
+    type Target = Builder<'a>;
+
+    fn deref(&self) -> &Builder<'a> {
+        &self.builder
+    }
+}
+
+impl DerefMut for Legalizer<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.builder
+    }
+}
+
+impl Legalizer<'_> {
+    fn exact(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        let constants: Option<Vec<_>> = args.iter().map(|&arg| self.func.as_const(arg)).collect();
+        if let Some(bits) = constants.and_then(|constants| op.fold(&constants)) {
+            return self.func.constant(op.result_type(), bits);
+        }
+        let result =
+            if op.mode == Mode::Flush { self.flushing(op, args) } else { self.expand(op, args) };
+        self.table.record(self.builder.func, op, args, result);
+        result
+    }
+
+    /// [`Self::exact`], rounding to nearest.
+    fn nearest(&mut self, format: Format, kind: Kind, args: &[Value]) -> Value {
+        self.exact(format.op(kind), args)
+    }
+
+    fn expand(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        let format = op.format;
+        let is_half = matches!(format, Format::F16 | Format::F16x2 | Format::Bf16);
+        match op.kind {
+            Kind::Neg | Kind::Abs => self.sign_change(op, args[0]),
+            Kind::Flush => self.flush(format, args[0]),
+            Kind::Saturate => self.saturate(format, args[0]),
+            Kind::Convert(from) => self.convert(op, from, args),
+            Kind::FromInt(int) => self.int_to_float(op, int, args[0]),
+            _ if is_half => self.half_arithmetic(op, args),
+            Kind::Min | Kind::Max => self.extremum(op, args[0], args[1]),
+            Kind::Compare(relation) => self.relate(format, relation, args[0], args[1]),
+            Kind::ToInt(int) => self.float_to_int(op, int, args[0], args[1]),
+            Kind::Estimate(function) => self.estimate(op, function, args),
+            _ if !self.device.has(format) => self.soft(op, args),
+            Kind::Integral => self.integral(op, args[0]),
+            Kind::Div | Kind::Sqrt => self.quotient_or_root(op, args),
+            _ if op.rounding != Rounding::Nearest => self.directed(op, args),
+            Kind::Fma if !self.has_fma(format) => self.unfused_fma(op, args),
+            Kind::Add | Kind::Mul | Kind::Fma => self.arithmetic(op, args),
+        }
+    }
+
+    fn has_fma(&self, format: Format) -> bool {
+        self.device.fast_math || self.device.fuses(format)
+    }
+
+    /// An operation with `.ftz`.
+    fn flushing(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        if let Kind::Estimate(function) = op.kind {
+            return self.estimate(op, function, args);
+        }
+        let format = op.format;
+        let args: Values = args.iter().map(|&a| self.nearest(format, Kind::Flush, &[a])).collect();
+        let plain = FloatOp { mode: Mode::Exact, ..op };
+        let is_one_instruction = (format, op.rounding) == (Format::F32, Rounding::Nearest)
+            && (matches!(op.kind, Kind::Add | Kind::Mul)
+                || (op.kind == Kind::Fma && self.has_fma(format)));
+        let result = if is_one_instruction {
+            let result = self.native(format, op.kind, &args);
+            self.table.record(self.builder.func, plain, &args, result);
+            result
+        } else {
+            self.exact(plain, &args)
+        };
+        self.flush(format, result)
+    }
+
+    fn flush(&mut self, format: Format, a: Value) -> Value {
+        if self.device.fast_math || (format == Format::F32 && !self.may_be_subnormal(a)) {
+            return a;
+        }
+        let layout = format.layout();
+        let exponent = self.and(a, layout.infinity());
+        let is_small = self.eq(exponent, 0);
+        let zero = self.and(a, layout.sign());
+        self.select(is_small, zero, a)
+    }
+
+    fn sign_change(&mut self, op: FloatOp, a: Value) -> Value {
+        let format = op.format;
+        // A driver folds the native forms into the instructions that use them, but they may flush.
+        let is_native = match format {
+            Format::F32 | Format::F64 => {
+                self.device.respects_specials(format) && self.device.keeps_subnormals(format)
+            }
+            _ => false,
+        };
+        match op.kind {
+            _ if is_native => self.native(format, op.kind, &[a]),
+            Kind::Abs => self.magnitude(format.layout(), a),
+            _ if format == Format::F16x2 => self.xor(a, 0x8000_8000u32),
+            _ => self.xor(a, format.layout().sign()),
+        }
+    }
+
+    fn native(&mut self, format: Format, kind: Kind, args: &[Value]) -> Value {
+        self.float(format.op(kind).native(), args)
+    }
+
+    fn negate(&mut self, format: Format, a: Value) -> Value {
+        self.nearest(format, Kind::Neg, &[a])
+    }
+
+    fn native_sub(&mut self, format: Format, a: Value, b: Value) -> Value {
+        let negated = self.negate(format, b);
+        self.native(format, Kind::Add, &[a, negated])
+    }
+
+    /// The constant nearest to `number`.
+    fn number(&mut self, format: Format, number: f64) -> Value {
+        let bits = format.encode(number).expect("an f32 or f64 number");
+        self.func.constant(format.ty(), bits)
+    }
+
+    /// The native product of `a` and a constant.
+    fn times(&mut self, format: Format, a: Value, factor: f64) -> Value {
+        let factor = self.number(format, factor);
+        self.native(format, Kind::Mul, &[a, factor])
+    }
+
+    /// `usual`, or where `is_rare` holds what `rare` builds behind a branch.
+    fn unless(
+        &mut self,
+        is_rare: Value,
+        usual: Value,
+        rare: impl FnOnce(&mut Legalizer) -> Value,
+    ) -> Value {
+        let (device, table) = (self.device, &mut *self.table);
+        let rare_arm = |b: &mut Builder| {
+            let builder = Builder { func: b.func, block: b.block, span: b.span };
+            let mut legalizer = Legalizer { builder, device, table };
+            let result = rare(&mut legalizer);
+            b.block = legalizer.block;
+            smallvec![result]
+        };
+        self.builder.if_else(is_rare, rare_arm, |_| smallvec![usual])[0]
+    }
+
+    fn bounds(&self, value: Value) -> Bounds {
+        self.table.get(self.func, value)
+    }
+
+    fn may_be_subnormal(&self, value: Value) -> bool {
+        self.bounds(value).floor < bounds::layout_of(self.func, value).min_exponent()
+    }
+
+    /// Whether the device might read an F32 or F64 as zero when it is not.
+    fn may_be_flushed(&self, format: Format, value: Value) -> bool {
+        !self.device.keeps_subnormals(format) && self.may_be_subnormal(value)
+    }
+
+    fn note_emulated(&mut self, format: Format, what: &str) {
+        let text = format!("{format:?} {what}").to_lowercase();
+        let span = self.span;
+        self.func.note("emulated", text, span);
+    }
+}

@@ -1,0 +1,80 @@
+//! Comparisons, minima and maxima. Where a device would flush an operand, or its compiler assumes
+//! that there are no NaNs, these work on the bits.
+
+use super::Legalizer;
+use super::bounds::constant_exponent;
+use crate::ir::Value;
+use crate::ir::float::{FloatOp, Format, Kind, Relation};
+
+impl Legalizer<'_> {
+    pub(super) fn relate(
+        &mut self,
+        format: Format,
+        relation: Relation,
+        a: Value,
+        b: Value,
+    ) -> Value {
+        let layout = format.layout();
+        let respects_specials = self.device.respects_specials(format);
+        let constant = constant_exponent(self.func, a).or(constant_exponent(self.func, b));
+        // Zero and a subnormal compare alike with a normal number.
+        let flushing_matters = relation != Relation::Ordered
+            && constant.is_none_or(|exponent| exponent < layout.min_exponent())
+            && (self.may_be_flushed(format, a) || self.may_be_flushed(format, b));
+        if respects_specials && !flushing_matters {
+            return self.native(format, Kind::Compare(relation), &[a, b]);
+        }
+
+        let ordered = if respects_specials {
+            self.native(format, Kind::Compare(Relation::Ordered), &[a, b])
+        } else {
+            let [a, b] = [a, b].map(|it| self.magnitude(layout, it));
+            let larger = self.max_u(a, b);
+            self.le_u(larger, layout.infinity())
+        };
+        // Sign and magnitude become two's complement, in which the zeros are equal.
+        let [a, b] = [a, b].map(|bits| {
+            let sign = self.like(bits, layout.sign());
+            let negative = self.sub(sign, bits);
+            let is_negative = self.lt_s(bits, 0);
+            self.select(is_negative, negative, bits)
+        });
+        let holds = match relation {
+            Relation::Eq => self.eq(a, b),
+            Relation::Ne => self.ne(a, b),
+            Relation::Lt => self.lt_s(a, b),
+            Relation::Le => self.le_s(a, b),
+            Relation::Ordered => return ordered,
+        };
+        self.and(ordered, holds)
+    }
+
+    pub(super) fn extremum(&mut self, op: FloatOp, a: Value, b: Value) -> Value {
+        let (format, layout) = (op.format, op.format.layout());
+        let is_exact = format == Format::F32
+            && self.device.target.floats.exact_min_max
+            && !self.may_be_flushed(format, a)
+            && !self.may_be_flushed(format, b);
+        if self.device.respects_specials(format) && (is_exact || self.device.fast_math) {
+            return self.native(format, op.kind, &[a, b]);
+        }
+        // As signed integers floats are in order, except that two negative ones are reversed.
+        let (first, second) = if op.kind == Kind::Min { (a, b) } else { (b, a) };
+        let is_less = self.lt_s(first, second);
+        let signs = self.and(a, b);
+        let is_reversed = self.lt_s(signs, 0);
+        let a_wins = self.xor(is_less, is_reversed);
+        let winner = self.select(a_wins, a, b);
+        let [a_is_nan, b_is_nan] = [a, b].map(|it| self.is_nan(layout, it));
+        let unless_a = self.select(a_is_nan, b, winner);
+        self.select(b_is_nan, a, unless_a)
+    }
+
+    pub(super) fn saturate(&mut self, format: Format, a: Value) -> Value {
+        let layout = format.layout();
+        // As unsigned integers, NaNs and negative numbers lie above infinity.
+        let is_nonnegative = self.le_u(a, layout.infinity());
+        let clamped = self.min_u(a, layout.power(0));
+        self.select(is_nonnegative, clamped, 0)
+    }
+}
