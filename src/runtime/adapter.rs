@@ -6,7 +6,6 @@ use super::device::Device;
 use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::options::DeviceOptions;
-use super::vulkan;
 
 /// The features that kernels use where a device has them.
 pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
@@ -129,8 +128,9 @@ impl Adapter {
             required_limits: self.0.limits(),
             ..Default::default()
         };
+        #[cfg(not(target_vendor = "apple"))]
         if !options.compile.force.no_finish
-            && let Some((gpu, offered)) = vulkan::open(&self.0, &descriptor)?
+            && let Some((gpu, offered)) = super::vulkan::open(&self.0, &descriptor)?
         {
             return Device::start(gpu, Some(offered), options);
         }

@@ -11,9 +11,8 @@ use super::resources::Resources;
 use super::services::Services;
 use super::stream::{Stream, StreamId};
 use super::submitter::{Submitter, Ticket};
-use super::vulkan::Offered;
 use super::{Error, probe, transfer};
-use crate::target::{Options, Target};
+use crate::target::{Finishing, Options, Target};
 
 /// An open GPU. Clones share it, and it stays open while anything made from it lives.
 #[derive(Clone)]
@@ -50,6 +49,15 @@ impl Context {
     }
 }
 
+impl Drop for Context {
+    /// What kernels printed is not lost for want of a last synchronisation.
+    fn drop(&mut self) {
+        if let Err(error) = self.drain_output() {
+            log::warn!("lost the output of kernels: {error}");
+        }
+    }
+}
+
 impl Device {
     /// The features to request, as far as the adapter has them, for a device that will be adopted.
     /// None is required.
@@ -77,7 +85,7 @@ impl Device {
 
     pub(super) fn start(
         gpu: Gpu,
-        offered: Option<Offered>,
+        offered: Option<Finishing>,
         options: &DeviceOptions,
     ) -> Result<Self> {
         let target = probe::target(&gpu, offered, options)?;

@@ -30,6 +30,7 @@ mod status;
 mod stream;
 mod submitter;
 mod transfer;
+#[cfg(not(target_vendor = "apple"))]
 mod vulkan;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -12,7 +12,6 @@ use super::error::{Error, Result};
 use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
 use super::heap::MIN_WINDOW_BITS;
 use super::options::DeviceOptions;
-use super::vulkan::Offered;
 use crate::compile::Code;
 use crate::finish;
 use crate::target::{Finishing, Floats, Target};
@@ -43,7 +42,7 @@ struct Arithmetic {
 }
 
 /// Describes a device to the compiler, from its limits and from probes, which run once per driver.
-pub fn target(gpu: &Gpu, offered: Option<Offered>, options: &DeviceOptions) -> Result<Target> {
+pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) -> Result<Target> {
     let mut target = reported(&gpu.device, offered);
     target.window_bits = target.window_bits.min(options.max_window_bits.unwrap_or(u32::MAX));
     if target.window_bits < MIN_WINDOW_BITS {
@@ -51,8 +50,9 @@ pub fn target(gpu: &Gpu, offered: Option<Offered>, options: &DeviceOptions) -> R
         return Err(Error::InvalidOption(message));
     }
 
-    let tried = offered.map(|Offered { mut finishing, try_f32_denorm_preserve }| {
-        finishing.denorm_preserve[1] |= try_f32_denorm_preserve;
+    // NVIDIA's driver offers to preserve subnormals only at other widths, yet honours it for f32.
+    let tried = offered.map(|mut finishing| {
+        finishing.denorm_preserve[1] = finishing.denorm_preserve.contains(&true);
         finishing
     });
     let prober = Prober { gpu, finishing: tried };
@@ -83,7 +83,7 @@ pub fn target(gpu: &Gpu, offered: Option<Offered>, options: &DeviceOptions) -> R
 }
 
 /// The part of a target that needs no probe.
-fn reported(device: &wgpu::Device, offered: Option<Offered>) -> Target {
+fn reported(device: &wgpu::Device, offered: Option<Finishing>) -> Target {
     let limits = device.limits();
     let has = |feature| device.features().contains(feature);
     let window_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
@@ -109,7 +109,7 @@ fn reported(device: &wgpu::Device, offered: Option<Offered>) -> Target {
         int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS),
         f32_atomic_add: offered.is_some() && has(Features::SHADER_FLOAT32_ATOMIC),
         floats: Floats::default(),
-        finishing: offered.map(|offered| offered.finishing),
+        finishing: offered,
     }
 }
 

@@ -1,200 +1,172 @@
 //! Opening a Vulkan device with the abilities that finishing uses, which wgpu cannot ask for.
 
-use super::error::Result;
+use ash::{ext, khr, vk};
+use wgpu::hal::api::Vulkan;
+use wgpu::hal::vulkan as hal;
+use wgpu::{CooperativeScalarType, Features};
+
+use super::error::{Error, Result};
 use super::gpu::Gpu;
 use crate::target::Finishing;
 
-/// What a driver says that it can do. The probes have the last word.
-#[derive(Clone, Copy, Debug)]
-pub struct Offered {
-    pub finishing: Finishing,
-    /// Whether to try preserving f32 subnormals unoffered. NVIDIA's driver denies that mode, and
-    /// honours it.
-    pub try_f32_denorm_preserve: bool,
+/// Opens a Vulkan 1.2 adapter, with what its driver claims, or returns `None` for any other.
+pub fn open(
+    adapter: &wgpu::Adapter,
+    descriptor: &wgpu::DeviceDescriptor,
+) -> Result<Option<(Gpu, Finishing)>> {
+    // SAFETY: the adapter is only queried and opened, never destroyed.
+    let Some(raw) = (unsafe { adapter.as_hal::<Vulkan>() }) else { return Ok(None) };
+    let device_version = raw.physical_device_capabilities().properties().api_version;
+    if device_version.min(raw.shared_instance().instance_api_version()) < vk::API_VERSION_1_2 {
+        return Ok(None);
+    }
+
+    // Asking for matrices also turns on the Vulkan memory model, with device scope.
+    let beyond = Features::PASSTHROUGH_SHADERS | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+    let features = descriptor.required_features | (adapter.features() & beyond);
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features: features,
+        // SAFETY: the one experimental feature is reached only by SPIR-V that we write.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
+        ..descriptor.clone()
+    };
+    let direct_matrices = has_mma_shape(adapter, features);
+    let offered = Finishing { direct_matrices, ..Abilities::query(&raw).offered(features) };
+    let opened = create_device(&raw, &descriptor, &offered)?;
+    // SAFETY: the device was made from this adapter, with this descriptor's features.
+    let (device, queue) =
+        unsafe { adapter.create_device_from_hal(opened, &descriptor) }.map_err(Error::device)?;
+    Ok(Some((Gpu { device, queue }, offered)))
 }
 
-/// Opens a Vulkan 1.2 adapter, or returns `None` for any other.
-#[cfg(target_vendor = "apple")]
-pub fn open(_: &wgpu::Adapter, _: &wgpu::DeviceDescriptor) -> Result<Option<(Gpu, Offered)>> {
-    Ok(None)
+fn has_mma_shape(adapter: &wgpu::Adapter, features: Features) -> bool {
+    features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16)
+        && adapter.cooperative_matrix_properties().iter().any(|shape| {
+            (shape.m_size, shape.n_size, shape.k_size) == (16, 8, 16)
+                && shape.ab_type == CooperativeScalarType::F16
+                && shape.cr_type == CooperativeScalarType::F32
+        })
 }
 
-#[cfg(not(target_vendor = "apple"))]
-pub use native::open;
+#[derive(Default)]
+struct Abilities {
+    core: vk::PhysicalDeviceVulkan12Features<'static>,
+    layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
+    reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
+    floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+}
 
-#[cfg(not(target_vendor = "apple"))]
-mod native {
-    use ash::{ext, khr, vk};
-    use wgpu::hal::api::Vulkan;
-    use wgpu::hal::vulkan as hal;
-    use wgpu::{CooperativeScalarType, Features};
-
-    use super::{Finishing, Gpu, Offered, Result};
-    use crate::runtime::error::Error;
-
-    /// Opens a Vulkan 1.2 adapter, or returns `None` for any other.
-    pub fn open(
-        adapter: &wgpu::Adapter,
-        descriptor: &wgpu::DeviceDescriptor,
-    ) -> Result<Option<(Gpu, Offered)>> {
-        // SAFETY: the adapter is only queried and opened, never destroyed.
-        let Some(raw) = (unsafe { adapter.as_hal::<Vulkan>() }) else { return Ok(None) };
-        let device_version = raw.physical_device_capabilities().properties().api_version;
-        if device_version.min(raw.shared_instance().instance_api_version()) < vk::API_VERSION_1_2 {
-            return Ok(None);
+impl Abilities {
+    fn query(adapter: &hal::Adapter) -> Self {
+        let has = |name| adapter.physical_device_capabilities().supports_extension(name);
+        let mut found = Self::default();
+        let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut found.core);
+        if has(khr::workgroup_memory_explicit_layout::NAME) {
+            features = features.push_next(&mut found.layout);
         }
-
-        // Asking for matrices also turns on the Vulkan memory model, with device scope.
-        let beyond = Features::PASSTHROUGH_SHADERS | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-        let features = descriptor.required_features | (adapter.features() & beyond);
-        let descriptor = wgpu::DeviceDescriptor {
-            required_features: features,
-            // SAFETY: the one experimental feature is reached only by SPIR-V that we write.
-            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
-            ..descriptor.clone()
-        };
-        let abilities = Abilities::query(&raw);
-        let mut offered = abilities.offered(features);
-        offered.finishing.direct_matrices = has_mma_shape(adapter, features);
-        let opened = create_device(&raw, &descriptor, &offered.finishing)?;
-        // SAFETY: the device was made from this adapter, with this descriptor's features.
-        let (device, queue) = unsafe { adapter.create_device_from_hal(opened, &descriptor) }
-            .map_err(Error::device)?;
-        Ok(Some((Gpu { device, queue }, offered)))
-    }
-
-    fn has_mma_shape(adapter: &wgpu::Adapter, features: Features) -> bool {
-        features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16)
-            && adapter.cooperative_matrix_properties().iter().any(|shape| {
-                (shape.m_size, shape.n_size, shape.k_size) == (16, 8, 16)
-                    && shape.ab_type == CooperativeScalarType::F16
-                    && shape.cr_type == CooperativeScalarType::F32
-            })
-    }
-
-    #[derive(Default)]
-    struct Abilities {
-        core: vk::PhysicalDeviceVulkan12Features<'static>,
-        layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
-        reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
-        floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
-    }
-
-    impl Abilities {
-        fn query(adapter: &hal::Adapter) -> Self {
-            let has = |name| adapter.physical_device_capabilities().supports_extension(name);
-            let mut found = Self::default();
-            let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut found.core);
-            if has(khr::workgroup_memory_explicit_layout::NAME) {
-                features = features.push_next(&mut found.layout);
-            }
-            if has(khr::shader_maximal_reconvergence::NAME) {
-                features = features.push_next(&mut found.reconvergence);
-            }
-            let mut properties =
-                vk::PhysicalDeviceProperties2::default().push_next(&mut found.floats);
-            let instance = adapter.shared_instance().raw_instance();
-            let device = adapter.raw_physical_device();
-            // SAFETY: each chained structure belongs to Vulkan 1.2 or to a supported extension.
-            unsafe {
-                instance.get_physical_device_features2(device, &mut features);
-                instance.get_physical_device_properties2(device, &mut properties);
-            }
-            found
+        if has(khr::shader_maximal_reconvergence::NAME) {
+            features = features.push_next(&mut found.reconvergence);
         }
-
-        fn offered(&self, features: Features) -> Offered {
-            let all = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag == vk::TRUE);
-            let Self { core, layout, reconvergence, floats } = self;
-            // wgpu enables 8-bit arithmetic wherever it exists, and 16-bit storage with `SHADER_I16`.
-            let narrow_types = features.contains(Features::SHADER_I16) && all(&[core.shader_int8]);
-            let denorm_preserve = [
-                floats.shader_denorm_preserve_float16,
-                floats.shader_denorm_preserve_float32,
-                floats.shader_denorm_preserve_float64,
-            ];
-            let special_value_preserve = [
-                floats.shader_signed_zero_inf_nan_preserve_float16,
-                floats.shader_signed_zero_inf_nan_preserve_float32,
-                floats.shader_signed_zero_inf_nan_preserve_float64,
-            ];
-            let finishing = Finishing {
-                denorm_preserve: denorm_preserve.map(|flag| flag == vk::TRUE),
-                special_value_preserve: special_value_preserve.map(|flag| flag == vk::TRUE),
-                narrow_storage: narrow_types && all(&[core.storage_buffer8_bit_access]),
-                aliased_workgroup: narrow_types
-                    && all(&[
-                        layout.workgroup_memory_explicit_layout,
-                        layout.workgroup_memory_explicit_layout_scalar_block_layout,
-                        layout.workgroup_memory_explicit_layout8_bit_access,
-                        layout.workgroup_memory_explicit_layout16_bit_access,
-                    ]),
-                // wgpu has this feature only where workgroup memory has the atomics too.
-                shared_int64_atomics: features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
-                maximal_reconvergence: all(&[reconvergence.shader_maximal_reconvergence]),
-                direct_matrices: false,
-            };
-            Offered { finishing, try_f32_denorm_preserve: denorm_preserve.contains(&vk::TRUE) }
-        }
-    }
-
-    /// Does as wgpu-hal would, but adds what `finishing` needs and leaves robust buffer access off:
-    /// our shaders check their own bounds, and a second check costs time on every access.
-    fn create_device(
-        adapter: &hal::Adapter,
-        descriptor: &wgpu::DeviceDescriptor,
-        finishing: &Finishing,
-    ) -> Result<wgpu::hal::OpenDevice<Vulkan>> {
-        let mut extensions = adapter.required_device_extensions(descriptor.required_features);
-        let mut not_robust = extensions.clone();
-        not_robust.retain(|&name| name != ext::robustness2::NAME);
-        let mut features =
-            adapter.physical_device_features(&not_robust, descriptor.required_features);
-        let core = features.get_core().robust_buffer_access(false);
-        let mut info = features.add_to_device_create(Default::default()).enabled_features(&core);
-
-        let mut bytes =
-            vk::PhysicalDevice8BitStorageFeatures::default().storage_buffer8_bit_access(true);
-        if finishing.narrow_storage {
-            info = info.push_next(&mut bytes);
-        }
-        let mut layout = vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR::default()
-            .workgroup_memory_explicit_layout(true)
-            .workgroup_memory_explicit_layout_scalar_block_layout(true)
-            .workgroup_memory_explicit_layout8_bit_access(true)
-            .workgroup_memory_explicit_layout16_bit_access(true);
-        if finishing.aliased_workgroup {
-            extensions.push(khr::workgroup_memory_explicit_layout::NAME);
-            info = info.push_next(&mut layout);
-        }
-        let mut reconvergence = vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR::default()
-            .shader_maximal_reconvergence(true);
-        if finishing.maximal_reconvergence {
-            extensions.push(khr::shader_maximal_reconvergence::NAME);
-            info = info.push_next(&mut reconvergence);
-        }
-
-        let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-        let info = info.queue_create_infos(&queues).enabled_extension_names(&names);
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut found.floats);
         let instance = adapter.shared_instance().raw_instance();
-        // SAFETY: the adapter reported every extension and feature that `info` asks for.
-        let device = unsafe { instance.create_device(adapter.raw_physical_device(), &info, None) }
-            .map_err(Error::device)?;
-        // SAFETY: the device has wgpu's extensions and features, and queue 0 of family 0. wgpu wants
-        // robust access only for the shaders that it checks, and none runs on this device.
+        let device = adapter.raw_physical_device();
+        // SAFETY: each chained structure belongs to Vulkan 1.2 or to a supported extension.
         unsafe {
-            adapter.device_from_raw(
-                device,
-                None,
-                &extensions,
-                descriptor.required_features,
-                &descriptor.required_limits,
-                &descriptor.memory_hints,
-                0,
-                0,
-            )
+            instance.get_physical_device_features2(device, &mut features);
+            instance.get_physical_device_properties2(device, &mut properties);
         }
-        .map_err(Error::device)
+        found
     }
+
+    fn offered(&self, features: Features) -> Finishing {
+        let all = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag == vk::TRUE);
+        let Self { core, layout, reconvergence, floats } = self;
+        // wgpu enables 8-bit arithmetic wherever it exists, and 16-bit storage with `SHADER_I16`.
+        let narrow_types = features.contains(Features::SHADER_I16) && all(&[core.shader_int8]);
+        let denorm_preserve = [
+            floats.shader_denorm_preserve_float16,
+            floats.shader_denorm_preserve_float32,
+            floats.shader_denorm_preserve_float64,
+        ];
+        let special_value_preserve = [
+            floats.shader_signed_zero_inf_nan_preserve_float16,
+            floats.shader_signed_zero_inf_nan_preserve_float32,
+            floats.shader_signed_zero_inf_nan_preserve_float64,
+        ];
+        Finishing {
+            denorm_preserve: denorm_preserve.map(|flag| flag == vk::TRUE),
+            special_value_preserve: special_value_preserve.map(|flag| flag == vk::TRUE),
+            narrow_storage: narrow_types && all(&[core.storage_buffer8_bit_access]),
+            aliased_workgroup: narrow_types
+                && all(&[
+                    layout.workgroup_memory_explicit_layout,
+                    layout.workgroup_memory_explicit_layout_scalar_block_layout,
+                    layout.workgroup_memory_explicit_layout8_bit_access,
+                    layout.workgroup_memory_explicit_layout16_bit_access,
+                ]),
+            // wgpu has this feature only where workgroup memory has the atomics too.
+            shared_int64_atomics: features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
+            maximal_reconvergence: all(&[reconvergence.shader_maximal_reconvergence]),
+            direct_matrices: false,
+        }
+    }
+}
+
+/// Does as wgpu-hal would, but adds what `finishing` needs and leaves robust buffer access off:
+/// our shaders check their own bounds, and a second check costs time on every access.
+fn create_device(
+    adapter: &hal::Adapter,
+    descriptor: &wgpu::DeviceDescriptor,
+    finishing: &Finishing,
+) -> Result<wgpu::hal::OpenDevice<Vulkan>> {
+    let mut extensions = adapter.required_device_extensions(descriptor.required_features);
+    let mut not_robust = extensions.clone();
+    not_robust.retain(|&name| name != ext::robustness2::NAME);
+    let mut features = adapter.physical_device_features(&not_robust, descriptor.required_features);
+    let core = features.get_core().robust_buffer_access(false);
+    let mut info = features.add_to_device_create(Default::default()).enabled_features(&core);
+
+    let mut bytes =
+        vk::PhysicalDevice8BitStorageFeatures::default().storage_buffer8_bit_access(true);
+    if finishing.narrow_storage {
+        info = info.push_next(&mut bytes);
+    }
+    let mut layout = vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR::default()
+        .workgroup_memory_explicit_layout(true)
+        .workgroup_memory_explicit_layout_scalar_block_layout(true)
+        .workgroup_memory_explicit_layout8_bit_access(true)
+        .workgroup_memory_explicit_layout16_bit_access(true);
+    if finishing.aliased_workgroup {
+        extensions.push(khr::workgroup_memory_explicit_layout::NAME);
+        info = info.push_next(&mut layout);
+    }
+    let mut reconvergence = vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR::default()
+        .shader_maximal_reconvergence(true);
+    if finishing.maximal_reconvergence {
+        extensions.push(khr::shader_maximal_reconvergence::NAME);
+        info = info.push_next(&mut reconvergence);
+    }
+
+    let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
+    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+    let info = info.queue_create_infos(&queues).enabled_extension_names(&names);
+    let instance = adapter.shared_instance().raw_instance();
+    // SAFETY: the adapter reported every extension and feature that `info` asks for.
+    let device = unsafe { instance.create_device(adapter.raw_physical_device(), &info, None) }
+        .map_err(Error::device)?;
+    // SAFETY: the device has wgpu's extensions and features, and queue 0 of family 0. wgpu wants
+    // robust access only for the shaders that it checks, and none runs on this device.
+    unsafe {
+        adapter.device_from_raw(
+            device,
+            None,
+            &extensions,
+            descriptor.required_features,
+            &descriptor.required_limits,
+            &descriptor.memory_hints,
+            0,
+            0,
+        )
+    }
+    .map_err(Error::device)
 }

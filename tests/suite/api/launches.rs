@@ -14,6 +14,7 @@ super::tests![
     large_parameters_hold_pointers_into_any_arena,
     bad_addresses_are_faults_with_a_line,
     bad_launches_are_refused,
+    blocks_of_a_cooperative_launch_wait_for_later_ones,
     bad_modules_and_names_are_errors,
 ];
 
@@ -98,6 +99,22 @@ fn bad_addresses_are_faults_with_a_line() -> Result<()> {
     }
     stream.launch(&poke, &ONE_THREAD, &[&words, &4u64])?;
     assert_eq!(stream.download(&words)?, [0, 7]);
+    Ok(())
+}
+
+/// No device runs this many blocks at once, so early ones must be suspended.
+fn blocks_of_a_cooperative_launch_wait_for_later_ones() -> Result<()> {
+    const BLOCKS: u32 = 5000;
+    let device = DEFAULT.device()?;
+    let (stream, module) = (device.stream(), module(&device)?);
+    let (meet, add) = (module.kernel("meet")?, module.kernel("add")?);
+    let words = stream.alloc_zeros::<u32>(BLOCKS as usize)?;
+    let config = LaunchConfig { cooperative: true, ..LaunchConfig::new([BLOCKS, 1, 1], [1; 3]) };
+    for _ in 0..2 {
+        stream.launch(&meet, &config, &[&words])?;
+        stream.launch(&add, &LaunchConfig::for_elements(BLOCKS), &[&words, &1u32, &BLOCKS])?;
+    }
+    ensure!(stream.download(&words)? == [BLOCKS + 1; BLOCKS as usize], "a block left early");
     Ok(())
 }
 
