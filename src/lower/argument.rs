@@ -91,6 +91,12 @@ impl<'a> Context<'a> {
         if let Some(variable) = self.parameter_variable(operand) {
             return self.load_variable(variable, ty, lanes);
         }
+        if let OperandKind::Name { name, .. } = operand.kind
+            && let Some(Binding::Memory(_)) = self.lookup(name)
+        {
+            let message = "expected a register, a constant or a call's own `.param` variable";
+            return Err(Diagnostic::new(operand.span, message));
+        }
         let mut values = Values::new();
         for element in self.elements(operand, lanes as usize)? {
             values.extend(self.read_parts(&element, ty)?);

@@ -125,6 +125,9 @@ impl<'a> Context<'a> {
         if ty != Ty::B128 {
             return Ok(smallvec![self.read(operand, ty)?]);
         }
+        if let OperandKind::Literal(Literal::Int(low)) = operand.kind {
+            return Ok(smallvec![self.b64(low), self.b64(0)]);
+        }
         let register = self.fitting_register(unwrapped(operand), ty, Fit::Exact)?;
         Ok(register.vars().map(|var| self.get(var)).collect())
     }

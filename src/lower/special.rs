@@ -79,6 +79,7 @@ fn scalar(cx: &mut Context, name: &str) -> Option<Value> {
         "reserved_smem_offset_begin" | "reserved_smem_offset_end" | "reserved_smem_offset_cap" => {
             cx.b32(0)
         }
+        _ if is_numbered("reserved_smem_offset_", "", 2) => cx.b32(0),
         _ if is_numbered("envreg", "", 32) => cx.b32(0),
         _ if is_numbered("pm", "", 8) || is_numbered("pm", "_64", 8) => cx.b32(0),
         _ => return None,

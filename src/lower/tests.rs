@@ -83,6 +83,7 @@ fn bad_modules_are_explained() {
         (".shared .b32 a = 1;", "take an initialiser"),
         (".entry k(.param .b8 all[32765]) {}", "at most 32764 bytes"),
         (".entry k() .reqnctapercluster 2 {}", "clusters of several blocks"),
+        (".func f(.reg .b32 a) {} .entry k(.param .b32 n) { call f, (n); }", "a call's own"),
         (".func f(.reg .b32 a) {} .entry k() { call f; }", "not those of `f`"),
         (".func f(.param .b64 a) {} .entry k() { .param .b32 a; call f, (a); }", "8 bytes"),
     ] {

@@ -137,7 +137,8 @@ impl Ty {
             (Self::Pred, Literal::Int(bits)) => return Some((bits != 0).into()),
             (Self::F32 | Self::F64, Literal::Int(bits)) => bits as i64 as f64,
             (_, Literal::Int(bits)) => return Some(bits & self.mask()),
-            (_, Literal::F32(bits)) if self.bits() == 32 => return Some(bits.into()),
+            // In a 64-bit type, ptxas extends a `0f` literal's bits and does not convert them.
+            (_, Literal::F32(bits)) if self.bits() >= 32 => return Some(bits.into()),
             (_, Literal::F64(bits)) if self.bits() == 64 => return Some(bits),
             (_, Literal::F32(bits)) => f32::from_bits(bits).into(),
             (_, Literal::F64(bits)) => f64::from_bits(bits),
