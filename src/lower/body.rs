@@ -106,6 +106,7 @@ impl<'a> Context<'a> {
                     self.jump(block);
                     self.block = block;
                 }
+                Statement::Variable(variable) if self.is_parameter(variable) => {}
                 Statement::Variable(variable) => self.declare(variable)?,
                 Statement::Instruction(instruction) => self.lower_instruction(instruction)?,
                 Statement::Loc { .. }
@@ -166,6 +167,12 @@ impl<'a> Context<'a> {
             self.scopes.declare(name.text, binding)
         };
         fresh.then_some(()).ok_or_else(|| declared_twice(name))
+    }
+
+    /// Whether this is a kernel's parameter that its body declares, as before ISA 1.4.
+    fn is_parameter(&self, variable: &Variable) -> bool {
+        let parameters = &self.function().parameters;
+        parameters.binary_search_by_key(&variable.name.span.start, |it| it.name.start).is_ok()
     }
 
     /// Makes a register, or a variable in local memory.

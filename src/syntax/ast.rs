@@ -103,6 +103,7 @@ pub struct Function<'a> {
     /// `.entry` rather than `.func`.
     pub is_kernel: bool,
     pub results: Vec<Variable<'a>>,
+    /// Before ISA 1.4 a kernel declares these in its body, and they appear there too.
     pub parameters: Vec<Variable<'a>>,
     pub directives: Vec<Directive<'a>>,
     /// From the opening brace through the closing one. A declaration has none.

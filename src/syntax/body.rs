@@ -59,7 +59,7 @@ fn directive<'a>(input: &mut Input<'a>, statements: &mut Vec<Statement<'a>>) -> 
 /// Passes over a function's declaration, as inline assembly makes them. Calls are checked against
 /// the function's definition.
 fn local_prototype(input: &mut Input, linkage: Linkage) -> Parsed<()> {
-    match function(input, linkage)?.body {
+    match function(input, linkage, false)?.body {
         Some(Span { start, .. }) => {
             let message = "expected `;`, found a function's body inside another";
             Err(Fault::invalid(Span { start, end: start + 1 }, message))

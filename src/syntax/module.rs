@@ -4,7 +4,8 @@ use winnow::Parser;
 use winnow::ascii::digit1;
 use winnow::combinator::{alt, opt, preceded, repeat, separated, separated_pair};
 
-use super::ast::{Directive, Function, Linkage, Module};
+use super::ast::{Directive, Function, Linkage, Module, StateSpace, Statement};
+use super::body::body;
 use super::constant::{count, plain_integer};
 use super::declaration::{attributes, linkage, parameters, variables};
 use super::token::{
@@ -104,7 +105,8 @@ pub fn pragma(input: &mut Input) -> Parsed<()> {
 fn definition<'a>(input: &mut Input<'a>, module: &mut Module<'a>) -> Parsed<()> {
     let linkage = linkage(input)?;
     if let Some("entry" | "func") = peek_dotted(input) {
-        module.functions.push(function(input, linkage)?);
+        let declares_inside = module.version.is_some_and(|version| version < (1, 4));
+        module.functions.push(function(input, linkage, declares_inside)?);
     } else {
         let what = match linkage {
             Linkage::Internal => "a directive such as `.entry`, `.func` or `.global`",
@@ -116,14 +118,27 @@ fn definition<'a>(input: &mut Input<'a>, module: &mut Module<'a>) -> Parsed<()> 
     Ok(())
 }
 
-pub fn function<'a>(input: &mut Input<'a>, linkage: Linkage) -> Parsed<Function<'a>> {
+/// Before ISA 1.4, a kernel `declares_inside` its body what its parameters are.
+pub fn function<'a>(
+    input: &mut Input<'a>,
+    linkage: Linkage,
+    declares_inside: bool,
+) -> Parsed<Function<'a>> {
     let is_kernel = dotted(input)?.text == "entry";
     attributes(input)?;
     let results = if is_kernel { Vec::new() } else { parameters(input)? };
     let name = expect("the function's name", identifier).parse_next(input)?;
-    let parameters = parameters(input)?;
+    let mut parameters = parameters(input)?;
     let directives = function_directives(input)?;
     let body = match next_byte(input) {
+        Some(b'{') if is_kernel && declares_inside => {
+            let start = position(input);
+            parameters.extend(body(input)?.into_iter().filter_map(|statement| match statement {
+                Statement::Variable(it) if it.space == StateSpace::Param => Some(*it),
+                _ => None,
+            }));
+            Some(span_from(input, start))
+        }
         Some(b'{') => Some(skip_block(input)?),
         Some(b';') => None,
         // Old compilers end a `.func` declaration with no semicolon.
