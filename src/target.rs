@@ -61,6 +61,8 @@ pub struct Finishing {
     pub shared_int64_atomics: bool,
     /// `SPV_KHR_maximal_reconvergence`.
     pub maximal_reconvergence: bool,
+    /// Dot products of packed bytes. Without finishing, wgpu supplies them everywhere.
+    pub integer_dot_product: bool,
     /// 16x8x16 matrices of f16 into f32, whose elements lie in lanes as `mma.sync` has them.
     pub direct_matrices: bool,
 }

@@ -5,8 +5,11 @@ use std::sync::LazyLock;
 use naga::{Expression, Function, Handle, Module, Span, Statement, TypeInner};
 use rustc_hash::FxHashMap;
 
-const SOURCES: &[&str] =
-    &[include_str!("../../shaders/native.wgsl"), include_str!("../../shaders/soft_float.wgsl")];
+const SOURCES: &[&str] = &[
+    include_str!("../../shaders/dot.wgsl"),
+    include_str!("../../shaders/native.wgsl"),
+    include_str!("../../shaders/soft_float.wgsl"),
+];
 
 static LIBRARY: LazyLock<Module> = LazyLock::new(|| {
     let source = SOURCES.concat();

@@ -13,6 +13,7 @@ use super::{Context, Result, Ty};
 static FAMILIES: &[&Family] = &[
     &super::integer::FAMILY,
     &super::multiply::FAMILY,
+    &super::dot::FAMILY,
     &super::carry::FAMILY,
     &super::bits::FAMILY,
     &super::permute::FAMILY,

@@ -33,6 +33,7 @@ mod convert_packed;
 mod data;
 mod declaration;
 mod dispatch;
+mod dot;
 mod float;
 mod hint;
 mod integer;

@@ -1,4 +1,4 @@
-//! Integer products, with and without an addend, and dot products.
+//! Integer products, with and without an addend.
 
 use smallvec::smallvec;
 
@@ -18,8 +18,6 @@ pub static FAMILY: Family = Family {
         typed("mul24", WORDS, |cx, ty| multiply(cx, ty, product24, false)),
         typed("mad24", WORDS, |cx, ty| multiply(cx, ty, product24, true)),
         typed("clmad", &[U64], clmad),
-        typed("dp4a", WORDS, dp4a),
-        typed("dp2a", WORDS, dp2a),
     ],
 };
 
@@ -150,26 +148,4 @@ fn clmad(cx: &mut Context, ty: Ty) -> Result {
         (b.lt_u(next, 64), smallvec![next, b.xor(sum, term)])
     });
     cx.write(d, ty, last_trip[1])
-}
-
-fn dp4a(cx: &mut Context, y_ty: Ty) -> Result {
-    dot(cx, y_ty, Lane::all(8).zip(Lane::all(8)))
-}
-
-fn dp2a(cx: &mut Context, y_ty: Ty) -> Result {
-    let skipped = cx.require(&[("lo", 0), ("hi", 2)])?;
-    dot(cx, y_ty, Lane::all(16).zip(Lane::all(8).skip(skipped)))
-}
-
-fn dot(cx: &mut Context, y_ty: Ty, pairs: impl Iterator<Item = (Lane, Lane)>) -> Result {
-    let x_ty = cx.take_type(WORDS)?;
-    let d = cx.operand()?;
-    let [x, y, mut sum] = cx.sources(U32)?;
-    for (x_lane, y_lane) in pairs {
-        let x = x_lane.extract(cx, x, x_ty.is_signed());
-        let y = y_lane.extract(cx, y, y_ty.is_signed());
-        let term = cx.mul(x, y);
-        sum = cx.add(sum, term);
-    }
-    cx.write(d, U32, sum)
 }

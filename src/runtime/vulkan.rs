@@ -53,6 +53,7 @@ struct Abilities {
     core: vk::PhysicalDeviceVulkan12Features<'static>,
     layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
     reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
+    dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
     floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
 }
 
@@ -67,6 +68,9 @@ impl Abilities {
         if has(khr::shader_maximal_reconvergence::NAME) {
             features = features.push_next(&mut found.reconvergence);
         }
+        if has(khr::shader_integer_dot_product::NAME) {
+            features = features.push_next(&mut found.dot);
+        }
         let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut found.floats);
         let instance = adapter.shared_instance().raw_instance();
         let device = adapter.raw_physical_device();
@@ -80,7 +84,7 @@ impl Abilities {
 
     fn offered(&self, features: Features) -> Finishing {
         let all = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag == vk::TRUE);
-        let Self { core, layout, reconvergence, floats } = self;
+        let Self { core, layout, reconvergence, dot, floats } = self;
         // wgpu enables 8-bit arithmetic wherever it exists, and 16-bit storage with `SHADER_I16`.
         let narrow_types = features.contains(Features::SHADER_I16) && all(&[core.shader_int8]);
         let denorm_preserve = [
@@ -107,6 +111,8 @@ impl Abilities {
             // wgpu has this feature only where workgroup memory has the atomics too.
             shared_int64_atomics: features.contains(Features::SHADER_INT64_ATOMIC_ALL_OPS),
             maximal_reconvergence: all(&[reconvergence.shader_maximal_reconvergence]),
+            // wgpu enables this wherever it exists.
+            integer_dot_product: all(&[dot.shader_integer_dot_product]),
             direct_matrices: false,
         }
     }
