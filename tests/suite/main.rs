@@ -4,7 +4,9 @@ mod api;
 mod cases;
 mod command_line;
 mod devices;
+mod examples;
 mod filetests;
+mod sweep;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,7 +15,14 @@ use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
     env_logger::init();
-    let trials = [api::trials(), cases::trials(), command_line::trials(), filetests::trials()];
+    let trials = [
+        api::trials(),
+        cases::trials(),
+        command_line::trials(),
+        examples::trials(),
+        filetests::trials(),
+        sweep::trials(),
+    ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
 }
 
