@@ -11,7 +11,20 @@ use crate::devices::{self, Configuration};
 use crate::{in_repository, name_below, trial};
 
 /// The cases, or folders of them, that need what is not built yet. Each must be refused.
-const WAITING: &[&str] = &["blackwell", "hopper", "seeds/neighborhood_tcgen05", "tensor"];
+const WAITING: &[&str] = &[
+    "blackwell",
+    "hopper",
+    "seeds/neighborhood_tcgen05",
+    "tensor/cp_async_gemm",
+    "tensor/ldmatrix_stmatrix",
+    "tensor/mma_fp8",
+    "tensor/mma_half",
+    "tensor/mma_tf32_int8",
+    "tensor/triton_attention",
+    "tensor/triton_matmul",
+    "tensor/triton_matmul_tf32",
+    "tensor/wmma_gemm",
+];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = folder("assets", "assets", &devices::ALL);
