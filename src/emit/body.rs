@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::builder::Expr;
 use super::{Emitter, Place, bits_of};
-use crate::ir::{Block, Function, Value};
+use crate::ir::cfg::{Cfg, Loops};
+use crate::ir::{Block, Def, Function, Value};
 use crate::passes::structurize::{Condition, Flag, Node};
 
 /// Finds the values that are used outside the scope of their definition.
@@ -57,9 +58,33 @@ impl Escapes<'_> {
     }
 }
 
+/// Pairs a parameter inside a loop with the header's parameter that it becomes on the next trip.
+///
+/// The two blocks take turns, so they can share a variable, and the many edges that leave the value
+/// unchanged then store nothing. Behind flags, a driver cannot work that out for itself.
+fn partners(func: &Function) -> FxHashMap<Value, Value> {
+    let cfg = Cfg::new(func);
+    let loops = Loops::new(&cfg);
+    let (mut partners, mut paired) = (FxHashMap::default(), EntitySet::new());
+    for edge in cfg.order.iter().flat_map(|&block| func.blocks[block].terminator.edges()) {
+        for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
+            if let Def::Param(inner) = func.def(arg)
+                && inner != edge.block
+                && loops.innermost(inner) == Some(edge.block)
+                && !partners.contains_key(&arg)
+                && paired.insert(param)
+            {
+                partners.insert(arg, param);
+            }
+        }
+    }
+    partners
+}
+
 #[derive(Default)]
 struct Variables {
     escaping: EntitySet<Value>,
+    partners: FxHashMap<Value, Value>,
     params: FxHashMap<Value, Handle<Expression>>,
     flags: FxHashMap<Flag, Handle<Expression>>,
 }
@@ -73,7 +98,8 @@ impl Emitter<'_> {
             escaping: EntitySet::new(),
         };
         escapes.scope(nodes);
-        self.nodes(nodes, &mut Variables { escaping: escapes.escaping, ..Variables::default() });
+        let (escaping, partners) = (escapes.escaping, partners(self.func));
+        self.nodes(nodes, &mut Variables { escaping, partners, ..Variables::default() });
     }
 
     fn nodes(&mut self, nodes: &[Node], variables: &mut Variables) {
@@ -126,7 +152,8 @@ impl Emitter<'_> {
 
     fn param(&mut self, param: Value, variables: &mut Variables) -> Handle<Expression> {
         let scalar = bits_of(self.func.ty(param));
-        *variables.params.entry(param).or_insert_with(|| self.b.scalar_variable(scalar))
+        let owner = variables.partners.get(&param).copied().unwrap_or(param);
+        *variables.params.entry(owner).or_insert_with(|| self.b.scalar_variable(scalar))
     }
 
     fn condition(&mut self, condition: Condition, variables: &mut Variables) -> Expr {
@@ -142,36 +169,38 @@ impl Emitter<'_> {
     fn block(&mut self, block: Block, variables: &mut Variables) {
         let func = self.func;
         for &param in &func.blocks[block].params {
-            let (pointer, scalar) = (self.param(param, variables), bits_of(func.ty(param)));
-            self.values[param] = match variables.escaping.contains(param) {
-                true => Place::Variable(pointer, scalar),
-                false => Place::Expression(self.b.load(pointer, scalar)),
-            };
+            let pointer = self.param(param, variables);
+            let expr = self.b.load(pointer, bits_of(func.ty(param)));
+            self.define(param, expr, variables);
         }
         for inst in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
             for (&result, expr) in inst.results.iter().zip(self.instruction(inst)) {
-                self.values[result] = if variables.escaping.contains(result) {
-                    let pointer = self.b.scalar_variable(expr.scalar);
-                    self.b.store(pointer, expr);
-                    Place::Variable(pointer, expr.scalar)
-                } else {
-                    Place::Expression(expr)
-                };
+                self.define(result, expr, variables);
             }
         }
+    }
+
+    fn define(&mut self, value: Value, expr: Expr, variables: &Variables) {
+        self.values[value] = if variables.escaping.contains(value) {
+            let pointer = self.b.scalar_variable(expr.scalar);
+            self.b.store(pointer, expr);
+            Place::Variable(pointer, expr.scalar)
+        } else {
+            Place::Expression(expr)
+        };
     }
 
     fn pass_arguments(&mut self, from: Block, edge: usize, variables: &mut Variables) {
         let func = self.func;
         let edge = &func.blocks[from].terminator.edges()[edge];
         let pairs = func.blocks[edge.block].params.iter().zip(&edge.args);
-        // All are read before any is written, since an argument may be another parameter.
-        let moves: Vec<_> = pairs
-            .filter(|(param, arg)| param != arg)
-            .map(|(&param, &arg)| (self.param(param, variables), self.bits(arg)))
-            .collect();
-        for (pointer, value) in moves {
-            self.b.store(pointer, value);
+        for (&param, &arg) in pairs {
+            let is_in_place = variables.partners.get(&param) == Some(&arg)
+                || variables.partners.get(&arg) == Some(&param);
+            if !is_in_place {
+                let (pointer, value) = (self.param(param, variables), self.bits(arg));
+                self.b.store(pointer, value);
+            }
         }
     }
 }

@@ -33,6 +33,7 @@ pub(crate) fn spirv_version(module: &Module, lang_version: (u8, u8)) -> Result<V
     let options = spv::Options {
         lang_version,
         flags: spv::WriterFlags::DEBUG,
+        use_storage_input_output_16: false,
         bounds_check_policies: UNCHECKED,
         zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,

@@ -48,6 +48,8 @@ impl Machine {
 struct Plan {
     /// Why the kernel needs the scheduler, and where.
     scheduler: Option<(&'static str, Span)>,
+    /// Whether a warp's lanes always block together.
+    in_step: bool,
     native_collectives: bool,
     /// The instructions that a whole warp runs together.
     warp_converged: EntitySet<Inst>,
@@ -85,7 +87,7 @@ pub fn run(
     let plan = Plan::new(func, machine, target, force);
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);
-        scheduler::gather_warps(func);
+        scheduler::gather_warps(func, plan.in_step);
     }
 
     let after_stores = after_global_stores(func);
@@ -133,10 +135,10 @@ impl Plan {
         let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
         let mut plan = Self {
             scheduler: forced,
+            in_step: true,
             native_collectives: is_native && forced.is_none(),
             warp_converged: EntitySet::new(),
         };
-        let mut splits_warps = false;
         for (home, inst) in insts_with_blocks(func, &cfg) {
             let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
             let (whole_warp, whole_block) = (warp.is_converged(home), block.is_converged(home));
@@ -165,10 +167,11 @@ impl Plan {
             };
             plan.scheduler =
                 plan.scheduler.or(reason.map(|reason| (reason, func.insts[inst].span)));
-            splits_warps |= !whole_warp && (reason.is_some() || matches!(op, Op::Barrier(_)));
+            let may_block =
+                reason.is_some() || (forced.is_some() && matches!(op, Op::Collective(_)));
+            plan.in_step &= whole_warp || !may_block;
         }
-        // Lanes that block at different times no longer run in step.
-        plan.native_collectives &= !splits_warps;
+        plan.native_collectives &= plan.in_step;
         plan
     }
 }

@@ -13,15 +13,18 @@ use crate::passes::warps::{Machine, lanes};
 
 const BARRIERS: u32 = 16;
 
-/// Makes each warp gather before it comes to a barrier.
+/// Makes each warp gather before it comes to a barrier, unless its lanes run `in_step` anyway.
 ///
 /// The barrier's number gains two fields, which [`Barriers`] reads: whether this lane speaks for the
 /// warp, and how many of its lanes' predicates hold.
-pub fn gather_warps(func: &mut Function) {
+pub fn gather_warps(func: &mut Function, in_step: bool) {
     Builder::rewrite(func, |b, inst, data| {
         let Op::Barrier(barrier) = data.op else { return None };
         let (full, always, lane) = (b.b32(u32::MAX), b.pred(true), b.lane());
-        let present = b.value(Op::Collective(Collective::Ballot), &[full, always]);
+        let present = match in_step {
+            true => b.b32(1),
+            false => b.value(Op::Collective(Collective::Ballot), &[full, always]),
+        };
         let from_here = b.shr_u(present, lane);
         let is_last = b.eq(from_here, 1);
         let (number, speaks) = (b.and(data.args[0], BARRIERS - 1), b.select32(is_last, SPEAKS, 0));

@@ -29,6 +29,7 @@ use crate::passes::{reducible, ssa};
 use crate::target::{Force, Target};
 
 pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force: &Force) {
+    let entry = hoist_invariants(func);
     let ranks = rank_convergence_points(func);
     let may_suspend = force.suspend || func.any_op(|op| op == Op::Yield(Scope::Device));
     let mut cutter = Cutter {
@@ -55,7 +56,7 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     }
 
     let Cutter { meeting, meet, resume_points, first_deadlock } = cutter;
-    let [entry, header, dispatch, done, suspended] = [(); 5].map(|()| func.add_block());
+    let [header, dispatch, done, suspended] = [(); 4].map(|()| func.add_block());
     func.entry = entry;
     let mut b = Builder::new(func, entry);
     meeting.start(&mut b);
@@ -86,6 +87,30 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
         suspend::run(func, machine, &suspend::Blocks { preheader, suspended, done });
     }
     reducible::run(func);
+}
+
+/// Moves what the kernel's first blocks compute from the thread and the launch alone into a new
+/// block, to go before the loop. These values then need not be carried from round to round.
+fn hoist_invariants(func: &mut Function) -> Block {
+    let (cfg, hoisted) = (Cfg::new(func), func.add_block());
+    let mut invariant = EntitySet::new();
+    let mut next = Some(func.entry);
+    while let Some(block) = next {
+        for inst in std::mem::take(&mut func.blocks[block].insts) {
+            let data = &func.insts[inst];
+            let is_known = |&arg: &Value| func.as_const(arg).is_some() || invariant.contains(arg);
+            let moves = data.op.is_pure() && data.args.iter().all(is_known);
+            if moves {
+                invariant.extend(data.results.iter().copied());
+            }
+            func.blocks[if moves { hoisted } else { block }].insts.push(inst);
+        }
+        next = match &func.blocks[block].terminator {
+            Terminator::Jump(edge) if cfg.predecessors[edge.block].len() == 1 => Some(edge.block),
+            _ => None,
+        };
+    }
+    hoisted
 }
 
 struct Cutter {
