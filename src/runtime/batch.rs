@@ -132,10 +132,14 @@ impl Batch {
         id: u32,
         variant: &Arc<Variant>,
     ) {
-        if !self.streams.iter().any(|&(watched, _)| watched == stream) {
+        if !self.watches(stream) {
             self.streams.push((stream, status.clone()));
         }
         self.launches.push((id, Arc::clone(variant)));
+    }
+
+    pub fn watches(&self, stream: StreamId) -> bool {
+        self.streams.iter().any(|&(watched, _)| watched == stream)
     }
 
     /// The size of the *receipt*, a buffer that brings back each stream's status and then the

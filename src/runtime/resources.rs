@@ -1,5 +1,6 @@
 //! The buffers that kernels bind, and the bind groups made of them.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -79,8 +80,8 @@ impl Resources {
         submitter: &Submitter,
     ) -> Result<(wgpu::BindGroup, wgpu::Buffer)> {
         let StreamBindings { status, groups } = match self.streams.entry(stream) {
-            std::collections::hash_map::Entry::Occupied(entry) => entry.into_mut(),
-            std::collections::hash_map::Entry::Vacant(entry) => entry.insert(StreamBindings {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(StreamBindings {
                 status: self.gpu.storage("status", STATUS_BYTES.into())?,
                 groups: FxHashMap::default(),
             }),

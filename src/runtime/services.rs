@@ -1,5 +1,6 @@
 //! The host's side of the [`Service`]s: their blocks of memory, and what kernels print.
 
+use std::collections::hash_map::Entry;
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard};
 
@@ -27,14 +28,16 @@ impl Context {
         let mut lent = Blocks::default();
         for inst in function.insts.values() {
             let Op::Input(Input::Service(service, _)) = inst.op else { continue };
-            let mut blocks = lock(&self.services.blocks);
-            if !blocks.contains_key(&service) {
-                let bytes = service.bytes().into();
-                let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
-                self.fill(address, bytes, &[0])?;
-                blocks.insert(service, address);
-            }
-            lent.insert(service, blocks[&service]);
+            let address = match lock(&self.services.blocks).entry(service) {
+                Entry::Occupied(block) => *block.get(),
+                Entry::Vacant(block) => {
+                    let bytes = service.bytes().into();
+                    let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
+                    self.fill(address, bytes, &[0])?;
+                    *block.insert(address)
+                }
+            };
+            lent.insert(service, address);
         }
         Ok(lent)
     }

@@ -26,7 +26,7 @@ impl Status {
 
     /// Whether blocks wait to be dispatched again.
     pub fn is_suspended(&self) -> bool {
-        self.word(status::SUSPENDED) != 0 && self.failed_launch().is_none()
+        self.word(status::SUSPENDED) != 0
     }
 
     /// Describes the fault, given the shader of the launch that failed.

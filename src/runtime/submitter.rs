@@ -194,7 +194,8 @@ impl Shared {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Runs a step unless one has failed, and remembers if this one does.
+    /// Runs a step unless one has failed, and remembers if this one does. A step that can lose work
+    /// is guarded under the lock on the flight, so that no waiter takes lost work for finished.
     fn guard(&self, step: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         self.check()?;
         if let Err(error) = step(self) {
@@ -211,19 +212,21 @@ impl Shared {
         if let Some(serial) = overdue {
             self.wait(Ticket(serial))?;
         }
-        self.flush(&mut lock(&self.flight))
+        let mut flight = lock(&self.flight);
+        self.guard(|_| self.flush(&mut flight))
     }
 
     fn wait(&self, Ticket(serial): Ticket) -> Result<()> {
         let mut flight = lock(&self.flight);
         if flight.submitted < serial {
-            self.flush(&mut flight)?;
+            self.guard(|_| self.flush(&mut flight))?;
         }
         let last = flight.submissions.iter().rfind(|it| it.batch.serial <= serial);
         let Some(index) = last.map(|submission| submission.index) else { return Ok(()) };
         drop(flight);
         self.gpu.wait(index)?;
-        self.retire(&mut lock(&self.flight), serial)
+        let mut flight = lock(&self.flight);
+        self.guard(|_| self.retire(&mut flight, serial))
     }
 
     fn flush(&self, flight: &mut Flight) -> Result<()> {
@@ -236,7 +239,7 @@ impl Shared {
             if !batch.resumes {
                 self.submit(flight, &batch)?;
             }
-            while batch.resumes && self.ends_suspended(flight)? {
+            while batch.resumes && self.must_resume(flight, &batch)? {
                 self.submit(flight, &batch)?;
             }
             flight.submitted = batch.serial;
@@ -245,12 +248,13 @@ impl Shared {
     }
 
     /// Waits for all that is in flight, to learn whether its last dispatch left blocks suspended.
-    fn ends_suspended(&self, flight: &mut Flight) -> Result<bool> {
+    /// After a fault they are abandoned, since what they wait for may never come.
+    fn must_resume(&self, flight: &mut Flight, batch: &Batch) -> Result<bool> {
         if let Some(last) = flight.submissions.back() {
             self.gpu.wait(last.index)?;
         }
         self.retire(flight, u64::MAX)?;
-        Ok(flight.suspended)
+        Ok(flight.suspended && !flight.faults.iter().any(|&(stream, _)| batch.watches(stream)))
     }
 
     fn submit(&self, flight: &mut Flight, batch: &Arc<Batch>) -> Result<()> {

@@ -14,6 +14,7 @@ super::tests![
     large_parameters_hold_pointers_into_any_arena,
     bad_addresses_are_faults_with_a_line,
     bad_launches_are_refused,
+    a_deadlock_names_every_waiting_line,
     blocks_of_a_cooperative_launch_wait_for_later_ones,
     bad_modules_and_names_are_errors,
 ];
@@ -115,6 +116,25 @@ fn blocks_of_a_cooperative_launch_wait_for_later_ones() -> Result<()> {
         stream.launch(&add, &LaunchConfig::for_elements(BLOCKS), &[&words, &1u32, &BLOCKS])?;
     }
     ensure!(stream.download(&words)? == [BLOCKS + 1; BLOCKS as usize], "a block left early");
+    Ok(())
+}
+
+fn a_deadlock_names_every_waiting_line() -> Result<()> {
+    let ptx = ".entry stuck() {
+        .reg .pred %p; .reg .b32 %r;
+        mov.u32 %r, %tid.x;
+        setp.lt.u32 %p, %r, 32;
+        @%p bar.sync 1, 64;
+        @!%p bar.sync 2, 64;
+    }";
+    let device = DEFAULT.device()?;
+    let (stream, stuck) = (device.stream(), device.load_module("a.ptx", ptx)?.kernel("stuck")?);
+    stream.launch(&stuck, &LaunchConfig::new([1; 3], [64, 1, 1]), &[])?;
+    let Err(Error::Fault { kind: FaultKind::Deadlock, report, .. }) = stream.synchronize() else {
+        bail!("no deadlock was reported");
+    };
+    let report = report.to_string();
+    assert!(report.contains("a.ptx:5") && report.contains("a.ptx:6"), "{report}");
     Ok(())
 }
 
