@@ -99,7 +99,17 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn integral(&mut self, op: FloatOp, a: Value) -> Value {
-        let format = op.format;
+        let (format, layout) = (op.format, op.format.layout());
+        if (format, op.rounding) == (F64, Rounding::Nearest) {
+            // lavapipe's own rounds some ties wrongly, and GPUs add faster than they round an f64.
+            let least_whole = self.b64(layout.power(layout.fraction_bits as i32));
+            let magnitude = self.magnitude(layout, a);
+            let sum = self.native(format, Kind::Add, &[magnitude, least_whole]);
+            let whole = self.native_sub(format, sum, least_whole);
+            let whole = self.with_sign_of(layout, whole, a);
+            let has_fraction = self.lt_u(magnitude, least_whole);
+            return self.select(has_fraction, whole, a);
+        }
         let may_round_away = matches!(op.rounding, Rounding::Down | Rounding::Up);
         let needs_care = may_round_away && self.may_be_flushed(format, a);
         let operand = if needs_care { self.keep_nonzero(format, a) } else { a };
@@ -107,7 +117,7 @@ impl Legalizer<'_> {
         if self.device.respects_specials(format) {
             return whole;
         }
-        let magnitude = self.magnitude(format.layout(), whole);
-        self.with_sign_of(format.layout(), magnitude, a)
+        let magnitude = self.magnitude(layout, whole);
+        self.with_sign_of(layout, magnitude, a)
     }
 }
