@@ -53,7 +53,9 @@ def bits() -> Forms:
     yield from forms("fns.$T d, a, b_lane, (c_shift|0|1|-1|5)", T="b32")
     yield from forms("szext(.clamp|.wrap).$T d, a, (b_shift|0|8|32)", T="u32 s32")
     yield from forms("bmsk(.clamp|.wrap).$T d, a_shift, (b_shift|0|8|32)", T="b32")
-    yield from forms("prmt.$T(|.f4e|.b4e|.rc8|.ecl|.ecr|.rc16) d, a, b, (c|1|0x5410|0xb9f7)", T="b32")
+    yield from forms(
+        "prmt.$T(|.f4e|.b4e|.rc8|.ecl|.ecr|.rc16) d, a, b, (c|1|0x5410|0xb9f7)", T="b32"
+    )
     yield from forms("lop3.$T d, a, b, c, $N", T="b32", N=" ".join(map(str, range(256))))
     yield from forms("lop3(.and|.or).$T $D|p, a, b, c, (0x80|0x96), (|!)e_pred", T="b32", D="d _")
 
@@ -155,7 +157,9 @@ def video() -> Forms:
 
 
 def simd_video() -> Forms:
-    byte_masks = "|".join(".b" + "".join(n for n in "3210" if m >> int(n) & 1) for m in range(1, 16))
+    byte_masks = "|".join(
+        ".b" + "".join(n for n in "3210" if m >> int(n) & 1) for m in range(1, 16)
+    )
     for lanes, mask, pick in [
         (2, "<.h0|.h1|.h10>", ".h" + "<0|1|2|3>" * 2),
         (4, f"<{byte_masks}>", ".b" + "<0|1|2|3|4|5|6|7>" * 4),
@@ -218,7 +222,9 @@ def read_back(cell: str) -> str:
 def orderings(cell: str, fenced: str) -> str:
     """Those that the cell's state space allows, which ptxas cannot check of a generic address."""
     strong = f".weak|.volatile|(.relaxed|{fenced}){SCOPE}"
-    return {"local": ".weak", "shared": f"({strong})", "global": f"({strong}|.mmio.relaxed.sys)"}[cell]
+    return {"local": ".weak", "shared": f"({strong})", "global": f"({strong}|.mmio.relaxed.sys)"}[
+        cell
+    ]
 
 
 def shapes(role: str) -> Iterator[tuple[str, str, str]]:
@@ -244,7 +250,9 @@ def load() -> Forms:
 
     hint = f"(.ca|.cg|.cs|.lu|.cv|{EVICT}|.L2::(64B|128B|256B))"
     yield from forms(f"ld(|.global){hint}(|.nc).$T d, [%global_table]", T="u32")
-    yield from forms(f"{POLICY}; ld.global(|.nc).L2::cache_hint.$T d, [%global_table], %policy", T="u32")
+    yield from forms(
+        f"{POLICY}; ld.global(|.nc).L2::cache_hint.$T d, [%global_table], %policy", T="u32"
+    )
     for suffix, data, types in shapes("d"):
         yield from forms(f"ld.global.nc{suffix} {data}, [%global_table]", T=types)
         yield from forms(f"ldu.global{suffix} {data}, [global_table+16]", T=types)
@@ -275,14 +283,20 @@ def store() -> Forms:
 
     after = "ld.global.u32 d, [%global]"
     yield from forms(f"st.global(.wb|.cg|.cs|.wt|{EVICT}).$T [%global], a; {after}", T="u32")
-    yield from forms(f"{POLICY}; st.global.L2::cache_hint.$T [%global], a, %policy; {after}", T="u32")
+    yield from forms(
+        f"{POLICY}; st.global.L2::cache_hint.$T [%global], a, %policy; {after}", T="u32"
+    )
     fence = f"(fence(|.sc|.acq_rel|.acquire|.release){SCOPE}|membar(.cta|.gl|.sys))"
     yield from forms(f"st.global.$T [%global], a; {fence}; {after}", T="u32")
 
 
 def atomic() -> Forms:
     operation = "(.and|.or|.xor|.exch|.add|.inc|.dec|.min|.max)(|.noftz)"
-    widths = {"b16": "b16 f16 bf16", "b32": "b32 u32 s32 f32 f16x2 bf16x2", "b64": "b64 u64 s64 f64"}
+    widths = {
+        "b16": "b16 f16 bf16",
+        "b32": "b32 u32 s32 f32 f16x2 bf16x2",
+        "b64": "b64 u64 s64 f64",
+    }
     for space, at, cell in (way for way in CELLS if way[2] != "local"):
         for width, types in widths.items():
             before, after = f"st.{cell}.{width} [%{cell}], a", f"ld.{cell}.{width} d1, [%{cell}]"
@@ -300,7 +314,9 @@ def atomic() -> Forms:
     for cell in ("global", "shared"):
         before, after = f"st.{cell}.u32 [%{cell}], a", f"ld.{cell}.u32 d1, [%{cell}]"
         ordering = f"(|.relaxed|.acquire|.release|.acq_rel)(|{SCOPE}).{cell}<.add|.min|.inc>.$T"
-        yield from forms(f"{before}; (atom{ordering} d,|red{ordering}) [%{cell}], b; {after}", T="u32")
+        yield from forms(
+            f"{before}; (atom{ordering} d,|red{ordering}) [%{cell}], b; {after}", T="u32"
+        )
         yield from forms(f"{before}; atom.{cell}.add.$T _, [%{cell}], b; {after}", T="u32")
         # A whole block at one address, with the operations whose order does not matter.
         at = f"[%block_{cell}]"
