@@ -49,7 +49,8 @@ def saxpy(_: Generator) -> Arrays:
 
 def matmul(rng: Generator) -> Arrays:
     a, w, bias = (
-        (rng.integers(-2, 3, shape) / 4).astype(np.float16) for shape in [(128, 768), (64, 768), 64]
+        (rng.integers(-2, 3, shape) / 4).astype(np.float16)
+        for shape in [(128, 768), (64, 768), (64,)]
     )
     out = np.zeros((128, 1024), np.float16)
     out[:, :64] = (a.astype(np.float64) @ w.T).astype(np.float16) + bias

@@ -1,7 +1,7 @@
 """The instruction forms of the PTX manual, as patterns. What ptxas refuses is dropped later.
 
-In a pattern, `(x|y)` stands for a form with each choice, and `<x|y>` for one choice that varies from
-form to form. `$T` takes each word of the argument `T`. A register is a role and a kind, as in
+In a pattern, `(x|y)` stands for a form with each choice, and `<x|y>` for one choice that varies
+from form to form. `$T` takes each word of the argument `T`. A register is a role and a kind, as in
 `a_f32`: docs/testing.md lists both. A bare `d`, `a`, `b`, `c` or `e` has the kind `$T`, and a bare
 `p` or `q` is a predicate.
 """
