@@ -139,7 +139,7 @@ impl Tidier<'_> {
 }
 
 /// Whether an operation is safe and cheap for a thread that does not need it.
-fn may_speculate(op: Op) -> bool {
+pub fn may_speculate(op: Op) -> bool {
     match op {
         Op::Binary(Binary::DivU | Binary::DivS | Binary::RemU | Binary::RemS) | Op::Call(_) => {
             false

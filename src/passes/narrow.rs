@@ -4,7 +4,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::facts::{Facts, HighWord, fill_down, low_bits};
+use super::facts::{Fact, Facts, HighWord, fill_down, low_bits};
 use super::params;
 use super::replacements::Replacements;
 use crate::ir::Binary::{Add, And, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
@@ -25,7 +25,8 @@ pub fn run(func: &mut Function, facts: &Facts) -> bool {
         .collect();
     Builder::rewrite(func, |b, inst, data| {
         let &[result] = &data.results[..] else { return None };
-        let simpler = bypass(b.func, data, demands[result])
+        let simpler = as_constant(b.func, data, facts.get(result), demands[result])
+            .or_else(|| bypass(b.func, data, demands[result]))
             .or_else(|| in_low_word(b, data, demands[result], small_shifts.contains(&inst)))?;
         changed = true;
         Some(smallvec![simpler])
@@ -104,6 +105,12 @@ fn demand_on(func: &Function, inst: &InstData, index: usize, wanted: u64) -> u64
         _ => u64::MAX,
     };
     bits & ty.mask()
+}
+
+/// A constant that has the `wanted` bits of the result, of which `fact` holds.
+fn as_constant(func: &mut Function, inst: &InstData, fact: Fact, wanted: u64) -> Option<Value> {
+    (inst.op.is_pure() && wanted & !fact.known() == 0)
+        .then(|| func.constant(fact.ty, fact.ones & wanted))
 }
 
 /// An earlier value that has the `wanted` bits of the result.

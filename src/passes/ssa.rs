@@ -8,15 +8,19 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::branches::may_speculate;
 use super::replacements::Replacements;
 use super::{dead, params};
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::{Block, Builder, Function, Op, Value, Var};
+use crate::ir::{Block, Builder, Function, Op, Value, Values, Var};
 
 type Blocks = SmallVec<[Block; 2]>;
 
 /// The blocks that a search for a variable's live range may visit, for each that uses it.
 const LIVENESS_BUDGET: usize = 32;
+
+/// The depth of the expressions that are computed again rather than kept in a register.
+const RECOMPUTE_DEPTH: u32 = 3;
 
 pub fn run(func: &mut Function) {
     let cfg = Cfg::new(func);
@@ -32,7 +36,7 @@ pub fn run(func: &mut Function) {
 }
 
 /// Restores SSA form after edges were rewired, so that each use sees the value that its definition
-/// last had, or zero. Then does as [`run`] does.
+/// last had, if it has had one. Then does as [`run`] does.
 pub fn repair(func: &mut Function) {
     let cfg = Cfg::new(func);
     let dominators = Dominators::new(&cfg);
@@ -44,6 +48,9 @@ pub fn repair(func: &mut Function) {
             let in_scope = home[value].is_some_and(|home| dominators.dominates(home, block));
             if in_scope || b.func.as_const(value).is_some() {
                 return value;
+            }
+            if is_recomputable(b.func, value, RECOMPUTE_DEPTH) {
+                return recompute(b, value);
             }
             let var = *demoted[value].get_or_insert_with(|| b.var(b.ty(value)));
             b.get(var)
@@ -67,6 +74,22 @@ pub fn repair(func: &mut Function) {
         }
     }
     run(func);
+}
+
+/// Whether the value is a few cheap operations on what never changes, such as a parameter.
+fn is_recomputable(func: &Function, value: Value, depth: u32) -> bool {
+    func.as_const(value).is_some()
+        || func.producer(value).is_some_and(|(op, args)| {
+            depth > 0
+                && may_speculate(op)
+                && args.iter().all(|&arg| is_recomputable(func, arg, depth - 1))
+        })
+}
+
+fn recompute(b: &mut Builder, value: Value) -> Value {
+    let Some((op, args)) = b.func.producer(value) else { return value };
+    let args: Values = Values::from_slice(args).iter().map(|&arg| recompute(b, arg)).collect();
+    b.value(op, &args)
 }
 
 /// Where a variable is used. Both lists are in reverse postorder.

@@ -149,7 +149,8 @@ impl Guard {
                 _ => [first, facts.get(limit)],
             };
             let (from, to) = if step > 0 { (from, to) } else { (to, from) };
-            let (distance, stride) = (binary(Binary::Sub, to, from).settle(), step.abs() as u64);
+            let (distance, stride) =
+                (binary(Binary::Sub, to, from).settle(), step.unsigned_abs() as u64);
             let lands = match distance.as_const() {
                 Some(distance) => distance % stride == 0,
                 None => stride.is_power_of_two() && distance.possible() & (stride - 1) == 0,

@@ -91,7 +91,9 @@ impl Simplifier<'_> {
                 _ => {}
             }
         }
-        self.float_addends(Add, a, b)
+        let carries = self.fact(a).possible() & self.fact(b).possible() != 0;
+        let halves = if carries { None } else { self.combine_halves(Or, a, b) };
+        halves.or_else(|| self.float_addends(Add, a, b))
     }
 
     pub(super) fn simplify_sub(&mut self, a: Value, b: Value) -> Option<Value> {

@@ -14,9 +14,10 @@ mod predicates;
 mod widths;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::branches::may_speculate;
 use super::facts::{Fact, Facts};
 use super::fold;
 use super::replacements::Replacements;
@@ -46,6 +47,7 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
         dominators,
         replacements: Replacements::default(),
         computed: FxHashMap::default(),
+        hoisted: FxHashSet::default(),
         tested: FxHashMap::default(),
         arrivals: SecondaryMap::new(),
         in_addresses,
@@ -60,7 +62,11 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
             simplifier.leave();
         }
     }
-    simplifier.facts
+    let Simplifier { facts, hoisted, .. } = simplifier;
+    for block in hoisted.iter().map(|&(block, _)| block).collect::<FxHashSet<_>>() {
+        func.blocks[block].insts.retain(|&inst| !hoisted.contains(&(block, inst)));
+    }
+    facts
 }
 
 struct Simplifier<'f> {
@@ -70,6 +76,8 @@ struct Simplifier<'f> {
     replacements: Replacements,
     /// The latest instruction with this operation and these arguments.
     computed: FxHashMap<(Op, Values), (Block, Inst)>,
+    /// Instructions that have left a block, though it still lists them.
+    hoisted: FxHashSet<(Block, Inst)>,
     /// Predicates that a branch has decided, for whatever a block dominates.
     tested: FxHashMap<Value, (Block, bool)>,
     /// The edges seen so far that can be taken, as their source and index.
@@ -170,9 +178,20 @@ impl Simplifier<'_> {
         value
     }
 
-    fn find(&self, op: Op, args: &[Value]) -> Option<Inst> {
-        let &(home, inst) = self.computed.get(&key(op, args)?)?;
-        self.dominators.dominates(home, self.block).then_some(inst)
+    /// An earlier instruction that gives the same results here.
+    fn find(&mut self, op: Op, args: &[Value]) -> Option<Inst> {
+        let (home, inst) = self.computed.get_mut(&key(op, args)?)?;
+        if !self.dominators.dominates(*home, self.block) {
+            // Guarded instructions in a row repeat the work on their address, and drivers leave that.
+            let fork = self.dominators.parent(*home).filter(|&fork| {
+                self.dominators.dominates(fork, self.block)
+                    && is_guarded_arm(self.func, fork, *home)
+                    && may_speculate(op)
+            })?;
+            self.func.blocks[fork].insts.push(*inst);
+            self.hoisted.insert((std::mem::replace(home, fork), *inst));
+        }
+        Some(*inst)
     }
 
     fn place(&mut self, inst: Inst) {
@@ -302,6 +321,16 @@ impl Simplifier<'_> {
     fn as_choice(&self, value: Value) -> Option<(Value, [Value; 2])> {
         let (Op::Select, &[condition, a, b]) = self.func.producer(value)? else { return None };
         self.func.as_const(a).and(self.func.as_const(b)).map(|_| (condition, [a, b]))
+    }
+}
+
+/// Whether `fork` either runs `arm` or skips it. Both are then in the same loop.
+fn is_guarded_arm(func: &Function, fork: Block, arm: Block) -> bool {
+    match (func.blocks[fork].terminator.edges(), func.blocks[arm].terminator.edges()) {
+        ([a, b], [onward]) => {
+            [(arm, onward.block), (onward.block, arm)].contains(&(a.block, b.block))
+        }
+        _ => false,
     }
 }
 

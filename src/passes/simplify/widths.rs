@@ -3,6 +3,7 @@
 use super::Simplifier;
 use crate::ir::Binary::{self, *};
 use crate::ir::Unary::{self, High, Low, SignExtend, ZeroExtend};
+use crate::ir::float::{FloatOp, Int, Kind};
 use crate::ir::{Compare, Op, Type, Value, Values};
 use crate::passes::facts::{Fact, HighWord, Sign};
 
@@ -11,7 +12,7 @@ impl Simplifier<'_> {
         if op == SignExtend && self.fact(a).signed.0 >= 0 {
             return Some(self.unary(ZeroExtend, a));
         }
-        if let (Low, Some((base, addend))) = (op, self.with_const(Add, a)) {
+        if let (Low, true, Some((base, addend))) = (op, self.is_address, self.with_const(Add, a)) {
             let base = self.unary(Low, base);
             return Some(self.binary(Add, base, addend));
         }
@@ -32,7 +33,7 @@ impl Simplifier<'_> {
         self.as_unary(High, high).filter(|&whole| self.unary(Low, whole) == low)
     }
 
-    /// Bitwise logic on two B64s whose halves are at hand.
+    /// An operation without carries on two B64s whose halves are at hand.
     pub(super) fn combine_halves(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         let in_halves = |value| {
             matches!(self.func.producer(value), Some((Op::Pack | Op::Unary(ZeroExtend), _)))
@@ -85,6 +86,12 @@ impl Simplifier<'_> {
                 return None;
             }
             Op::Binary(DivS | RemS | MinS | MaxS | ShrS) if fit(Sign::Signed) => HighWord::Sign,
+            Op::Float(float @ FloatOp { kind: Kind::FromInt(int), .. }) => {
+                let signed = !fit(Sign::Unsigned);
+                let kind = Kind::FromInt(Int { ty: Type::B32, signed });
+                return (!signed || int.signed && fit(Sign::Signed))
+                    .then(|| self.on_low_words(Op::Float(FloatOp { kind, ..float }), args));
+            }
             Op::Compare(_) if fit(Sign::Signed) => return Some(self.on_low_words(op, args)),
             Op::Compare(compare) if fit(Sign::Unsigned) => {
                 let unsigned = match compare {

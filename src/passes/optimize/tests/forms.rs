@@ -5,7 +5,9 @@ use smallvec::smallvec;
 use super::THREADS;
 use crate::ir::memory::{Access, ObjectLayout, Space};
 use crate::ir::sync::Barrier;
-use crate::ir::{Builder, Def, Function, Input, Op, Special, Type, Value, cfg, verify};
+use crate::ir::{
+    Binary, Builder, Def, Function, Input, Inst, Op, Special, Type, Value, cfg, verify,
+};
 use crate::passes::facts::Facts;
 use crate::passes::{merge_stores, optimize, ssa};
 
@@ -214,6 +216,22 @@ fn only_harmless_arms_become_selections() {
 }
 
 #[test]
+fn guarded_accesses_share_their_address() {
+    let func = optimised(|b| {
+        for guard in [1, 2] {
+            let x = param(b, 0);
+            let condition = b.eq(x, guard);
+            b.if_then(condition, |b| {
+                let address = b.mul(x, x);
+                store(b, Space::Shared, 1, address, guard);
+            });
+        }
+    });
+    let is_product = |&inst: &Inst| func.insts[inst].op == Op::Binary(Binary::Mul);
+    assert_eq!(func.reachable_insts().filter(is_product).count(), 1);
+}
+
+#[test]
 fn stores_merge_as_far_as_they_are_aligned_and_unobserved() {
     let merged = |stride: u32, observed: bool| {
         let (mut func, ()) = build(|b| {
@@ -276,21 +294,22 @@ fn loops_without_a_trip_count_keep_alignment_and_masks() {
 }
 
 #[test]
-fn repair_gives_zero_where_a_definition_is_skipped() {
+fn repair_passes_or_recomputes_what_is_out_of_scope() {
     let (mut func, ()) = build(|b| {
         let (x, defines, uses) = (param(b, 0), b.func.add_block(), b.func.add_block());
         let condition = b.eq(x, 1);
         b.branch(condition, defines, uses);
         b.block = defines;
-        let y = param(b, 1);
+        let y = b.rem_u(x, 3);
+        let cheap = param(b, 1);
         b.jump(uses);
         b.block = uses;
         keep(b, 4, y);
+        keep(b, 4, cheap);
     });
     ssa::repair(&mut func);
     assert_eq!(verify(&func), Ok(()));
-    optimize::run(&mut func, THREADS);
-    assert_eq!(stores(&func), ["Shared4(0, Select(Eq(p0, 1), p1, 0))"]);
+    assert_eq!(stores(&func), ["Shared4(0, B32)", "Shared4(0, p1)"]);
 }
 
 #[test]
