@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 
 use super::facts::Facts;
 use super::params;
-use crate::ir::Binary::{Add, And, Or, Sub, Xor};
+use crate::ir::Binary::{Add, And, Mul, Or, Shl, Sub, Xor};
 use crate::ir::memory::{Access, Order, Space};
-use crate::ir::{Builder, Def, Function, Input, InstData, Op, Type, Unary, Value, Values, cfg};
+use crate::ir::{Builder, Def, Function, InstData, Op, Type, Unary, Value, Values, cfg};
 
 /// No block has more.
 const MAX_THREADS: u32 = 1024;
@@ -125,7 +125,9 @@ enum Origin {
     /// No definition has been seen yet.
     #[default]
     Pending,
-    /// A global pointer or an offset: it owes nothing to any window.
+    /// None of its bits comes from a window's address, or from memory that could hold one.
+    Clean,
+    /// A global pointer or an offset.
     Plain,
     Window(Space),
     Unknown,
@@ -138,7 +140,7 @@ impl Origin {
         let high = (address.wrapping_add(1 << 31) >> 32) as u32;
         match Space::WINDOWED.into_iter().find(|space| space.generic_window() == Some(high)) {
             Some(space) => Self::Window(space),
-            None if (address as i64).unsigned_abs() < PLAIN_LIMIT => Self::Plain,
+            None if (bits as i64).unsigned_abs() < PLAIN_LIMIT => Self::Clean,
             None => Self::Unknown,
         }
     }
@@ -147,6 +149,7 @@ impl Origin {
         match (self, other) {
             (Self::Pending, only) | (only, Self::Pending) => only,
             _ if self == other => self,
+            (Self::Clean | Self::Plain, Self::Clean | Self::Plain) => Self::Plain,
             _ => Self::Unknown,
         }
     }
@@ -180,13 +183,15 @@ fn find_origins(func: &Function) -> SecondaryMap<Value, Origin> {
     while let Some(value) = reached.pop() {
         let origin = match func.def(value) {
             Def::Const(bits) => Origin::of_constant(func.ty(value), bits),
-            _ if is_small(func, &facts, value) => Origin::Plain,
             Def::Param(_) => {
                 inputs(value).iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg]))
             }
             Def::Result(inst) => of_result(func, &facts, &func.insts[inst], &origins),
         };
-        let origin = origin.join(origins[value]);
+        let origin = match origin.join(origins[value]) {
+            Origin::Unknown if is_small(func, &facts, value) => Origin::Plain,
+            origin => origin,
+        };
         if std::mem::replace(&mut origins[value], origin) != origin {
             reached.extend(users[value].iter().flatten());
         }
@@ -206,32 +211,36 @@ fn of_result(
     inst: &InstData,
     origins: &SecondaryMap<Value, Origin>,
 ) -> Origin {
-    use Origin::{Pending, Plain, Unknown, Window};
+    use Origin::{Clean, Pending, Plain, Unknown, Window};
     let origin = |index: usize| origins[inst.args[index]];
+    let args = || inst.args.iter().map(|&arg| origins[arg]);
     match inst.op {
-        Op::Pack => origin(1),
-        Op::Unary(Unary::High) => origin(0),
         Op::Select => origin(1).join(origin(2)),
         // The host cannot form a window's address.
-        Op::Input(Input::Param(_) | Input::ModuleData(_)) => Plain,
         Op::Load(access) if access.space == Space::Param || access.order == Order::Invariant => {
-            Plain
+            Clean
         }
+        _ if !inst.op.is_pure() => Unknown,
+        _ if args().any(|arg| arg == Pending) => Pending,
+        _ if args().all(|arg| arg == Clean) => Clean,
+        Op::Pack if origin(1) == Clean => Plain,
+        Op::Pack => origin(1),
+        Op::Unary(Unary::High) => origin(0),
+        // These could put a window's address together from small pieces.
+        Op::Binary(Shl | Mul) => Unknown,
         Op::Binary(op) if func.ty(inst.args[0]) == Type::B64 => {
-            let high =
-                |index: usize, bits: fn(&Facts, Value) -> u64| bits(facts, inst.args[index]) >> 32;
+            let high = |bits: u64| bits >> 32 == u32::MAX.into();
             let keeps_window = |other: usize| match op {
                 Add => true,
                 Sub => other == 1,
-                And => high(other, Facts::ones) == u32::MAX.into(),
-                Or | Xor => high(other, Facts::zeros) == u32::MAX.into(),
+                And => high(facts.ones(inst.args[other])),
+                Or | Xor => high(facts.zeros(inst.args[other])),
                 _ => false,
             };
-            match (origin(0), if op.is_shift() { Plain } else { origin(1) }) {
-                (Pending, _) | (_, Pending) => Pending,
-                (Plain, Plain) => Plain,
-                (Window(space), Plain) if keeps_window(1) => Window(space),
-                (Plain, Window(space)) if keeps_window(0) => Window(space),
+            match (origin(0), origin(1)) {
+                (Clean | Plain, Clean | Plain) => Plain,
+                (Window(space), Clean | Plain) if keeps_window(1) => Window(space),
+                (Clean | Plain, Window(space)) if keeps_window(0) => Window(space),
                 (Window(a), Window(b)) if a == b && op == Sub => Plain,
                 _ => Unknown,
             }

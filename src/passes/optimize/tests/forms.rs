@@ -9,7 +9,7 @@ use crate::ir::{
     Binary, Builder, Def, Function, Input, Inst, Op, Special, Type, Value, cfg, verify,
 };
 use crate::passes::facts::Facts;
-use crate::passes::{merge_stores, optimize, ssa};
+use crate::passes::{merge_stores, optimize, spaces, ssa};
 
 fn build<T>(body: impl FnOnce(&mut Builder) -> T) -> (Function, T) {
     let mut func = Function::new(Default::default());
@@ -172,6 +172,20 @@ fn an_unknown_address_is_tested_only_for_windows_that_the_kernel_forms() {
     };
     assert_eq!(spaces(false), [Space::Global]);
     assert_eq!(spaces(true), [Space::Shared, Space::Global]);
+}
+
+#[test]
+fn an_address_put_together_from_loaded_pieces_may_lie_in_a_window() {
+    let (mut func, ()) = build(|b| {
+        let table = pointer(b);
+        store(b, Space::Global, 4, table, Space::Shared.generic_window().unwrap());
+        let high = b.load(Access::weak(Space::Global, 4), table)[0];
+        let high = b.zero_extend(high);
+        let address = b.shl(high, 32);
+        store(b, Space::Generic, 1, address, 7);
+    });
+    spaces::run(&mut func);
+    assert!(stores(&func).iter().any(|store| store.starts_with("Shared1")), "{func}");
 }
 
 #[test]
