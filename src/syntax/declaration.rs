@@ -1,7 +1,7 @@
 //! Declarations of variables and parameters, and their initialisers.
 
 use winnow::Parser;
-use winnow::combinator::{opt, peek, preceded, separated};
+use winnow::combinator::{alt, opt, peek, preceded, separated};
 
 use super::ast::{Initializer, Linkage, Literal, Name, StateSpace, Variable};
 use super::constant::{count, integer, literal, offset, starts_constant};
@@ -90,13 +90,20 @@ fn specifiers<'a>(input: &mut Input<'a>) -> Parsed<Specifiers<'a>> {
             "v2" => vector = dotted.value(2).parse_next(input)?,
             "v4" => vector = dotted.value(4).parse_next(input)?,
             "v8" => vector = dotted.value(8).parse_next(input)?,
-            "ptr" => (dotted, opt(state_space), opt(alignment)).void().parse_next(input)?,
+            "ptr" => pointer_attribute(input)?,
             _ if ty.is_none() => ty = Some(dotted(input)?),
             _ => break,
         }
     }
     let ty = ty.ok_or_else(|| Fault::expected(input, "a type"))?;
     Ok(Specifiers { space, ty, vector, align, managed })
+}
+
+/// Passes over `.ptr` and what it says of the thing pointed to.
+fn pointer_attribute(input: &mut Input) -> Parsed<()> {
+    let opaque = dotted.verify(|name| matches!(name.text, "texref" | "samplerref" | "surfref"));
+    let pointee = alt((state_space.void(), opaque.void()));
+    (dotted, opt(pointee), opt(alignment)).void().parse_next(input)
 }
 
 fn alignment(input: &mut Input) -> Parsed<u32> {

@@ -157,6 +157,7 @@ pub fn function_directives<'a>(input: &mut Input<'a>) -> Parsed<Vec<Directive<'a
             Some("maxntid" | "reqntid" | "reqnctapercluster") => 1..=3,
             Some(
                 "maxnreg"
+                | "local_maxnreg"
                 | "minnctapersm"
                 | "maxnctapersm"
                 | "maxclusterrank"

@@ -234,7 +234,7 @@ fn variables() {
 fn module_directives() {
     let text = "\u{feff}// naïve\r\n.version 9.4\r\n.target sm_90a, debug\r\n.address_size 32\r\n\
         # 1 \"a.ptx\"\n#line 3\n@@DWARF .byte 0x2b, {\n\
-        .file 1 \"C:\\src\\a.cu\", 1339013327000, 64118\n.file 2 \"dir\" \"b\\\".cu\"\n\
+        .file 1 \"C:\\src\\a.cu\", 1339013327000, 64118\n.file 2 \"dir\" \"b\\\"\n\
         .section .debug_info { a: .b32 b-a, .debug_loc+4 } .section .debug_str { c: }\n\
         .nv_intermediate_source_section { .code_block { .source_begin \"{ .source_end } }\n\
         .pragma \"nounroll\"; .alias g, f;\0";
@@ -242,7 +242,7 @@ fn module_directives() {
         assert_eq!(module.version, Some((9, 4)));
         assert_eq!(module.target, ["sm_90a", "debug"]);
         assert_eq!(module.address_size.unwrap().0, 32);
-        assert_eq!(module.files, [(1, "C:\\src\\a.cu"), (2, "b\\\".cu")]);
+        assert_eq!(module.files, [(1, "C:\\src\\a.cu"), (2, "b\\")]);
         assert_eq!((module.aliases[0].0.text, module.aliases[0].1.text), ("g", "f"));
     });
     with_module("", |module| assert_eq!(module, Module::default()));
@@ -256,7 +256,7 @@ fn signatures() {
         .weak .func .attribute(.unified(1, 2)) stops .noreturn { trap; }
         .entry bare { }
         .visible .entry k(.param .u64 .ptr.global.align 16 p, .param .u64 .ptr .align 1 q,
-                          .param .align 8 .b8 s[24], .param .texref t)
+                          .param .align 8 .b8 s[24], .param .texref t, .param .u64 .ptr .surfref u)
             .maxntid 64, 2, 1 .pragma \"nounroll\"; .language \"ptx\", 7 .explicitcluster
             .reqnctapercluster 2 { }";
     with_module(text, |module| {
@@ -268,7 +268,7 @@ fn signatures() {
         assert!(bare.is_kernel && bare.parameters.is_empty() && bare.body.is_some());
         assert_eq!(
             join(&k.parameters, show_variable),
-            "Param u64 p, Param u64 q, Param b8 s align 8 [Some(24)], Param texref t"
+            "Param u64 p, Param u64 q, Param b8 s align 8 [Some(24)], Param texref t, Param u64 u"
         );
         assert_eq!(
             join(&k.directives, |d| format!("{} {:?}", d.name.text, d.values)),

@@ -287,16 +287,12 @@ pub fn eat_directive(input: &mut Input, name: &str) -> Parsed<bool> {
     Ok(found)
 }
 
-/// The text between double quotes, with its backslashes left in.
+/// The text between double quotes. A backslash escapes nothing.
 pub fn string<'a>(input: &mut Input<'a>) -> Parsed<&'a str> {
     let text = rest(input).strip_prefix('"').ok_or(Fault::Mismatch)?;
-    let mut escaped = false;
-    for (length, byte) in text.bytes().enumerate() {
-        match byte {
-            b'\n' => break,
-            b'"' if !escaped => return take(input, length + 2).map(|_| &text[..length]),
-            _ => escaped = byte == b'\\' && !escaped,
-        }
+    let length = count_while(text, |byte| byte != b'"' && byte != b'\n');
+    if text[length..].starts_with('"') {
+        return take(input, length + 2).map(|_| &text[..length]);
     }
     let start = position(input);
     Err(Fault::invalid(Span { start, end: start + 1 }, "expected `\"` to close this string"))
