@@ -47,9 +47,11 @@ def bits() -> Forms:
     yield from forms("(popc|clz|bfind|bfind.shiftamt).$T d_b32, a", T=f"b32 b64 {WORDS}")
     yield from forms("(shl|shr).$T d, a, (b_shift|0|1|15|16|31|32|33|64)", T=f"{BITS} {INTEGERS}")
     yield from forms("shf(.l|.r)(.clamp|.wrap).$T d, a, b, (c_shift|0|7|32|40)", T="b32")
-    field = "(b_count, c_count|0, 8|5, 0|8, 16|24, 16|0, 32|31, 1|32, 4|40, 40)"
-    yield from forms(f"bfe.$T d, a, {field}", T=WORDS)
-    yield from forms(f"bfi.$T d, a, e, {field}", T="b32 b64")
+    inside, beyond = "b_count, c_count|0, 8|5, 0|8, 16|24, 16|0, 32|31, 1", "32, 4|40, 40"
+    yield from forms(f"bfe.$T d, a, ({inside})", T=WORDS)
+    # NVIDIA's compiler is wrong on `bfe.s32` with a literal position past 31: see docs/testing.md.
+    yield from forms(f"bfe.$T d, a, ({beyond})", T="u32 u64 s64")
+    yield from forms(f"bfi.$T d, a, e, ({inside}|{beyond})", T="b32 b64")
     yield from forms("fns.$T d, a, b_lane, (c_shift|0|1|-1|5)", T="b32")
     yield from forms("szext(.clamp|.wrap).$T d, a, (b_shift|0|8|32)", T="u32 s32")
     yield from forms("bmsk(.clamp|.wrap).$T d, a_shift, (b_shift|0|8|32)", T="b32")
