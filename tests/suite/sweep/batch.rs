@@ -98,12 +98,8 @@ impl Form {
         columns.flat_map(|(r, column)| column.iter().map(move |&v| r.kind.canonical(v))).collect()
     }
 
-    /// A hash of the canonical results, in which each bit of each one moves every bit.
     pub fn digest(&self, results: &[u64]) -> String {
-        let mix = |hash: u64| (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let hash =
-            self.canonical(results).into_iter().fold(1, |hash, value| mix(mix(hash ^ value)));
-        format!("{:08x}", hash >> 32)
+        crate::digest(self.canonical(results))
     }
 
     /// The operands of a row, for a message.

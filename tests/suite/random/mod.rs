@@ -1,0 +1,158 @@
+//! Seeded random kernels, whose results PTX defines fully. `docs/testing.md` describes them.
+
+mod arithmetic;
+mod collectives;
+mod control;
+mod frame;
+mod generator;
+mod memory;
+mod team;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use anywarp::launch::{Array, Cuda, Launch, Prepared};
+use frame::Kernel;
+use libtest_mimic::Trial;
+use rayon::prelude::*;
+
+use crate::devices::{Configuration, DEFAULT, NO_OPT, SCHEDULER};
+use crate::{cases, digest, in_repository, trial};
+
+const SEEDS_IN_SUITE: Range<u64> = 0..40;
+const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
+
+/// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
+const RECORDING: &str = "tests/random/cuda.txt";
+const OUTPUT: &str = "target/random";
+
+pub fn trials() -> Vec<Trial> {
+    let in_suite = seeds(SEEDS_IN_SUITE);
+    let mut trials: Vec<Trial> = (in_suite.clone())
+        .map(|seed| trial(format!("random::agree::{seed:04}"), move || agree(seed)))
+        .collect();
+    for line in fs::read_to_string(in_repository(RECORDING)).unwrap_or_default().lines() {
+        let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
+        if in_suite.contains(&seed) {
+            let (name, line) = (format!("random::recorded::{seed:04}"), line.to_owned());
+            trials.push(trial(name, move || matches_recording(seed, &line)));
+        }
+    }
+    let write = || in_suite.into_iter().try_for_each(|seed| Case::write("all", seed).map(drop));
+    trials.push(trial("random::write".to_owned(), write).with_ignored_flag(true));
+    trials.push(trial("random::against_cuda".to_owned(), against_cuda).with_ignored_flag(true));
+    trials
+}
+
+fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("ANYWARP_SEEDS") else { return default };
+    let range = |(start, end): (&str, &str)| Some(start.parse().ok()?..end.parse().ok()?);
+    text.split_once("..").and_then(range).expect("ANYWARP_SEEDS is a range, such as 0..500")
+}
+
+/// A kernel, as a folder with a launch file. The folder stays unless the kernel passes, so it is
+/// also there after a crash or a hang.
+struct Case {
+    seed: u64,
+    kernel: Kernel,
+    folder: PathBuf,
+    launch: Launch,
+}
+
+impl Case {
+    fn write(group: &str, seed: u64) -> Result<Self> {
+        let folder = in_repository(OUTPUT).join(group).join(seed.to_string());
+        let kernel = Kernel::generate(seed);
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join("kernel.ptx"), &kernel.ptx)?;
+        fs::write(folder.join(Launch::FILE_NAME), &kernel.launch)?;
+        let launch = Launch::open(&folder.join(Launch::FILE_NAME))?;
+        Ok(Self { seed, kernel, folder, launch })
+    }
+
+    fn check(self, check: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| check(&self)));
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("a panic")));
+        outcome.with_context(|| self.folder.join(Launch::FILE_NAME).display().to_string())?;
+        Ok(fs::remove_dir_all(&self.folder)?)
+    }
+
+    fn run(&self, configuration: &Configuration) -> Result<Vec<Array>> {
+        Ok(cases::run(&configuration.device()?, &self.launch)?)
+    }
+
+    /// Makes `wanted` what the launch file expects, and holds each configuration to it.
+    fn expect(&self, wanted: &[Array], configurations: [&Configuration; 2]) -> Result<()> {
+        let (path, mut text) = (self.folder.join(Launch::FILE_NAME), self.kernel.launch.clone());
+        for (buffer, array) in self.launch.buffers.iter().zip(wanted) {
+            let file = format!("{}.expected.npy", buffer.name);
+            array.write(&self.folder.join(&file))?;
+            text += &format!("buffers.{}.expect = '{file}'\n", buffer.name);
+        }
+        fs::write(&path, text)?;
+        let launch = Launch::open(&path)?;
+        let mut failures = Vec::new();
+        for configuration in configurations {
+            if let Err(error) = cases::passes(&configuration.device()?, &launch) {
+                failures.push(format!("{}: {error}", configuration.name));
+            }
+        }
+        ensure!(failures.is_empty(), failures.join("\n"));
+        Ok(())
+    }
+
+    /// The recording's line for these results.
+    fn line(&self, results: &[Array]) -> String {
+        let text = self.kernel.ptx.bytes().chain(self.kernel.launch.bytes());
+        let results = results.iter().flat_map(Array::bits);
+        format!("{} {} {}", self.seed, digest(text.map(u64::from)), digest(results))
+    }
+}
+
+/// Optimised code agrees with unoptimised, and native with scheduled.
+fn agree(seed: u64) -> Result<()> {
+    Case::write("agree", seed)?.check(|case| {
+        case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, [&NO_OPT, &SCHEDULER])
+    })
+}
+
+fn matches_recording(seed: u64, recorded: &str) -> Result<()> {
+    Case::write("recorded", seed)?.check(|case| {
+        let line = case.line(&case.run(&DEFAULT)?);
+        if !line.split(' ').take(2).eq(recorded.split(' ').take(2)) {
+            bail!("the generator has changed since {RECORDING} was recorded");
+        }
+        ensure!(line == recorded, "the results differ from CUDA's");
+        Ok(())
+    })
+}
+
+/// Compares each seed with NVIDIA's driver, and records its results as they come.
+fn against_cuda() -> Result<()> {
+    // This keeps the context alive between kernels.
+    let cuda = Cuda::new()?;
+    let (ours, _) = (DEFAULT.device()?, SCHEDULER.device()?);
+    let (seeds, path) = (seeds(SEEDS_AGAINST_CUDA), in_repository(OUTPUT).join("cuda.txt"));
+    println!("seeds {seeds:?}: CUDA on {}, and anywarp on {ours:?}", cuda.device_name()?);
+    fs::create_dir_all(in_repository(OUTPUT))?;
+    File::create(&path)?;
+    let recording = File::options().append(true).open(&path)?;
+
+    let compare = |case: &Case| {
+        let results = Prepared::new(&Cuda::new()?, &case.launch)?.run()?;
+        (&recording).write_all((case.line(&results) + "\n").as_bytes())?;
+        case.expect(&results, [&DEFAULT, &SCHEDULER])
+    };
+    let fails = |&seed: &u64| {
+        let outcome = Case::write("against_cuda", seed).and_then(|case| case.check(compare));
+        outcome.inspect_err(|error| println!("{error:#}\n")).is_err()
+    };
+    let mut failed: Vec<u64> = seeds.clone().par_bridge().filter(fails).collect();
+    failed.sort_unstable();
+    ensure!(failed.is_empty(), "{} of the seeds {seeds:?} failed: {failed:?}", failed.len());
+    Ok(())
+}
