@@ -8,6 +8,7 @@ use super::facts::{Fact, Facts, HighWord, fill_down, low_bits};
 use super::params;
 use super::replacements::Replacements;
 use crate::ir::Binary::{Add, And, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
+use crate::ir::float::{Format, Kind};
 use crate::ir::{Block, Builder, Def, Function, InstData, Op, Type, Unary, Value, Values, cfg};
 
 /// The bits of each value that can make a difference.
@@ -102,6 +103,7 @@ fn demand_on(func: &Function, inst: &InstData, index: usize, wanted: u64) -> u64
         (Op::Unary(Unary::High), ..) => wanted << 32,
         (Op::Pack, ..) => wanted >> 32,
         (Op::Store(access), 1.., _) => low_bits(u32::from(access.bytes) * 8),
+        (Op::Float(op), ..) if op.kind == Kind::Convert(Format::F16) => low_bits(16),
         _ => u64::MAX,
     };
     bits & ty.mask()

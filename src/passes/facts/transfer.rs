@@ -1,6 +1,7 @@
 //! What is known of an operation's result, given what is known of its arguments.
 
 use super::fact::{Fact, Range, Sign, low_bits};
+use crate::ir::float::{FloatOp, Format, Kind};
 use crate::ir::{Axis, Binary, Compare, Function, Input, Op, Special, Type, Unary};
 use Sign::{Signed, Unsigned};
 
@@ -42,6 +43,11 @@ pub fn result(
         }
         Op::Load(access) | Op::Atomic(_, access) if access.bytes < 4 => {
             any.with_bits(!low_bits(u32::from(access.bytes) * 8), 0)
+        }
+        Op::Float(FloatOp { format: Format::F16 | Format::Bf16, kind, .. })
+            if !matches!(kind, Kind::ToInt(_)) =>
+        {
+            any.with_bits(!low_bits(16), 0)
         }
         _ => return any,
     };
