@@ -30,9 +30,12 @@ pub fn run(func: &mut Function, target: &Target) {
         let has_narrow = has_views && (is_shared || finishing.narrow_storage);
         let has_wide_atomics = has_views
             && if is_shared { finishing.shared_int64_atomics } else { target.int64_atomics };
+        // The one view that such a space has is unsigned.
+        let is_signed = matches!(data.op, Op::Atomic(AtomicOp::MinS | AtomicOp::MaxS, _));
         match access.bytes {
             1 | 2 if is_indivisible || !has_narrow => Some(within_word(b, data, access)),
             _ if is_private && is_atomic => Some(word_by_word(b, data, access)),
+            4 if is_signed && !has_views => Some(within_word(b, data, access)),
             8 if is_indivisible && !has_wide_atomics => Some(under_lock(b, data, access)),
             16 if is_indivisible => Some(under_lock(b, data, access)),
             _ => None,
@@ -88,11 +91,11 @@ fn updated(b: &mut Builder, op: AtomicOp, old: &[Value], operands: &[Value]) -> 
     }]
 }
 
-/// A narrow access, through the word that holds it.
+/// An access of at most a word, through the word that holds it.
 fn within_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
     let address = b.add(inst.args[0], access.offset % 4);
     let (byte, address) = (b.and(address, 3), b.and(address, !3));
-    let (shift, mask) = (b.shl(byte, 3), b.b32((1u32 << (8 * access.bytes)) - 1));
+    let (shift, mask) = (b.shl(byte, 3), b.b32(u32::MAX >> (32 - 8 * access.bytes)));
     let word = Access { bytes: 4, offset: access.offset & !3, ..access };
     let extract = |b: &mut Builder, word: Value| {
         let shifted = b.shr_u(word, shift);
