@@ -1,5 +1,7 @@
 //! Collectives through workgroup memory, in code that the whole block runs together.
 
+use smallvec::smallvec;
+
 use super::{Machine, lanes};
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
@@ -55,11 +57,12 @@ pub(super) struct Exchange {
     machine: Machine,
     published: Vec<Words>,
     counter: Option<Words>,
+    votes: Option<Words>,
 }
 
 impl Exchange {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, published: Vec::new(), counter: None }
+        Self { machine, published: Vec::new(), counter: None, votes: None }
     }
 
     /// The first `count` arrays that have a word for each thread.
@@ -84,6 +87,10 @@ impl Exchange {
         let (words, thread) = (lanes::published(b, op, args), b.special(Special::ThreadIndex));
         let existing = lanes::existing(b, self.machine);
         let participants = b.and(existing, args[0]);
+        if op == Collective::Ballot {
+            let votes = self.ballot(b, args[1]);
+            return smallvec![b.and(votes, participants)];
+        }
         let arrays = self.arrays(b.func, words.len());
         arrays.iter().zip(words).for_each(|(array, word)| array.set(b, thread, word));
         barrier(b, false);
@@ -92,6 +99,20 @@ impl Exchange {
         });
         barrier(b, false);
         results
+    }
+
+    /// Each lane flips its bit of its warp's word, which so needs no clearing.
+    fn ballot(&mut self, b: &mut Builder, predicate: Value) -> Value {
+        let votes = *self.votes.get_or_insert_with(|| Words::new(b.func, self.machine.warps()));
+        let (thread, lane, vote) =
+            (b.special(Special::ThreadIndex), b.lane(), b.select32(predicate, 1, 0));
+        let (warp, bit) = (b.shr_u(thread, WARP_SIZE.ilog2()), b.shl(vote, lane));
+        let (before, address) = (votes.get(b, warp), Words::address(b, warp));
+        barrier(b, false);
+        b.atomic(AtomicOp::Xor, votes.0, address, &[bit]);
+        barrier(b, false);
+        let after = votes.get(b, warp);
+        b.xor(after, before)
     }
 
     /// A barrier that counts the threads whose predicate holds.
