@@ -46,6 +46,7 @@ pub fn compile(
     }
     within("threads in a block", shape.block.iter().product(), target.max_invocations)?;
 
+    let target = &passes::choose_subnormal_mode(&kernel.function, target);
     let legalized = passes::run(kernel.function.clone(), shape, target, options)?;
     let (module, interface) = emit::emit(&legalized, target);
     within("storage buffers", interface.bindings.len() as u32, target.max_storage_bindings)?;

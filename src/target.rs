@@ -44,6 +44,13 @@ pub struct Floats {
     pub exact_f16_arithmetic: bool,
     /// Whether f32 `min` and `max` put -0 below +0, and prefer a number to any NaN.
     pub exact_min_max: bool,
+    /// Whether, unless asked to preserve subnormals, f32 sums, products, fmas and comparisons flush
+    /// them as PTX's `.ftz` does.
+    pub f32_flushes: bool,
+    /// Whether the device's own functions keep within the bounds of PTX's `.approx` forms.
+    pub accurate_exp2: bool,
+    pub accurate_log2: bool,
+    pub accurate_sin_cos: bool,
 }
 
 /// The Vulkan abilities beyond naga's that finishing may use.
@@ -65,6 +72,14 @@ pub struct Finishing {
     pub integer_dot_product: bool,
     /// 16x8x16 matrices of f16 into f32, whose elements lie in lanes as `mma.sync` has them.
     pub direct_matrices: bool,
+}
+
+impl Finishing {
+    /// The same, without asking for f32 subnormals.
+    pub fn flushing_f32(mut self) -> Self {
+        self.denorm_preserve[1] = false;
+        self
+    }
 }
 
 impl Target {

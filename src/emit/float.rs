@@ -101,7 +101,7 @@ impl Emitter<'_> {
     fn relate(&mut self, relation: Relation, a: Expr, b: Expr) -> Expr {
         let operator = match relation {
             Relation::Eq => BinaryOperator::Equal,
-            // SPIR-V's is ordered, and only finished SPIR-V and fast math compare natively.
+            // Only SPIR-V's is false for a NaN, but unfinished code tests for those apart.
             Relation::Ne => BinaryOperator::NotEqual,
             Relation::Lt => BinaryOperator::Less,
             Relation::Le => BinaryOperator::LessEqual,

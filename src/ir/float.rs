@@ -74,8 +74,8 @@ pub enum Rounding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     Exact,
-    /// As if each operand and the result went through [`Kind::Flush`]. For arithmetic and
-    /// estimates.
+    /// As if each operand and the result went through [`Kind::Flush`]. For arithmetic,
+    /// comparisons and estimates.
     Flush,
     /// The device's instruction, which may flush subnormals or round an `Fma` twice.
     Native,
@@ -182,6 +182,10 @@ impl FloatOp {
         Self { rounding, ..self }
     }
 
+    pub fn flushing_if(self, ftz: bool) -> Self {
+        if ftz { Self { mode: Mode::Flush, ..self } } else { self }
+    }
+
     pub fn native(self) -> Self {
         Self { mode: Mode::Native, fusable: false, ..self }
     }
@@ -260,12 +264,14 @@ impl Builder<'_> {
         ftz: bool,
         operands: [Value; 2],
     ) -> Value {
+        let is_f32 = format == Format::F32;
         let [(wide, a), (_, b)] = operands.map(|bits| {
-            let bits = self.flush_if(ftz, format, bits);
+            let bits = self.flush_if(ftz && !is_f32, format, bits);
             self.promote(format, bits)
         });
         let args = if comparison.swapped { [b, a] } else { [a, b] };
-        let holds = self.float(wide.op(Kind::Compare(comparison.relation)), &args);
+        let op = wide.op(Kind::Compare(comparison.relation)).flushing_if(ftz && is_f32);
+        let holds = self.float(op, &args);
         if comparison.negated { self.not(holds) } else { holds }
     }
 }

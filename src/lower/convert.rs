@@ -3,7 +3,7 @@
 use super::Ty::{Bf16, F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64};
 use super::float::{ROUNDINGS, element_format, relu};
 use super::{Context, Family, Result, Ty, convert_packed, plain, typed};
-use crate::ir::float::{Format, Int, Kind, Rounding};
+use crate::ir::float::{Format, Int, Kind, Layout, Rounding};
 use crate::ir::{Type, Value};
 
 const SCALARS: &[Ty] = &[U8, U16, U32, U64, S8, S16, S32, S64, F16, Bf16, F32, F64];
@@ -34,7 +34,8 @@ fn cvt(cx: &mut Context, from: Ty) -> Result {
     let sat = cx.take("sat");
     let [d, a] = cx.operands()?;
     let a = cx.read_relaxed(a, from)?;
-    let a = cx.flush_if(ftz && from == F32, Format::F32, a);
+    // The manual flushes an f16's source too, but the H100 does not.
+    let a = cx.flush_if(ftz && from == F32 && to != F16, Format::F32, a);
     let mut result = match (from.is_float(), to.is_float()) {
         (false, false) => int_to_int(cx, a, from, to, sat),
         (false, true) => int_to_float(cx, a, from, to)?,
@@ -127,7 +128,7 @@ fn float_to_float(cx: &mut Context, a: Value, from: Ty, to: Ty) -> Result<Value>
         value = cx.float(format.op(Kind::Convert(wide)).rounded(rounding), &[value]);
     }
     if from == F32 && matches!(to, F16 | Bf16) {
-        value = Limits::take(cx).apply(cx, format, value);
+        value = Limits::take(cx).apply(cx, format.layout(), value);
     }
     Ok(value)
 }
@@ -145,8 +146,7 @@ impl Limits {
     }
 
     /// Limits a value that is already in its final format.
-    pub fn apply(self, cx: &mut Context, format: Format, mut bits: Value) -> Value {
-        let layout = format.layout();
+    pub fn apply(self, cx: &mut Context, layout: Layout, mut bits: Value) -> Value {
         if self.finite {
             let magnitude = cx.magnitude(layout, bits);
             let is_infinite = cx.eq(magnitude, layout.infinity());

@@ -127,7 +127,7 @@ fn encode(cx: &mut Context, to: Ty, mut wide: Value, step: Step, limits: Limits)
             }
             _ => cx.narrow_f32(wide, Narrowing { to: format.layout(), step, finite: false }),
         };
-        return limits.apply(cx, format, bits);
+        return limits.apply(cx, format.layout(), bits);
     }
     if limits.relu {
         wide = relu(cx, Layout::F32, wide);
@@ -175,11 +175,16 @@ fn to_tf32(cx: &mut Context) -> Result {
     ])?;
     let limits = Limits::take(cx);
     let d = cx.operand()?;
-    let mut a = cx.source(F32)?;
-    if limits.relu {
-        a = relu(cx, Layout::F32, a);
+    let a = cx.source(F32)?;
+    let dropped = Layout::F32.fraction_bits - Layout::TF32.fraction_bits;
+    let mut short = cx.narrow_f32(a, Narrowing { to: Layout::TF32, step, finite: false });
+    if matches!(step, Step::TiesAway) {
+        // Here NVIDIA's GPUs truncate a NaN, even to infinity.
+        let is_nan = cx.is_nan(Layout::F32, a);
+        let truncated = cx.shr_u(a, dropped);
+        short = cx.select(is_nan, truncated, short);
     }
-    let short = cx.narrow_f32(a, Narrowing { to: Layout::TF32, step, finite: limits.finite });
-    let result = cx.shl(short, Layout::F32.fraction_bits - Layout::TF32.fraction_bits);
+    let short = limits.apply(cx, Layout::TF32, short);
+    let result = cx.shl(short, dropped);
     cx.write(d, Tf32, result)
 }

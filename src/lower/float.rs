@@ -2,7 +2,7 @@
 
 use super::Ty::{Bf16, Bf16x2, F16, F16x2, F32, F32x2, F64};
 use super::{Context, Family, Result, Ty, typed};
-use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Mode, Relation, Rounding};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Relation, Rounding};
 use crate::ir::{Value, Values};
 
 const ALL: &[Ty] = &[F32, F32x2, F64, F16, F16x2, Bf16, Bf16x2];
@@ -60,7 +60,7 @@ pub(super) fn element_format(ty: Ty) -> Format {
     }
 }
 
-/// `.relu`: zero for a negative number, and the canonical NaN for any other.
+/// `.relu`: zero for a negative number, and the canonical NaN for a NaN.
 pub(super) fn relu(cx: &mut Context, layout: Layout, bits: Value) -> Value {
     let is_negative = cx.is_negative(layout, bits);
     let clamped = cx.select32(is_negative, 0, bits);
@@ -100,10 +100,6 @@ fn take_ftz(cx: &mut Context, format: Format) -> bool {
     matches!(format, Format::F32 | Format::F16) && cx.take("ftz")
 }
 
-fn mode(ftz: bool) -> Mode {
-    if ftz { Mode::Flush } else { Mode::Exact }
-}
-
 fn sources(cx: &mut Context, ty: Ty, count: usize) -> Result<Values> {
     (0..count).map(|_| cx.source(ty)).collect()
 }
@@ -122,9 +118,8 @@ fn arithmetic(cx: &mut Context, last: Ty, kind: Kind, subtract: bool) -> Result 
     let oob = is_half && kind == Kind::Fma && cx.take("oob");
     let op = FloatOp {
         rounding: rounding.unwrap_or(Rounding::Nearest),
-        mode: mode(ftz),
         fusable: rounding.is_none() && kind != Kind::Fma,
-        ..format.op(kind)
+        ..format.op(kind).flushing_if(ftz)
     };
 
     let d = cx.operand()?;
@@ -169,7 +164,7 @@ fn arithmetic(cx: &mut Context, last: Ty, kind: Kind, subtract: bool) -> Result 
 fn rounded(cx: &mut Context, ty: Ty, kind: Kind, first: Option<Value>) -> Result {
     let format = element_format(ty);
     let rounding = cx.require(&ROUNDINGS)?;
-    let op = FloatOp { rounding, mode: mode(take_ftz(cx, format)), ..format.op(kind) };
+    let op = format.op(kind).rounded(rounding).flushing_if(take_ftz(cx, format));
     let d = cx.operand()?;
     let mut args = Values::from_iter(first);
     args.extend(sources(cx, ty, op.arg_types().len() - args.len())?);
@@ -178,6 +173,10 @@ fn rounded(cx: &mut Context, ty: Ty, kind: Kind, first: Option<Value>) -> Result
 }
 
 fn rcp(cx: &mut Context, ty: Ty) -> Result {
+    if ty == F64 {
+        // The manual does not list this, but ptxas accepts and ignores it.
+        cx.take("ftz");
+    }
     let one = cx.func.constant(ty.ir(), element_format(ty).layout().power(0));
     rounded(cx, ty, Kind::Div, Some(one))
 }
@@ -206,12 +205,11 @@ fn estimate(cx: &mut Context, ty: Ty, function: Estimate) -> Result {
     let operands = sources(cx, ty, format.op(kind).arg_types().len())?;
     let result = each_element(cx, ty, &operands, |cx, args| {
         if matches!(format, Format::F32 | Format::F64) {
-            return cx.float(FloatOp { mode: mode(ftz), ..format.op(kind) }, args);
+            return cx.float(format.op(kind).flushing_if(ftz), args);
         }
         let (wide, a) = cx.promote(format, args[0]);
         // No f32 subnormal is an f16, so flushing one changes nothing and saves work.
-        let mode = mode(ftz || format == Format::F16);
-        let result = cx.float(FloatOp { mode, ..wide.op(kind) }, &[a]);
+        let result = cx.float(wide.op(kind).flushing_if(ftz || format == Format::F16), &[a]);
         cx.float(format.op(Kind::Convert(wide)), &[result])
     });
     cx.write(d, ty, result)

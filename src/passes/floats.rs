@@ -11,14 +11,18 @@ mod convert;
 mod directed;
 mod divide;
 mod estimate;
+mod flush;
 mod guard;
 mod half;
+mod series;
 mod soft;
 mod subnormal;
 
 use std::ops::{Deref, DerefMut};
 
 pub use contract::contract;
+pub use flush::choose_subnormal_mode;
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use self::bounds::{Bounds, Table};
@@ -30,11 +34,20 @@ use crate::target::{Options, Target};
 pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
     let device = Device { target, fast_math: options.fast_math };
     let mut table = Table::default();
+    // The bits of a NaN matter only outside float operations, so those skip `keep_nan`.
+    let mut magnitudes = FxHashMap::default();
     Builder::rewrite(func, |b, _, inst| match inst.op {
         Op::Float(op) if op.mode != Mode::Native => {
             let builder = Builder { func: b.func, block: b.block, span: b.span };
             let mut legalizer = Legalizer { builder, device, table: &mut table };
-            let result = legalizer.exact(op, &inst.args);
+            let args: Values =
+                inst.args.iter().map(|arg| *magnitudes.get(arg).unwrap_or(arg)).collect();
+            let mut result = legalizer.exact(op, &args);
+            if op == Format::F64.op(Kind::Abs) {
+                let magnitude = result;
+                result = legalizer.keep_nan(inst.args[0], magnitude);
+                magnitudes.insert(result, magnitude);
+            }
             b.block = legalizer.block;
             Some(smallvec![result])
         }
@@ -144,38 +157,6 @@ impl Legalizer<'_> {
         self.device.fast_math || self.device.fuses(format)
     }
 
-    /// An operation with `.ftz`.
-    fn flushing(&mut self, op: FloatOp, args: &[Value]) -> Value {
-        if let Kind::Estimate(function) = op.kind {
-            return self.estimate(op, function, args);
-        }
-        let format = op.format;
-        let args: Values = args.iter().map(|&a| self.nearest(format, Kind::Flush, &[a])).collect();
-        let plain = FloatOp { mode: Mode::Exact, ..op };
-        let is_one_instruction = (format, op.rounding) == (Format::F32, Rounding::Nearest)
-            && (matches!(op.kind, Kind::Add | Kind::Mul)
-                || (op.kind == Kind::Fma && self.has_fma(format)));
-        let result = if is_one_instruction {
-            let result = self.native(format, op.kind, &args);
-            self.table.record(self.builder.func, plain, &args, result);
-            result
-        } else {
-            self.exact(plain, &args)
-        };
-        self.flush(format, result)
-    }
-
-    fn flush(&mut self, format: Format, a: Value) -> Value {
-        if self.device.fast_math || (format == Format::F32 && !self.may_be_subnormal(a)) {
-            return a;
-        }
-        let layout = format.layout();
-        let exponent = self.and(a, layout.infinity());
-        let is_small = self.eq(exponent, 0);
-        let zero = self.and(a, layout.sign());
-        self.select(is_small, zero, a)
-    }
-
     fn sign_change(&mut self, op: FloatOp, a: Value) -> Value {
         let format = op.format;
         // A driver folds the native forms into the instructions that use them, but they may flush.
@@ -191,6 +172,14 @@ impl Legalizer<'_> {
             _ if format == Format::F16x2 => self.xor(a, 0x8000_8000u32),
             _ => self.xor(a, format.layout().sign()),
         }
+    }
+
+    /// `abs.f64` passes a NaN through, made quiet and with its sign.
+    fn keep_nan(&mut self, a: Value, magnitude: Value) -> Value {
+        let layout = Format::F64.layout();
+        let is_nan = self.is_nan(layout, a);
+        let quiet = self.or(a, layout.min_normal() / 2);
+        self.select(is_nan, quiet, magnitude)
     }
 
     fn native(&mut self, format: Format, kind: Kind, args: &[Value]) -> Value {

@@ -27,6 +27,8 @@ mod waits;
 mod warp_synchronous;
 mod warps;
 
+pub use floats::choose_subnormal_mode;
+
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
 use crate::ir::{self, Function};

@@ -88,7 +88,10 @@ impl Device {
         offered: Option<Finishing>,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        let target = probe::target(&gpu, offered, options)?;
+        let mut target = probe::target(&gpu, offered, options)?;
+        if let Some(restrict) = options.restrict {
+            restrict(&mut target);
+        }
         options.check_forced_paths(&target)?;
         log::debug!("{target:?}");
         let context = Context {

@@ -18,6 +18,8 @@ pub struct DeviceOptions {
     /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
     /// The least is 22.
     pub max_window_bits: Option<u32>,
+    /// Takes abilities away from the probed target, so that kernels run as on a lesser device.
+    pub restrict: Option<fn(&mut Target)>,
 }
 
 impl DeviceOptions {
@@ -43,6 +45,7 @@ impl DeviceOptions {
             adapter_name: text("WGPU_ADAPTER_NAME"),
             cache_dir: variable("ANYWARP_CACHE_DIR").map(PathBuf::from).or_else(user_cache),
             max_window_bits: None,
+            restrict: None,
         })
     }
 

@@ -1,5 +1,7 @@
 //! What a device really does. Drivers misreport, so tiny shaders find out.
 
+mod shortcuts;
+
 use std::fmt::Debug;
 
 use bytemuck::Pod;
@@ -7,6 +9,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 use wgpu::{Backend, BufferUsages, Features};
 
+use self::shortcuts::{ESTIMATES, FLUSHING};
 use super::cache;
 use super::error::{Error, Result};
 use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
@@ -31,6 +34,8 @@ struct Findings {
     exact_f16_conversions: bool,
     exact_f16_arithmetic: bool,
     exact_min_max: bool,
+    f32_flushes: bool,
+    accurate_estimates: [bool; 3],
     caps_loops: bool,
     direct_matrices: bool,
 }
@@ -58,14 +63,25 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     let prober = Prober { gpu, finishing: tried };
     let (info, features) = (gpu.device.adapter_info(), gpu.device.features());
     let key = format!("{info:?} {features:?} {tried:?} {}", target.max_invocations);
-    let key =
-        [&key, LANES, ARITHMETIC, HALF_CONVERSIONS, HALF_ARITHMETIC, MIN_MAX, LONG_LOOP].concat();
+    let key = [
+        &key,
+        LANES,
+        ARITHMETIC,
+        HALF_CONVERSIONS,
+        HALF_ARITHMETIC,
+        MIN_MAX,
+        FLUSHING,
+        ESTIMATES,
+        LONG_LOOP,
+    ]
+    .concat();
     let found = cache::get_or_make(options.cache_dir.as_deref(), "probes", &key, || {
         prober.run_all(&target)
     })?;
 
     target.subgroup_size = found.subgroup_size;
     target.caps_loops = found.caps_loops;
+    let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
     target.floats = Floats {
         f32_subnormals: found.f32.subnormals,
         f64_subnormals: found.f64.subnormals,
@@ -74,6 +90,10 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         exact_f16_conversions: found.exact_f16_conversions,
         exact_f16_arithmetic: found.exact_f16_arithmetic,
         exact_min_max: found.exact_min_max,
+        f32_flushes: found.f32_flushes,
+        accurate_exp2,
+        accurate_log2,
+        accurate_sin_cos,
     };
     if let (Some(finishing), Some(tried)) = (&mut target.finishing, tried) {
         finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.f32.subnormals;
@@ -132,6 +152,8 @@ impl Prober<'_> {
             exact_f16_conversions: self.exact_f16_conversions()?,
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
             exact_min_max: self.exact_min_max()?,
+            f32_flushes: self.f32_flushes()?,
+            accurate_estimates: self.accurate_estimates()?,
             caps_loops: self.caps_loops()?,
             direct_matrices: subgroup_size == Some(32) && self.direct_matrices()?,
         })

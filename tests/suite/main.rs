@@ -6,6 +6,7 @@ mod command_line;
 mod devices;
 mod examples;
 mod filetests;
+mod floats;
 mod random;
 mod sweep;
 
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         examples::trials(),
         filetests::trials(),
         random::trials(),
+        floats::trials(),
         sweep::trials(),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()

@@ -10,6 +10,7 @@ impl FloatOp {
         let layout = self.format.layout();
         let first = args[0];
         match self.kind {
+            _ if self.mode == Mode::Flush => None,
             Kind::Neg if self.format == Format::F16x2 => Some(first ^ 0x8000_8000),
             Kind::Neg => Some(first ^ layout.sign()),
             Kind::Abs => Some(first & !layout.sign()),
@@ -19,7 +20,6 @@ impl FloatOp {
                 let order = self.format.decode(first)?.partial_cmp(&self.format.decode(args[1])?);
                 Some(order.is_some_and(|order| relation.holds(order)).into())
             }
-            _ if self.mode == Mode::Flush => None,
             _ => self.format.encode(self.evaluate(args)?),
         }
     }

@@ -16,10 +16,8 @@ impl Legalizer<'_> {
     ) -> Value {
         let layout = format.layout();
         let respects_specials = self.device.respects_specials(format);
-        let constant = constant_exponent(self.func, a).or(constant_exponent(self.func, b));
-        // Zero and a subnormal compare alike with a normal number.
         let flushing_matters = relation != Relation::Ordered
-            && constant.is_none_or(|exponent| exponent < layout.min_exponent())
+            && !self.has_normal_constant(format, &[a, b])
             && (self.may_be_flushed(format, a) || self.may_be_flushed(format, b));
         if respects_specials && !flushing_matters {
             return self.native(format, Kind::Compare(relation), &[a, b]);
@@ -32,6 +30,12 @@ impl Legalizer<'_> {
             let larger = self.max_u(a, b);
             self.le_u(larger, layout.infinity())
         };
+        let is_infinite = |it| constant_exponent(self.func, it) > Some(layout.max_exponent());
+        let needs_bits = flushing_matters || is_infinite(a) || is_infinite(b);
+        if self.device.has(format) && !needs_bits && relation != Relation::Ordered {
+            let holds = self.native(format, Kind::Compare(relation), &[a, b]);
+            return self.and(ordered, holds);
+        }
         // Sign and magnitude become two's complement, in which the zeros are equal.
         let [a, b] = [a, b].map(|bits| {
             let sign = self.like(bits, layout.sign());

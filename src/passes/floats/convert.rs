@@ -100,15 +100,8 @@ impl Legalizer<'_> {
 
     pub(super) fn integral(&mut self, op: FloatOp, a: Value) -> Value {
         let (format, layout) = (op.format, op.format.layout());
-        if (format, op.rounding) == (F64, Rounding::Nearest) {
-            // lavapipe's own rounds some ties wrongly, and GPUs add faster than they round an f64.
-            let least_whole = self.b64(layout.power(layout.fraction_bits as i32));
-            let magnitude = self.magnitude(layout, a);
-            let sum = self.native(format, Kind::Add, &[magnitude, least_whole]);
-            let whole = self.native_sub(format, sum, least_whole);
-            let whole = self.with_sign_of(layout, whole, a);
-            let has_fraction = self.lt_u(magnitude, least_whole);
-            return self.select(has_fraction, whole, a);
+        if format == F64 {
+            return self.f64_integral(op.rounding, a);
         }
         let may_round_away = matches!(op.rounding, Rounding::Down | Rounding::Up);
         let needs_care = may_round_away && self.may_be_flushed(format, a);
@@ -119,5 +112,31 @@ impl Legalizer<'_> {
         }
         let magnitude = self.magnitude(layout, whole);
         self.with_sign_of(layout, magnitude, a)
+    }
+
+    /// Adding 2^52 rounds to a whole number. lavapipe's own f64 instructions get ties and large
+    /// numbers wrong, and GPUs add faster than they round.
+    fn f64_integral(&mut self, rounding: Rounding, a: Value) -> Value {
+        let layout = Layout::F64;
+        let least_whole = self.b64(layout.power(layout.fraction_bits as i32));
+        let magnitude = self.magnitude(layout, a);
+        let mut sum = self.native(F64, Kind::Add, &[magnitude, least_whole]);
+        let mut whole = self.native_sub(F64, sum, least_whole);
+        if rounding != Rounding::Nearest {
+            let grows = match rounding {
+                Rounding::Up => self.ge_s(a, 0),
+                Rounding::Down => self.lt_s(a, 0),
+                _ => self.pred(false),
+            };
+            let (is_under, is_over) = (self.lt_u(whole, magnitude), self.gt_u(whole, magnitude));
+            let (next, previous) = (self.add(sum, 1), self.sub(sum, 1));
+            let (above, below) =
+                (self.select(is_under, next, sum), self.select(is_over, previous, sum));
+            sum = self.select(grows, above, below);
+            whole = self.native_sub(F64, sum, least_whole);
+        }
+        let whole = self.with_sign_of(layout, whole, a);
+        let has_fraction = self.lt_u(magnitude, least_whole);
+        self.select(has_fraction, whole, a)
     }
 }

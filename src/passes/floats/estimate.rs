@@ -20,16 +20,16 @@ impl Legalizer<'_> {
             _ if op.format == F64 => self.f64_estimate(function, a),
             Estimate::Tanh => self.tanh(a),
             Estimate::Div | Estimate::QuickDiv => self.rough_quotient(op, function, a, args[1]),
-            _ if self.device.fast_math => self.device_estimate(function, a),
-            Estimate::Cos => self.device_estimate(function, a),
+            _ if self.device.fast_math => self.on_normal(function, a),
+            Estimate::Cos => self.on_normal(function, a),
             Estimate::Exp2 => self.exp2(a, ftz),
             _ if ftz => {
                 let a = self.flush(F32, a);
-                let result = self.device_estimate(function, a);
+                let result = self.on_normal(function, a);
                 let may_underflow = matches!(function, Estimate::Rcp | Estimate::Sin);
                 if may_underflow { self.flush(F32, result) } else { result }
             }
-            Estimate::Sin => self.device_estimate(function, a),
+            Estimate::Sin => self.on_normal(function, a),
             Estimate::Rcp => {
                 let (scale, reciprocal) = self.scaled_reciprocal(op, function, a);
                 self.nearest(F32, Kind::Mul, &[reciprocal, scale])
@@ -38,8 +38,21 @@ impl Legalizer<'_> {
         }
     }
 
-    fn device_estimate(&mut self, function: Estimate, a: Value) -> Value {
-        self.native(F32, Kind::Estimate(function), &[a])
+    /// The function, where neither its operand nor its result is subnormal.
+    fn on_normal(&mut self, function: Estimate, a: Value) -> Value {
+        let floats = self.device.target.floats;
+        let result = match function {
+            _ if self.device.fast_math => None,
+            Estimate::Exp2 if !floats.accurate_exp2 => Some(self.exp2_series(a)),
+            Estimate::Log2 if !floats.accurate_log2 => Some(self.log2_series(a)),
+            Estimate::Sin if !floats.accurate_sin_cos => Some(self.sine_series(a, 0.0)),
+            Estimate::Cos if !floats.accurate_sin_cos => Some(self.sine_series(a, 0.5)),
+            _ => None,
+        };
+        if result.is_some() {
+            self.note_emulated(F32, &format!("{function:?}, as a series"));
+        }
+        result.unwrap_or_else(|| self.native(F32, Kind::Estimate(function), &[a]))
     }
 
     fn is_less(&mut self, a: Value, limit: f64) -> Value {
@@ -50,7 +63,7 @@ impl Legalizer<'_> {
     /// A root or logarithm, whose operand alone can be subnormal.
     fn on_raised(&mut self, function: Estimate, a: Value) -> Value {
         if !self.may_be_subnormal(a) {
-            return self.device_estimate(function, a);
+            return self.on_normal(function, a);
         }
         let is_subnormal = if self.device.keeps_subnormals(F32) {
             // One instruction, and raising zero does no harm.
@@ -61,7 +74,7 @@ impl Legalizer<'_> {
         };
         let raised = self.raise_subnormal(F32, a);
         let operand = self.select(is_subnormal, raised, a);
-        let result = self.device_estimate(function, operand);
+        let result = self.on_normal(function, operand);
         let restored = match function {
             Estimate::Sqrt => self.times(F32, result, 2f64.powi(-headroom(F32) / 2)),
             Estimate::Rsqrt => self.times(F32, result, 2f64.powi(headroom(F32) / 2)),
@@ -76,13 +89,13 @@ impl Legalizer<'_> {
     fn exp2(&mut self, a: Value, ftz: bool) -> Value {
         let underflows = self.is_less(a, Layout::F32.min_exponent().into());
         if ftz {
-            let result = self.device_estimate(Estimate::Exp2, a);
+            let result = self.on_normal(Estimate::Exp2, a);
             return self.select32(underflows, 0, result);
         }
         let headroom = self.number(F32, headroom(F32).into());
         let raised = self.native(F32, Kind::Add, &[a, headroom]);
         let operand = self.select(underflows, raised, a);
-        let result = self.device_estimate(Estimate::Exp2, operand);
+        let result = self.on_normal(Estimate::Exp2, operand);
         let lowered = self.lower(F32, result);
         self.select(underflows, lowered, result)
     }
@@ -104,7 +117,7 @@ impl Legalizer<'_> {
             scaled = self.select(is_subnormal, raised, scaled);
             scale = self.select32(is_subnormal, layout.power(headroom(F32)), scale);
         }
-        let mut reciprocal = self.device_estimate(Estimate::Rcp, scaled);
+        let mut reciprocal = self.on_normal(Estimate::Rcp, scaled);
         if function == Estimate::QuickDiv {
             reciprocal = self.flush(F32, reciprocal);
         }
@@ -128,9 +141,9 @@ impl Legalizer<'_> {
         let magnitude = self.magnitude(layout, a);
         let bounded = self.min_u(magnitude, layout.power(4));
         let exponent = self.times(F32, bounded, 2.0 * LOG2_E);
-        let power = self.device_estimate(Estimate::Exp2, exponent);
+        let power = self.native(F32, Kind::Estimate(Estimate::Exp2), &[exponent]);
         let divisor = self.native(F32, Kind::Add, &[power, one]);
-        let reciprocal = self.device_estimate(Estimate::Rcp, divisor);
+        let reciprocal = self.on_normal(Estimate::Rcp, divisor);
         let far = self.native(F32, Kind::Fma, &[reciprocal, minus_two, one]);
 
         let square = self.native(F32, Kind::Mul, &[bounded, bounded]);
@@ -158,7 +171,7 @@ impl Legalizer<'_> {
         let rest = self.low(rest);
         let significand = self.add(rest, narrow.power(0));
 
-        let estimate = self.device_estimate(function, significand);
+        let estimate = self.on_normal(function, significand);
         let estimate = self.zero_extend(estimate);
         let estimate = self.shl(estimate, EXTRA_BITS);
         let estimate = self.add(estimate, rebias);

@@ -102,7 +102,9 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
         _ if device.target.finishing.is_some() => None,
         // Nothing is gained by rewriting a chain of fmas, unless constants would fold.
         Kind::Fma if !has_constant(&args[..2], i32::MIN) => Some(Origin::Tempting),
-        Kind::Add | Kind::Mul | Kind::Fma | Kind::Convert(_) => Some(Origin::Chain),
+        Kind::Add | Kind::Mul | Kind::Fma | Kind::Convert(_) | Kind::Compare(_) => {
+            Some(Origin::Chain)
+        }
         _ => None,
     }
 }

@@ -1,0 +1,54 @@
+//! Whether a device's inexact float instructions happen to be what PTX asks for.
+
+use std::f32::consts::TAU;
+
+use super::{Prober, Result};
+use crate::target::Finishing;
+
+pub const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
+pub const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
+
+impl Prober<'_> {
+    /// See [`crate::target::Floats::f32_flushes`].
+    pub(super) fn f32_flushes(&self) -> Result<bool> {
+        const SIGN: u32 = 1 << 31;
+        let [normal, below_one, one] = [f32::MIN_POSITIVE, 1f32.next_down(), 1.0].map(f32::to_bits);
+        let (tiny, huge) = (normal - 1, 2f32.powi(100).to_bits());
+        let cases = [
+            // Subnormal operands count as zeros of their sign.
+            ([tiny, tiny | SIGN, huge | SIGN, huge], [0, SIGN, 0, 0]),
+            ([normal, tiny, one, one], [normal, normal, normal, 1]),
+            // So do results, even those that would round up to a normal number.
+            ([normal, (normal + 1) | SIGN, below_one, one], [SIGN, 0, SIGN, 1]),
+            ([normal | SIGN, 0, below_one, below_one], [normal | SIGN, SIGN, SIGN, 0]),
+        ];
+        let plain = Prober { finishing: self.finishing.map(Finishing::flushing_f32), ..*self };
+        Ok(plain.passes(FLUSHING, cases.into_iter())?
+            && plain.exact_f16_conversions()? == self.exact_f16_conversions()?)
+    }
+
+    /// Whether `exp2`, `log2`, and `sin` with `cos`, keep within the PTX manual's bounds.
+    pub(super) fn accurate_estimates(&self) -> Result<[bool; 3]> {
+        const SAMPLES: u32 = 4096;
+        let sample = |index: u32| {
+            // The golden ratio spreads the samples, and gives them long fractions.
+            let spread = (f64::from(index) * 0.618_033_988_749_895).fract() as f32 * 2.0 - 1.0;
+            let (power, angle) =
+                if index.is_multiple_of(2) { (1.0, TAU) } else { (120.0, 50.0 * TAU) };
+            [spread * power, (spread * power).exp2(), spread * angle, spread * angle]
+        };
+        let given: Vec<_> = (0..SAMPLES).map(sample).collect();
+        let results = self.run_wgsl(ESTIMATES, SAMPLES, &given)?;
+
+        let mut accurate = [true; 3];
+        for (given, got) in given.into_iter().zip(results) {
+            let ([x, y, angle, _], [_, log, sin, cos]) = (given.map(f64::from), got.map(f64::from));
+            let angle_bound = if angle.abs() <= TAU.into() { -20.5f64 } else { -14.7 }.exp2();
+            accurate[0] &= got[0].to_bits().abs_diff((x.exp2() as f32).to_bits()) <= 2;
+            accurate[1] &= (log - y.log2()).abs() <= y.log2().abs().max(1.0) * 2f64.powi(-22);
+            accurate[2] &= (sin - angle.sin()).abs() <= angle_bound;
+            accurate[2] &= (cos - angle.cos()).abs() <= angle_bound;
+        }
+        Ok(accurate)
+    }
+}
