@@ -72,6 +72,7 @@ fn in_cycle(g: &mut Generator, write: impl FnOnce(&mut Generator)) {
 pub fn repeat(g: &mut Generator) {
     in_cycle(g, |g| match g.scope.team.mask() {
         Some(mask) if g.uses_warps && g.one_in(4) => shrinking_loop(g, &mask),
+        _ if g.one_in(5) => loops_with_one_header(g),
         _ if g.one_in(3) => while_loop(g),
         _ => do_loop(g),
     });
@@ -80,7 +81,7 @@ pub fn repeat(g: &mut Generator) {
 /// A new register that holds a number from 0 to 3, which the team agrees on.
 fn trip_count(g: &mut Generator) -> String {
     let (count, number) = (g.fresh("%v"), g.agreed_number());
-    g.emit(&format!("<and.b32 {count}, {number}, 3|or.b32 %t, {number}, 2; and.b32 {count}, %t, 3|mov.b32 {count}, 3>"));
+    g.emit(&format!("<and.b32 {count}, {number}|and.b32 {count}, {number}|mov.b32 {count}>, 3"));
     count
 }
 
@@ -142,6 +143,30 @@ fn shrinking_loop(g: &mut Generator, mask: &str) {
          vote.sync.ballot.b32 {remaining}, %q, {remaining}; @%q bra {head}"
     ));
     end_loop(g, &i, &end);
+}
+
+/// The team's loop starts with one that each thread runs alone, and both go back to one label.
+fn loops_with_one_header(g: &mut Generator) {
+    let [outer, inner] = ["%v"; 2].map(|prefix| g.fresh(prefix));
+    let (head, restart) = (g.fresh("L"), format!("bfe.u32 {inner}, <%first|#R>, #k, 2"));
+    g.emit(&format!("mov.b32 {outer}, <2|3>; {restart}"));
+    g.label(&head);
+    g.nest(Team::Thread, |g| {
+        g.scope.loops += 1;
+        g.body();
+    });
+    g.emit(&format!("sub.s32 {inner}, {inner}, 1; setp.gt.s32 %q, {inner}, 0; @%q bra {head}"));
+    g.body();
+    g.emit(&format!("{restart}; sub.s32 {outer}, {outer}, 1; setp.gt.s32 %q, {outer}, 0"));
+    // A vote changes nothing, but shows an analysis that the team agrees.
+    match g.scope.team.mask() {
+        Some(_) if g.scope.team == Team::Block && g.one_in(2) => {
+            g.emit("barrier.red.or.pred %q, 0, %q");
+        }
+        Some(mask) if g.uses_warps => g.emit(&format!("vote.sync.any.pred %q, %q, {mask}")),
+        _ => {}
+    }
+    g.emit(&format!("@%q bra {head}"));
 }
 
 fn jump_through_table(g: &mut Generator, targets: &[String]) {

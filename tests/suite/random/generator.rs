@@ -45,6 +45,7 @@ const STATEMENTS: &[(Statement, u32, f64)] = &[
     (frame::call, 2, 0.2),
     (memory::private, 12, 0.5),
     (memory::neighbours, 4, 0.2),
+    (memory::walk, 2, 0.25),
     (memory::read_only, 3, 0.3),
     (memory::atomic, 4, 0.25),
     (memory::contend, 1, 0.12),

@@ -143,6 +143,28 @@ pub fn read_only(g: &mut Generator) {
     g.emit_guarded(&format!("ld{space}.{}", load.replace("[]", &at)));
 }
 
+/// A loop that moves a pointer along the thread's own words, up or down.
+pub fn walk(g: &mut Generator) {
+    if g.scope.in_function {
+        return;
+    }
+    let (Region(space, base), head) = (g.pick(&[GLOBAL, SHARED, LOCAL, GENERIC]), g.fresh("L"));
+    let (bits, at, end) = if base == SHARED.1 { (32, "%t", "%s") } else { (64, "%a", "%e") };
+    let (first, last, step, test) = g.pick(&[
+        ("<0|4|16>", "<20|28>", 4, "<ne|lt|le>"),
+        ("<0|8>", "<24|32>", 8, "<ne|lt>"),
+        ("<20|28>", "<0|8>", -4, "<ne|gt>"),
+    ]);
+    g.emit(&format!("add.s{bits} {at}, {base}, {first}; add.s{bits} {end}, {base}, {last}"));
+    g.label(&head);
+    g.emit(&format!("ld{space}.u32 =R, [{at}]"));
+    g.observe_result();
+    g.emit(&format!(
+        "<st{space}.u32 [{at}], %sum|st{space}.u8 [{at}+1], #R|>; add.s{bits} {at}, {at}, {step}; \
+         setp.{test}.u{bits} %q, {at}, {end}; @%q bra {head}"
+    ));
+}
+
 pub fn atomic(g: &mut Generator) {
     if g.scope.in_function {
         return;

@@ -23,7 +23,7 @@ use rayon::prelude::*;
 use crate::devices::{Configuration, DEFAULT, NO_OPT, SCHEDULER};
 use crate::{cases, digest, in_repository, trial};
 
-const SEEDS_IN_SUITE: Range<u64> = 0..40;
+const SEEDS_IN_SUITE: Range<u64> = 0..48;
 const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
 
 /// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
