@@ -47,7 +47,7 @@ fn main() -> Result<()> {
     common::check(&stream.download(&out)?, &reference(&a, &w, &bias), |got, want| {
         (got.to_f32() - want).abs() <= 1e-3 * want.abs() + 4e-3
     })?;
-    common::print_throughput(time, 2 * rows * N * K, "GFLOP/s");
+    common::print_throughput(time, 2 * rows * N * K, "FLOP/s");
     Ok(())
 }
 

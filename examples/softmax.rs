@@ -54,7 +54,7 @@ fn main() -> Result<()> {
         (got - want).abs() <= 1e-5 * want + f32::MIN_POSITIVE
     })?;
     let bytes = size_of_val(&mask[..]) + scores.len() * (size_of::<f16>() + size_of::<f32>());
-    common::print_throughput(time, bytes, "GB/s");
+    common::print_throughput(time, bytes, "B/s");
     Ok(())
 }
 

@@ -81,10 +81,12 @@ impl Gpu {
     }
 }
 
-/// Prints the time of a launch, and its `work` in billions a second.
+/// Prints the time of a launch, and how much `work` that makes in a second.
 pub fn print_throughput(time: Duration, work: usize, unit: &str) {
-    let seconds = time.as_secs_f64();
-    println!("{:.3} ms, {:.3} {unit}", seconds * 1e3, work as f64 / seconds / 1e9);
+    let rate = work as f64 / time.as_secs_f64();
+    let thousands = (rate.log10() / 3.0).clamp(0.0, 4.0) as usize;
+    let prefix = ["", "k", "M", "G", "T"][thousands];
+    println!("{time:.3?} a launch, {:.1} {prefix}{unit}", rate / 1e3_f64.powi(thousands as i32));
 }
 
 /// `count` values made by `draw`. They depend on `seed`, and not on the number of threads.

@@ -67,7 +67,7 @@ fn run(gpu: &common::Gpu, encoded: &Encoded, weights: &[bf16]) -> Result<()> {
         ],
     )?;
     common::check(&stream.download(&out)?, weights, |got, want| got.to_bits() == want.to_bits())?;
-    common::print_throughput(time, size_of_val(weights), "GB/s decoded");
+    common::print_throughput(time, size_of_val(weights), "B/s decoded");
     Ok(())
 }
 

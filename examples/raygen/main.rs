@@ -75,7 +75,7 @@ fn main() -> Result<()> {
     common::check(&after, &clean, |got, &want| {
         got.iter().zip(opaque(want)).all(|(got, want)| (got.to_f32() - want).abs() <= 1e-3 * want)
     })?;
-    common::print_throughput(time, after.len(), "Gpixel/s");
+    common::print_throughput(time, after.len(), "pixel/s");
 
     for (name, pixels) in [("before.png", &before), ("after.png", &after)] {
         let path = args.out.join(name);
