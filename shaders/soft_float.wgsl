@@ -206,8 +206,7 @@ fn soft_integral(format: u32, rounding: u32, bits: u64) -> u64 {
     return select(soft_round(format, rounding, a.negative, 0i, whole), bits, a.exponent > -2i);
 }
 
-fn soft_from_int(format: u32, rounding: u32, signed: bool, bits: u64) -> u64 {
-    let negative = signed & ((bits >> 63u) != 0lu);
+fn soft_from_int(format: u32, rounding: u32, negative: bool, bits: u64) -> u64 {
     return soft_round(format, rounding, negative, 0i, select(bits, 0lu - bits, negative));
 }
 

@@ -17,6 +17,8 @@ mod half;
 mod series;
 mod soft;
 mod subnormal;
+#[cfg(test)]
+mod tests;
 
 use std::ops::{Deref, DerefMut};
 

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
 use crate::ir::float::{FloatOp, Format, Kind};
-use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values};
+use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value};
 
 /// What a driver can see of a value's origin, from the least harmful up.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,14 +32,14 @@ pub fn place(func: &mut Function, device: Device) {
         inst.results.iter().for_each(|&result| origins[result] = own);
 
         let Op::Float(op) = inst.op else { return None };
-        let threshold = threshold(b.func, device, op, &inst.args)?;
-        let cancels = op.kind == Kind::Add
-            && threshold < Origin::Narrowed
-            && b.func.producer(inst.args[1]).is_some_and(|it| it.1.first() == Some(&inst.args[0]));
-        let hide = |(index, (&arg, &origin)): (usize, (&Value, &Origin))| {
-            if origin >= threshold || (cancels && index == 0) { hidden(b, arg) } else { arg }
-        };
-        let args: Values = inst.args.iter().zip(&seen).enumerate().map(hide).collect();
+        let threshold = threshold(b.func, device, op, &inst.args);
+        let mut args = inst.args.clone();
+        for (index, arg) in args.iter_mut().enumerate() {
+            let is_tempting = threshold.is_some_and(|threshold| seen[index] >= threshold);
+            if is_tempting || has_identity(b.func, device, op, &inst.args, index) {
+                *arg = hidden(b, *arg);
+            }
+        }
         (args != inst.args).then(|| {
             let result = b.float(op, &args);
             origins[result] = own;
@@ -107,6 +107,27 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
         }
         _ => None,
     }
+}
+
+/// Whether an operand makes the operation look trivial: `x - x`, or `x + 0` and `x * 0`, which some
+/// drivers simplify even in finished code.
+fn has_identity(
+    func: &Function,
+    device: Device,
+    op: FloatOp,
+    args: &[Value],
+    index: usize,
+) -> bool {
+    if device.fast_math || !matches!(op.kind, Kind::Add | Kind::Mul | Kind::Fma) {
+        return false;
+    }
+    let arg = args[index];
+    let is_zero = func.as_const(arg).is_some() && constant_exponent(func, arg).is_none();
+    let is_negation = |&other: &Value| match func.producer(other) {
+        Some((Op::Binary(Binary::Xor), terms)) => terms[0] == arg,
+        _ => false,
+    };
+    is_zero || (op.kind == Kind::Add && args.iter().any(is_negation))
 }
 
 fn hidden(b: &mut Builder, value: Value) -> Value {

@@ -64,7 +64,10 @@ impl Legalizer<'_> {
             Kind::Sqrt => (&SQRT, wide),
             Kind::Integral => (&INTEGRAL, wide),
             Kind::Convert(from) => (&CONVERT, smallvec![self.format_code(from), wide[0]]),
-            Kind::FromInt(_) => (&FROM_INT, smallvec![self.pred(signed), wide[0]]),
+            Kind::FromInt(_) => {
+                let negative = if signed { self.lt_s(args[0], 0) } else { self.pred(false) };
+                (&FROM_INT, smallvec![negative, wide[0]])
+            }
             kind => unreachable!("{kind:?} needs no rounding"),
         };
         let rounding = match op.rounding {

@@ -1,0 +1,120 @@
+//! What the common operations cost. `tests/suite/floats` checks their results.
+
+use super::*;
+use crate::ir::float::Format::F32;
+use crate::ir::float::{Estimate, Relation};
+use crate::ir::{Input, verify};
+use crate::syntax::Span;
+use crate::target::{Finishing, Floats};
+
+fn capable() -> Target {
+    let floats = Floats {
+        f32_subnormals: true,
+        f32_fused_fma: true,
+        f32_flushes: true,
+        exact_f16_conversions: true,
+        exact_min_max: true,
+        ..Floats::default()
+    };
+    let finishing = Finishing {
+        denorm_preserve: [true; 3],
+        special_value_preserve: [true; 3],
+        ..Finishing::default()
+    };
+    Target { floats, finishing: Some(finishing), ..Target::generic() }
+}
+
+fn function(build: impl FnOnce(&mut Builder, [Value; 3])) -> Function {
+    let mut func = Function::new(Span::default());
+    let entry = func.entry;
+    let mut b = Builder::new(&mut func, entry);
+    let params = [0, 4, 8].map(|offset| b.input(Input::Param(offset)));
+    build(&mut b, params);
+    func
+}
+
+fn ops(func: &Function) -> Vec<Op> {
+    let ops = func.reachable_insts().map(|inst| func.insts[inst].op);
+    ops.filter(|op| !matches!(op, Op::Input(Input::Param(_)))).collect()
+}
+
+fn legalized(target: &Target, build: impl FnOnce(&mut Builder, [Value; 3])) -> Function {
+    let mut func = function(build);
+    let target = choose_subnormal_mode(&func, target);
+    legalize(&mut func, &target, &Options::default());
+    verify(&func).unwrap();
+    func
+}
+
+fn guards(func: &Function) -> usize {
+    ops(func).into_iter().filter(|&op| op == Op::Input(Input::Zero)).count()
+}
+
+#[test]
+fn everyday_operations_are_one_instruction() {
+    let everyday = [Kind::Add, Kind::Mul, Kind::Fma, Kind::Compare(Relation::Lt)];
+    let others = [Kind::Neg, Kind::Max, Kind::Integral, Kind::Convert(Format::F16)];
+    for op in everyday.into_iter().chain(others).map(|kind| F32.op(kind)) {
+        let func = legalized(&capable(), |b, x| _ = b.float(op, &x[..op.arg_types().len()]));
+        assert_eq!(ops(&func), [Op::Float(op.native())]);
+    }
+}
+
+#[test]
+fn a_kernel_that_always_flushes_uses_the_flushing_mode() {
+    let op = F32.op(Kind::Fma).flushing_if(true);
+    let func = legalized(&capable(), |b, x| _ = b.float(op, &x));
+    assert_eq!(ops(&func), [Op::Float(op.native())]);
+}
+
+#[test]
+fn a_sum_with_a_constant_needs_no_care_for_subnormals() {
+    let mut flushing = capable();
+    flushing.floats.f32_subnormals = false;
+    let func = legalized(&flushing, |b, [x, ..]| {
+        let epsilon = b.b32(1e-5f32.to_bits());
+        let sum = b.float(F32.op(Kind::Add), &[x, epsilon]);
+        b.float(F32.op(Kind::Estimate(Estimate::Rsqrt)), &[sum]);
+    });
+    assert_eq!(ops(&func).len(), 2);
+}
+
+#[test]
+fn the_directed_fma_of_expf_has_no_branch() {
+    let func = legalized(&capable(), |b, [x, ..]| {
+        let [scale, half, range, rounder] =
+            [0.0057, 0.5, 252.0, 12_582_913f32].map(|it| b.b32(it.to_bits()));
+        let place = b.float(F32.op(Kind::Fma), &[x, scale, half]);
+        let place = b.float(F32.op(Kind::Saturate), &[place]);
+        b.float(F32.op(Kind::Fma).rounded(Rounding::Down), &[place, range, rounder]);
+    });
+    assert_eq!(func.blocks.len(), 1);
+}
+
+#[test]
+fn unfinished_code_guards_a_product_in_a_sum_but_not_a_chain_of_fmas() {
+    let unfinished = Target { finishing: None, ..capable() };
+    let sum = legalized(&unfinished, |b, [x, y, z]| {
+        let product = b.float(F32.op(Kind::Mul), &[x, y]);
+        b.float(F32.op(Kind::Add), &[product, z]);
+    });
+    let chain = legalized(&unfinished, |b, [x, y, z]| {
+        (0..4).fold(z, |sum, _| b.float(F32.op(Kind::Fma), &[x, y, sum]));
+    });
+    assert_eq!((guards(&sum), guards(&chain)), (1, 0));
+}
+
+#[test]
+fn a_product_is_fused_only_if_nothing_else_needs_it() {
+    let fusable = |kind| FloatOp { fusable: true, ..F32.op(kind) };
+    for (other_use, fmas) in [(fusable(Kind::Add), 2), (F32.op(Kind::Add), 0)] {
+        let mut func = function(|b, [x, y, z]| {
+            let product = b.float(fusable(Kind::Mul), &[x, y]);
+            b.float(fusable(Kind::Add), &[z, product]);
+            b.float(other_use, &[product, x]);
+        });
+        contract(&mut func);
+        let is_fma = |op: &Op| *op == Op::Float(F32.op(Kind::Fma));
+        assert_eq!(ops(&func).into_iter().filter(is_fma).count(), fmas);
+    }
+}
