@@ -145,6 +145,11 @@ impl Dominators {
         self.parent[block]
     }
 
+    /// The blocks that dominate `block`, from itself upward.
+    pub fn ancestors(&self, block: Block) -> impl Iterator<Item = Block> {
+        std::iter::successors(Some(block), |&block| self.parent[block])
+    }
+
     /// A block dominates itself.
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         let (start, end) = self.subtree[a];

@@ -7,7 +7,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::facts::Facts;
-use crate::ir::cfg::{self, Cfg, Dominators};
+use crate::ir::cfg::{self, Cfg, Dominators, Loops};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
 use crate::ir::{
@@ -49,6 +49,18 @@ fn and_below(bits: u64) -> u64 {
     u64::MAX.checked_shr(bits.leading_zeros()).unwrap_or(0)
 }
 
+/// Postdominators, as if each loop could be skipped from its header. Threads that go round a loop
+/// again do not catch up with those still in the last trip, so nothing in it joins the two.
+fn postdominators(func: &Function, cfg: &Cfg, backward: &[Block]) -> Dominators {
+    let plain = Dominators::of_graph(backward, |block| cfg::successors(func, block));
+    let loops = Loops::new(cfg);
+    let mut past_loop = SecondaryMap::new();
+    for &header in backward.iter().filter(|&&block| loops.is_header(block)) {
+        past_loop[header] = plain.ancestors(header).find(|&it| !loops.contains(header, it));
+    }
+    Dominators::of_graph(backward, |block| cfg::successors(func, block).chain(past_loop[block]))
+}
+
 impl Uniformity {
     pub fn new(func: &Function, cfg: &Cfg, facts: &Facts, group: Group) -> Self {
         let exit =
@@ -65,8 +77,7 @@ impl Uniformity {
                 forks: Vec::new(),
             },
             surviving: EntitySet::new(),
-            postdominators: exit
-                .map(|_| Dominators::of_graph(&backward, |block| cfg::successors(func, block))),
+            postdominators: exit.map(|_| postdominators(func, cfg, &backward)),
         };
         analysis.surviving.extend(backward.iter().copied());
         let mut forked = EntitySet::new();
@@ -131,9 +142,10 @@ impl Analysis<'_> {
     /// Marks what lies between a divergent branch and the place where its threads meet.
     fn fork(&mut self, block: Block) {
         let after = |block| self.postdominators.as_ref().and_then(|it| it.parent(block));
-        let join = after(block);
         let mut work: Vec<Block> = cfg::successors(self.func, block).collect();
         let survivors = work.iter().filter(|&&next| self.surviving.contains(next)).count();
+        let join = (self.postdominators.as_ref().filter(|_| survivors == 2))
+            .and_then(|it| it.ancestors(work[0]).find(|&join| it.dominates(join, work[1])));
         if survivors == 1 {
             // The threads that go the other way fail the launch.
             work.retain(|&next| !self.surviving.contains(next));
