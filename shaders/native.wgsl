@@ -10,3 +10,22 @@ fn native_mma(
 ) -> vec4<u32> {
     return vec4(c0, c1, c2, c3);
 }
+
+// Accesses of this many bytes at a device address. A narrow load zero-extends.
+fn native_load_1(address: u64) -> u32 { return u32(); }
+fn native_load_2(address: u64) -> u32 { return u32(); }
+fn native_load_4(address: u64) -> u32 { return u32(); }
+fn native_load_8(address: u64) -> vec2u { return vec2u(); }
+fn native_load_16(address: u64) -> vec4u { return vec4u(); }
+fn native_store_1(address: u64, value: u32) {}
+fn native_store_2(address: u64, value: u32) {}
+fn native_store_4(address: u64, value: u32) {}
+fn native_store_8(address: u64, value: vec2u) {}
+fn native_store_16(address: u64, value: vec4u) {}
+
+// The same, for memory that does not change while the shader runs.
+fn native_load_invariant_1(address: u64) -> u32 { return u32(); }
+fn native_load_invariant_2(address: u64) -> u32 { return u32(); }
+fn native_load_invariant_4(address: u64) -> u32 { return u32(); }
+fn native_load_invariant_8(address: u64) -> vec2u { return vec2u(); }
+fn native_load_invariant_16(address: u64) -> vec4u { return vec4u(); }

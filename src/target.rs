@@ -66,6 +66,8 @@ pub struct Finishing {
     pub aliased_workgroup: bool,
     /// 64-bit atomics on workgroup memory.
     pub shared_int64_atomics: bool,
+    /// Loads and stores by device address, and heap windows that have one.
+    pub device_addresses: bool,
     /// `SPV_KHR_maximal_reconvergence`.
     pub maximal_reconvergence: bool,
     /// Dot products of packed bytes. Without finishing, wgpu supplies them everywhere.

@@ -9,10 +9,51 @@ use super::builder::Expr;
 use super::views::Element;
 use super::{Emitter, Exprs};
 use crate::ir::Value;
-use crate::ir::memory::{Access, AtomicOp};
+use crate::ir::memory::{Access, AtomicOp, Order, Space};
+
+/// An access by device address, which is a call to a function that finishing fills in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transfer {
+    Load,
+    LoadInvariant,
+    Store,
+}
+
+impl Transfer {
+    pub const ALL: [Self; 3] = [Self::Load, Self::LoadInvariant, Self::Store];
+
+    /// The function's name in `shaders/`.
+    pub fn function(self, bytes: u8) -> String {
+        match self {
+            Self::Load => format!("native_load_{bytes}"),
+            Self::LoadInvariant => format!("native_load_invariant_{bytes}"),
+            Self::Store => format!("native_store_{bytes}"),
+        }
+    }
+}
 
 impl Emitter<'_> {
+    /// The function for an access by device address, and that address.
+    fn by_address(
+        &mut self,
+        transfer: Transfer,
+        access: Access,
+        address: Value,
+    ) -> (Handle<naga::Function>, Expr) {
+        let function = self.library.import(&transfer.function(access.bytes), &mut self.b.module);
+        let (base, offset) =
+            (self.bits(address), self.b.constant(Scalar::U64, access.offset.into()));
+        (function, self.b.binary(BinaryOperator::Add, base, offset))
+    }
+
     pub(super) fn load(&mut self, access: Access, address: Value) -> Exprs {
+        if access.space == Space::Device {
+            let is_invariant = access.order == Order::Invariant;
+            let transfer = if is_invariant { Transfer::LoadInvariant } else { Transfer::Load };
+            let (function, address) = self.by_address(transfer, access, address);
+            let loaded = self.b.call(function, &[address], Scalar::U32);
+            return self.b.components(loaded, access.words());
+        }
         let (view, address) = (self.view(access, false), self.bits(address));
         let (bytes, scalar) = (view.element.bytes(), view.element.scalar());
         let mut words = Exprs::new();
@@ -30,14 +71,20 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, access: Access, address: Value, words: &[Value]) -> Exprs {
+        let words: Exprs = words.iter().map(|&word| self.bits(word)).collect();
+        if access.space == Space::Device {
+            let (function, address) = self.by_address(Transfer::Store, access, address);
+            let arguments = vec![address.handle, self.b.compose(&words).handle];
+            self.b.statement(Statement::Call { function, arguments, result: None });
+            return Exprs::new();
+        }
         let (view, address) = (self.view(access, false), self.bits(address));
         let bytes = view.element.bytes();
         for (index, words) in (0..).zip(words.chunks(bytes.div_ceil(4).into())) {
-            let words: Exprs = words.iter().map(|&word| self.bits(word)).collect();
             let value = match view.element.scalar() {
                 Scalar::U16 => self.b.convert(words[0], Scalar::U16),
                 Scalar::U64 => self.join_words([words[0], words[1]]),
-                _ => self.b.compose(&words),
+                _ => self.b.compose(words),
             };
             let pointer = self.element(view, address, access.offset + index * u32::from(bytes));
             self.b.store(pointer, value);

@@ -17,6 +17,7 @@ mod views;
 pub mod write;
 
 pub use interface::{ENTRY_POINT, Interface, Resource};
+pub(crate) use memory::Transfer;
 pub(crate) use subgroup::NATIVE_MMA;
 pub(crate) use views::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
 

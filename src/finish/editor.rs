@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use rspirv::dr::{Builder, Instruction, Module, Operand};
+use rspirv::dr::{Builder, Error, Instruction, Module, Operand};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass, Word};
 
 /// rspirv's builder, over a module that exists already.
@@ -86,6 +86,37 @@ impl Editor {
         let variables =
             globals.filter(|it| it.class.opcode == Op::Variable && it.operands[0] == wanted);
         variables.filter_map(|variable| variable.result_id).collect()
+    }
+
+    /// Sets the addressing model, which is operand 0, or the memory model.
+    pub fn set_memory_model(&mut self, operand: usize, model: Operand) {
+        if let Some(instruction) = &mut self.module_mut().memory_model {
+            instruction.operands[operand] = model;
+        }
+    }
+
+    /// A new block type that has one member.
+    pub fn block_of(&mut self, member: Word) -> Word {
+        let block = self.id();
+        self.type_struct_id(Some(block), [member]);
+        self.decorate(block, Decoration::Block, []);
+        self.member_decorate(block, 0, Decoration::Offset, [Operand::LiteralBit32(0)]);
+        block
+    }
+
+    /// If there is a function of this name, empties it, starts a block in it and returns its
+    /// parameters.
+    pub fn begin_new_body(&mut self, name: &str) -> Result<Option<Vec<Word>>, Error> {
+        let id = self.named(|it| it == name).first().copied();
+        let functions = &mut self.module_mut().functions;
+        let Some(index) = functions.iter().position(|it| it.def_id() == id) else {
+            return Ok(None);
+        };
+        functions[index].blocks.clear();
+        let parameters = functions[index].parameters.iter().filter_map(|it| it.result_id).collect();
+        self.select_function(Some(index))?;
+        self.begin_block(None)?;
+        Ok(Some(parameters))
     }
 
     pub fn u32_constant(&mut self, value: u32) -> Word {

@@ -3,7 +3,7 @@
 //! Vulkan does not say which lane holds which element, so a probe must pass before this is used.
 
 use half::f16;
-use rspirv::dr::{self, Error};
+use rspirv::dr::Error;
 use rspirv::spirv::{Capability, CooperativeMatrixUse as Use, Scope, Word};
 
 use super::editor::Editor;
@@ -13,18 +13,10 @@ use crate::target::Finishing;
 
 /// Swaps the body of the library's matrix function, and returns whether the module has it.
 pub(super) fn finish(editor: &mut Editor) -> Result<bool, Error> {
-    let Some(&id) = editor.named(|name| name == NATIVE_MMA).first() else { return Ok(false) };
+    let Some(registers) = editor.begin_new_body(NATIVE_MMA)? else { return Ok(false) };
     editor.require_extension("SPV_KHR_cooperative_matrix");
     editor.require(Capability::CooperativeMatrixKHR);
     editor.require(Capability::Float16);
-
-    let functions = &mut editor.module_mut().functions;
-    let index = functions.iter().position(|function| function.def_id() == Some(id));
-    let function: &mut dr::Function = &mut functions[index.ok_or(Error::FunctionNotFound)?];
-    function.blocks.clear();
-    let registers: Vec<Word> = function.parameters.iter().filter_map(|it| it.result_id).collect();
-    editor.select_function(index)?;
-    editor.begin_block(None)?;
 
     let (word, half, single) =
         (editor.type_int(32, 0), editor.type_float(16, None), editor.type_float(32, None));

@@ -7,6 +7,7 @@ mod editor;
 mod floats;
 mod matrix;
 mod ordering;
+mod pointers;
 mod views;
 
 pub use matrix::{matrix_probe, matrix_probe_input, matrix_probe_passed};
@@ -25,6 +26,7 @@ pub fn spirv(module: &naga::Module, finishing: &Finishing) -> Result<Vec<u32>, S
     let mut editor = Editor::new(rspirv::dr::load_words(words).map_err(|error| error.to_string())?);
     views::finish(&mut editor);
     let has_matrices = matrix::finish(&mut editor).map_err(|error| error.to_string())?;
+    pointers::finish(&mut editor, has_matrices).map_err(|error| error.to_string())?;
     floats::finish(&mut editor, finishing);
     ordering::finish(&mut editor, has_matrices);
     if finishing.maximal_reconvergence {

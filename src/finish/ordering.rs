@@ -3,8 +3,8 @@
 
 use rspirv::dr::Operand;
 use rspirv::spirv::{
-    AddressingModel, Capability, Decoration, MemoryAccess, MemoryModel, MemorySemantics, Op, Scope,
-    StorageClass, Word,
+    Capability, Decoration, MemoryAccess, MemoryModel, MemorySemantics, Op, Scope, StorageClass,
+    Word,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -44,7 +44,7 @@ fn use_vulkan_model(editor: &mut Editor) {
     editor.require_extension("SPV_KHR_vulkan_memory_model");
     editor.require(Capability::VulkanMemoryModel);
     editor.require(Capability::VulkanMemoryModelDeviceScope);
-    editor.memory_model(AddressingModel::Logical, MemoryModel::Vulkan);
+    editor.set_memory_model(1, MemoryModel::Vulkan.into());
 
     let mut coherent = FxHashSet::from_iter(editor.decorated(Decoration::Coherent));
     editor.module_mut().annotations.retain(|it| !is_decoration(it, Decoration::Coherent));

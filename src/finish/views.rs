@@ -23,7 +23,7 @@ pub(super) fn finish(editor: &mut Editor) {
     skip_zeroing_local_arrays(editor);
 }
 
-fn byte_type(editor: &mut Editor) -> Word {
+pub(super) fn byte_type(editor: &mut Editor) -> Word {
     editor.require(Capability::Int8);
     editor.type_int(8, 0)
 }
@@ -100,16 +100,15 @@ fn declare_as_block(
     element: Word,
     length: Option<Word>,
 ) {
-    let (array, block) = (editor.id(), editor.id());
+    let array = editor.id();
     match length {
         Some(length) => editor.type_array_id(Some(array), element, length),
         None => editor.type_runtime_array_id(Some(array), element),
     };
-    editor.type_struct_id(Some(block), [array]);
+    let block = editor.block_of(array);
     let stride = size_of(editor, element);
     editor.decorate(array, Decoration::ArrayStride, [Operand::LiteralBit32(stride)]);
-    editor.decorate(block, Decoration::Block, []);
-    editor.member_decorate(block, 0, Decoration::Offset, [Operand::LiteralBit32(0)]);
+
     let pointer = editor.type_pointer(None, class, block);
     let globals = &mut editor.module_mut().types_global_values;
     globals.retain(|global| global.result_id != Some(variable));

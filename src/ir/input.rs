@@ -59,6 +59,8 @@ pub enum Input {
     Service(Service, Half),
     /// The address of the first byte of the heap window in this slot.
     WindowBase(u16, Half),
+    /// Where the device itself keeps the window in this slot.
+    DeviceAddress(u16, Half),
     /// The bytes bound in this slot.
     WindowSize(u16),
     /// The high word of the heap's first address. Its low word is zero.

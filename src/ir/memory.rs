@@ -20,6 +20,8 @@ pub enum Space {
     Param,
     /// The heap window in this slot. Passes make this of [`Self::Global`].
     Window(u16),
+    /// The device's own B64 addresses. Passes make this of [`Self::Window`].
+    Device,
     /// The block's own slice of a storage buffer. Only passes make this.
     Scratch,
     /// Shared memory that the compiler keeps for itself. Only passes make this.
@@ -35,7 +37,7 @@ impl Space {
     /// Whether a shader may see the space as arrays of several types at once.
     pub fn has_overlapping_views(self, target: &Target) -> bool {
         target.finishing.is_some_and(|finishing| match self {
-            Self::Window(_) | Self::Scratch => true,
+            Self::Window(_) | Self::Device | Self::Scratch => true,
             Self::Shared => finishing.aliased_workgroup,
             _ => false,
         })

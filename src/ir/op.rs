@@ -172,7 +172,7 @@ impl Op {
         use Type::{B32, B64, Pred};
         let like = |index: usize| args.get(index).map_or(B32, |&arg| func.ty(arg));
         let address = |access: Access| match access.space {
-            Space::Global | Space::Generic => B64,
+            Space::Global | Space::Generic | Space::Device => B64,
             _ => B32,
         };
         match self {

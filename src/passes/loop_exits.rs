@@ -25,6 +25,16 @@ pub struct Slice {
     pub carried: Vec<Value>,
 }
 
+/// How far a slice goes. Each takes in what those before it do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Follow {
+    Arithmetic,
+    /// The addresses and operands of loads and atomics.
+    Addresses,
+    /// The conditions that choose between values.
+    Branches,
+}
+
 impl<'a> LoopExits<'a> {
     pub fn new(func: &'a Function) -> Self {
         let cfg = Cfg::new(func);
@@ -77,14 +87,15 @@ impl<'a> LoopExits<'a> {
             .filter_map(move |edge| Some(edge.args[index?]))
     }
 
-    /// What `roots` depend on inside the loop, and with `control` also on which of its branches.
+    /// What `roots` depend on inside the loop.
     pub fn slice(
         &self,
         header: Block,
         roots: impl IntoIterator<Item = Value>,
-        mut control: bool,
+        follow: Follow,
     ) -> Slice {
         let (mut slice, mut seen) = (Slice::default(), FxHashSet::default());
+        let mut control = follow == Follow::Branches;
         let mut work: Vec<Value> = roots.into_iter().collect();
         while let Some(value) = work.pop() {
             if !self.is_inside(header, value) || !seen.insert(value) {
@@ -93,8 +104,11 @@ impl<'a> LoopExits<'a> {
             match self.func.def(value) {
                 Def::Const(_) => {}
                 Def::Result(inst) => {
-                    work.extend(&self.func.insts[inst].args);
-                    slice.reads.extend(self.func.insts[inst].op.access().map(|_| inst));
+                    let reads = self.func.insts[inst].op.access().is_some();
+                    slice.reads.extend(reads.then_some(inst));
+                    if !reads || follow != Follow::Arithmetic {
+                        work.extend(&self.func.insts[inst].args);
+                    }
                 }
                 Def::Param(block) => {
                     work.extend(self.incoming(header, block, value));
@@ -114,13 +128,13 @@ impl<'a> LoopExits<'a> {
     /// trips, whatever it reads, has none.
     pub fn deciding_reads(&self, header: Block) -> Vec<Inst> {
         let counts = |condition| {
-            let slice = self.slice(header, [condition], false);
-            slice.reads.is_empty() && slice.carried.iter().any(|&it| self.is_counter(header, it))
+            let slice = self.slice(header, [condition], Follow::Arithmetic);
+            slice.carried.iter().any(|&it| self.is_counter(header, it))
         };
         if self.conditions(header).any(counts) {
             return Vec::new();
         }
-        self.slice(header, self.conditions(header), true).reads
+        self.slice(header, self.conditions(header), Follow::Branches).reads
     }
 
     fn is_counter(&self, header: Block, param: Value) -> bool {

@@ -4,6 +4,7 @@ mod accesses;
 mod bounds;
 mod branches;
 mod dead;
+mod device_addresses;
 mod exits;
 mod facts;
 mod floats;
@@ -128,6 +129,7 @@ pub fn run(
         pass!(exits::detect_capped_loops, func);
     }
     pass!(accesses::run, func, target);
+    pass!(device_addresses::run, func, target);
     pass!(floats::legalize, func, target, options);
     func = tidy(func);
 

@@ -2,7 +2,7 @@
 //!
 //! No device promises that the other thread runs meanwhile, and in the same subgroup it cannot.
 
-use super::loop_exits::LoopExits;
+use super::loop_exits::{Follow, LoopExits};
 use crate::ir::cfg::Dominators;
 use crate::ir::memory::{AtomicOp, Scope, Space};
 use crate::ir::{Block, Builder, Function, Inst, Op, cfg};
@@ -35,14 +35,14 @@ fn is_poll(exits: &LoopExits, dominators: &Dominators, header: Block, read: Inst
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
     let is_shared = |space| matches!(space, Space::Global | Space::Shared);
     if op.access().is_none_or(|access| access.is_plain() || !is_shared(access.space))
-        || !exits.slice(header, [args[0]], false).carried.is_empty()
+        || !exits.slice(header, [args[0]], Follow::Addresses).carried.is_empty()
     {
         return false;
     }
     // An exchange that expects what was last seen fails only because another thread succeeded.
     let is_retry = |inst: Inst| {
         matches!(func.insts[inst].op, Op::Atomic(AtomicOp::CompareExchange, _))
-            && !exits.slice(header, [func.insts[inst].args[1]], false).reads.is_empty()
+            && !exits.slice(header, [func.insts[inst].args[1]], Follow::Addresses).reads.is_empty()
             && exits.home[inst].is_some_and(|home| {
                 exits.latches(header).all(|latch| dominators.dominates(home, latch))
             })

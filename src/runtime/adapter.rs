@@ -136,6 +136,6 @@ impl Adapter {
         }
         let (device, queue) =
             pollster::block_on(self.0.request_device(&descriptor)).map_err(Error::device)?;
-        Device::start(Gpu { device, queue }, None, options)
+        Device::start(Gpu { device, queue, has_addresses: false }, None, options)
     }
 }

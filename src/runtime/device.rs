@@ -80,7 +80,7 @@ impl Device {
         queue: wgpu::Queue,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        Self::start(Gpu { device, queue }, None, options)
+        Self::start(Gpu { device, queue, has_addresses: false }, None, options)
     }
 
     pub(super) fn start(
@@ -98,7 +98,7 @@ impl Device {
             info: AdapterInfo::new(gpu.device.adapter_info()),
             options: options.compile,
             submitter: Submitter::start(&gpu)?,
-            resources: Mutex::new(Resources::new(&gpu, target.window_bits)),
+            resources: Mutex::new(Resources::new(&gpu, target.window_bits)?),
             transfers: transfer::Pipelines::default(),
             services: Services::default(),
             target,

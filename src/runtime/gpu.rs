@@ -12,7 +12,12 @@ use crate::compile::{Code, ENTRY_POINT};
 pub struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// Whether buffers can have device addresses.
+    pub has_addresses: bool,
 }
+
+pub const STORAGE_USAGE: BufferUsages =
+    BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 
 /// How a shader uses the storage buffer at one binding.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,8 +99,7 @@ impl Gpu {
     }
 
     pub fn storage(&self, label: &str, size: u64) -> Result<wgpu::Buffer> {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.buffer(label, size, usage)
+        self.buffer(label, size, STORAGE_USAGE)
     }
 
     /// Builds a pipeline with no checks added to it.

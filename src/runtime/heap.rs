@@ -10,6 +10,7 @@ use super::batch::{Command, Place};
 use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::submitter::Submitter;
+use super::vulkan;
 use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, REACH, RootPointer, RootSource};
 
 /// As CUDA aligns allocations.
@@ -28,6 +29,8 @@ pub struct Heap {
     window_bits: u32,
     /// By the number of the first window.
     arenas: BTreeMap<u16, Arena>,
+    /// Takes the failed accesses by device address to a window that does not exist.
+    spare: Window,
     /// Counts changes to the set of buffers.
     generation: u64,
 }
@@ -43,6 +46,8 @@ struct Arena {
 pub struct Window {
     pub buffer: wgpu::Buffer,
     pub address: u64,
+    /// Where the device keeps the buffer, or zero if it does not say.
+    device_address: u64,
     pub bytes: u64,
 }
 
@@ -55,13 +60,14 @@ struct Reservation {
 unsafe impl Send for Reservation {}
 
 impl Heap {
-    pub fn new(gpu: Gpu, window_bits: u32) -> Self {
+    pub fn new(gpu: Gpu, window_bits: u32) -> Result<Self> {
         // Operating systems leave the addresses above 4 TiB empty. The heaps of one process
         // interleave there, and one that finds a place taken passes over that window number.
         static HEAPS: AtomicU8 = AtomicU8::new(0);
         let turn = u64::from(HEAPS.fetch_add(1, Ordering::Relaxed) % 64);
         let base = (1 << 42) + turn * (REACH + (1 << 32));
-        Self { gpu, base, window_bits, arenas: BTreeMap::new(), generation: 0 }
+        let spare = Window::new(0, GUARD, &gpu)?;
+        Ok(Self { gpu, base, window_bits, arenas: BTreeMap::new(), spare, generation: 0 })
     }
 
     pub fn base(&self) -> u64 {
@@ -162,6 +168,10 @@ impl Heap {
         arena.windows.get(usize::from(number - first))
     }
 
+    pub fn device_address(&self, window: Option<&Window>) -> u64 {
+        window.unwrap_or(&self.spare).device_address
+    }
+
     /// Where an allocated byte lies.
     pub fn place(&self, address: u64) -> Place {
         let first = self.first_window(address).expect("the heap gave out this address");
@@ -189,7 +199,11 @@ impl Heap {
 
 impl Window {
     fn new(address: u64, bytes: u64, gpu: &Gpu) -> Result<Self> {
-        Ok(Self { buffer: gpu.storage("heap", bytes)?, address, bytes })
+        let (buffer, device_address) = match gpu.has_addresses {
+            true => vulkan::addressable_storage(gpu, "heap", bytes)?,
+            false => (gpu.storage("heap", bytes)?, 0),
+        };
+        Ok(Self { buffer, address, device_address, bytes })
     }
 
     /// Moves to a larger buffer. Work recorded before runs on the old one, and then it is copied.

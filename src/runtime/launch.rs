@@ -195,6 +195,9 @@ impl Inputs<'_> {
             Input::WindowBase(slot, part) => {
                 half(self.window(slot).map_or(0, |it| it.address), part)
             }
+            Input::DeviceAddress(slot, part) => {
+                half(self.heap.device_address(self.window(slot)), part)
+            }
             Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
             Input::HeapBase => half(self.heap.base(), Half::High),
             Input::LaunchId => self.id,

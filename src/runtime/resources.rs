@@ -29,9 +29,9 @@ struct StreamBindings {
 }
 
 impl Resources {
-    pub fn new(gpu: &Gpu, window_bits: u32) -> Self {
-        let heap = Heap::new(gpu.clone(), window_bits);
-        Self { gpu: gpu.clone(), heap, scratch: None, streams: FxHashMap::default() }
+    pub fn new(gpu: &Gpu, window_bits: u32) -> Result<Self> {
+        let heap = Heap::new(gpu.clone(), window_bits)?;
+        Ok(Self { gpu: gpu.clone(), heap, scratch: None, streams: FxHashMap::default() })
     }
 
     pub fn heap(&self) -> &Heap {

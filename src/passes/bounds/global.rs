@@ -25,11 +25,13 @@ const MARGIN: i64 = GUARD_BYTES as i64 / 2;
 /// How many additions deep an address is taken apart.
 const MAX_SPLIT_DEPTH: u32 = 4;
 
+type Sum = SmallVec<[Value; 2]>;
+
 /// An address as a sum.
 #[derive(Default)]
 struct Terms {
-    anchor: SmallVec<[Value; 2]>,
-    offsets: SmallVec<[Value; 2]>,
+    anchor: Sum,
+    offsets: Sum,
     constant: i64,
     /// The most that the offsets and the constant can add or take away.
     reach: i64,
@@ -80,7 +82,7 @@ struct Binder<'a> {
     windows: Vec<u16>,
     dominators: Dominators,
     /// The last check on each anchor, alignment and slot: its block, and the offset that it gave.
-    checked: FxHashMap<(SmallVec<[Value; 2]>, u8, u16), (Block, Value)>,
+    checked: FxHashMap<(Sum, u8, u16), (Block, Value)>,
 }
 
 pub(super) fn run(
@@ -177,8 +179,6 @@ impl Binder<'_> {
         let passed = b.and(is_inside, is_aligned);
         self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
         let offset = b.select(passed, offset, 0);
-        // The mask shows the driver that adding a constant cannot wrap, so that it folds the addition.
-        let offset = b.and(offset, (1u32 << self.target.window_bits) - 1);
         self.checked.insert(key, (block, offset));
         offset
     }
