@@ -137,6 +137,31 @@ impl<'a> LoopExits<'a> {
         self.slice(header, self.conditions(header), Follow::Branches).reads
     }
 
+    /// Whether a value depends on a parameter of the header that no trip hands on as it was.
+    pub fn changes_each_trip(&self, header: Block, value: Value) -> bool {
+        let carried = self.slice(header, [value], Follow::Addresses).carried;
+        let changes = |it| self.func.def(it) == Def::Param(header) && !self.may_keep(header, it);
+        carried.into_iter().any(changes)
+    }
+
+    fn may_keep(&self, header: Block, param: Value) -> bool {
+        let mut seen = FxHashSet::default();
+        let mut work: Vec<Value> = self.incoming(header, header, param).collect();
+        while let Some(value) = work.pop() {
+            if !self.is_inside(header, value) || !seen.insert(value) {
+                continue;
+            }
+            match (self.func.def(value), self.func.producer(value)) {
+                (Def::Param(block), _) if block != header => {
+                    work.extend(self.incoming(header, block, value));
+                }
+                (_, Some((Op::Select, &[_, a, b]))) => work.extend([a, b]),
+                _ => {}
+            }
+        }
+        seen.contains(&param)
+    }
+
     fn is_counter(&self, header: Block, param: Value) -> bool {
         let steps = |next| match self.func.producer(next) {
             Some((Op::Binary(Binary::Add | Binary::Sub), &[a, b])) => {

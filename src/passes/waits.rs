@@ -35,7 +35,7 @@ fn is_poll(exits: &LoopExits, dominators: &Dominators, header: Block, read: Inst
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
     let is_shared = |space| matches!(space, Space::Global | Space::Shared);
     if op.access().is_none_or(|access| access.is_plain() || !is_shared(access.space))
-        || !exits.slice(header, [args[0]], Follow::Addresses).carried.is_empty()
+        || exits.changes_each_trip(header, args[0])
     {
         return false;
     }
