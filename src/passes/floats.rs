@@ -29,7 +29,7 @@ use smallvec::smallvec;
 
 use self::bounds::{Bounds, Table};
 use crate::ir::float::{FloatOp, Format, Kind, Mode, Rounding};
-use crate::ir::{Builder, Function, Op, Value, Values};
+use crate::ir::{Binary, Builder, Function, Op, Value, Values};
 use crate::target::{Options, Target};
 
 /// Leaves only native float operations that the target has.
@@ -136,7 +136,9 @@ impl Legalizer<'_> {
         let format = op.format;
         let is_half = matches!(format, Format::F16 | Format::F16x2 | Format::Bf16);
         match op.kind {
-            Kind::Neg | Kind::Abs => self.sign_change(op, args[0]),
+            Kind::Neg if format == Format::F16x2 => self.xor(args[0], 0x8000_8000u32),
+            Kind::Neg => self.xor(args[0], format.layout().sign()),
+            Kind::Abs => self.magnitude(format.layout(), args[0]),
             Kind::Flush => self.flush(format, args[0]),
             Kind::Saturate => self.saturate(format, args[0]),
             Kind::Convert(from) => self.convert(op, from, args),
@@ -159,23 +161,6 @@ impl Legalizer<'_> {
         self.device.fast_math || self.device.fuses(format)
     }
 
-    fn sign_change(&mut self, op: FloatOp, a: Value) -> Value {
-        let format = op.format;
-        // A driver folds the native forms into the instructions that use them, but they may flush.
-        let is_native = match format {
-            Format::F32 | Format::F64 => {
-                self.device.respects_specials(format) && self.device.keeps_subnormals(format)
-            }
-            _ => false,
-        };
-        match op.kind {
-            _ if is_native => self.native(format, op.kind, &[a]),
-            Kind::Abs => self.magnitude(format.layout(), a),
-            _ if format == Format::F16x2 => self.xor(a, 0x8000_8000u32),
-            _ => self.xor(a, format.layout().sign()),
-        }
-    }
-
     /// `abs.f64` passes a NaN through, made quiet and with its sign.
     fn keep_nan(&mut self, a: Value, magnitude: Value) -> Value {
         let layout = Format::F64.layout();
@@ -185,7 +170,29 @@ impl Legalizer<'_> {
     }
 
     fn native(&mut self, format: Format, kind: Kind, args: &[Value]) -> Value {
-        self.float(format.op(kind).native(), args)
+        let takes_modifiers = matches!(format, Format::F32 | Format::F64)
+            && !matches!(kind, Kind::FromInt(_) | Kind::ToInt(_) | Kind::Convert(_))
+            && self.device.respects_specials(format);
+        let operand = |&arg: &Value| if takes_modifiers { self.modified(format, arg) } else { arg };
+        let args: Values = args.iter().map(operand).collect();
+        self.float(format.op(kind).native(), &args)
+    }
+
+    /// An operand whose sign is changed by native `Neg` and `Abs` instead of bit operations. Alone
+    /// those might flush it, but a driver folds them into the instruction that follows.
+    fn modified(&mut self, format: Format, operand: Value) -> Value {
+        let masked = |value, op, mask| match self.func.producer(value)? {
+            (found, &[inner, bits]) if found == Op::Binary(op) => {
+                (self.func.as_const(bits) == Some(mask)).then_some(inner)
+            }
+            _ => None,
+        };
+        let negated = masked(operand, Binary::Xor, format.layout().sign());
+        let mut value = negated.unwrap_or(operand);
+        if let Some(signed) = masked(value, Binary::And, format.layout().nan()) {
+            value = self.float(format.op(Kind::Abs).native(), &[signed]);
+        }
+        if negated.is_some() { self.float(format.op(Kind::Neg).native(), &[value]) } else { value }
     }
 
     fn negate(&mut self, format: Format, a: Value) -> Value {

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
-use crate::ir::float::{FloatOp, Format, Kind};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind};
 use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value};
 
 /// What a driver can see of a value's origin, from the least harmful up.
@@ -72,6 +72,7 @@ fn result_origin(func: &Function, op: Op, args: &[Value], seen: &[Origin]) -> Or
                 Origin::Narrowed
             }
             Kind::Add | Kind::Mul | Kind::Convert(Format::F32) => Origin::Tempting,
+            Kind::Estimate(Estimate::Rcp) => Origin::Tempting,
             Kind::Fma => Origin::Chain,
             Kind::Neg | Kind::Abs | Kind::Min | Kind::Max => variable(),
             _ => Origin::Opaque,

@@ -53,11 +53,20 @@ fn guards(func: &Function) -> usize {
 #[test]
 fn everyday_operations_are_one_instruction() {
     let everyday = [Kind::Add, Kind::Mul, Kind::Fma, Kind::Compare(Relation::Lt)];
-    let others = [Kind::Neg, Kind::Max, Kind::Integral, Kind::Convert(Format::F16)];
+    let others = [Kind::Max, Kind::Integral, Kind::Convert(Format::F16)];
     for op in everyday.into_iter().chain(others).map(|kind| F32.op(kind)) {
         let func = legalized(&capable(), |b, x| _ = b.float(op, &x[..op.arg_types().len()]));
         assert_eq!(ops(&func), [Op::Float(op.native())]);
     }
+}
+
+#[test]
+fn a_negation_reaches_its_user_as_a_modifier() {
+    let func = legalized(&capable(), |b, [x, y, _]| {
+        let negated = b.float(F32.op(Kind::Neg), &[y]);
+        b.float(F32.op(Kind::Add), &[x, negated]);
+    });
+    assert!(ops(&func).ends_with(&[Kind::Neg, Kind::Add].map(|it| Op::Float(F32.op(it).native()))));
 }
 
 #[test]
