@@ -16,6 +16,22 @@ pub fn unify(func: &mut Function) -> Block {
     exit
 }
 
+/// Each abort becomes a `return`. Mesa nests all that follows one a level deeper, and lavapipe
+/// silently miscompiles what lies more than 80 deep. So many aborts share one `return`, and the
+/// structurizer, which bounds its own nesting, leads them there.
+pub fn share_aborts(func: &mut Function) {
+    const MAX_RETURNS: usize = 16;
+    let mut aborts = cfg::reverse_postorder(func);
+    aborts.retain(|&block| func.blocks[block].terminator == Terminator::Abort);
+    if aborts.len() > MAX_RETURNS {
+        let shared = func.add_block();
+        func.blocks[shared].terminator = Terminator::Abort;
+        for block in aborts {
+            Builder::new(func, block).jump(shared);
+        }
+    }
+}
+
 /// Some drivers silently cut every loop to one trip once a thread has made too many. A last loop of
 /// two trips finds that out, so that the launch fails rather than gives wrong results.
 pub fn detect_capped_loops(func: &mut Function) {

@@ -132,6 +132,7 @@ pub fn run(
     pass!(device_addresses::run, func, target);
     pass!(floats::legalize, func, target, options);
     func = tidy(func);
+    pass!(exits::share_aborts, func);
 
     let structure = structurize::run(&func)?;
     Ok(Legalized { function: func, structure, threads, windows })
