@@ -27,7 +27,7 @@ pub struct HeapShape {
     /// The number of windows, rounded up to a power of two.
     pub windows: u16,
     /// The pointers known at launch: each aligned 64-bit word of the parameters that holds an
-    /// address in a one-window arena, and the module's data if it lies in one.
+    /// address between the guards of a one-window arena, and the module's data likewise.
     pub roots: Vec<RootPointer>,
 }
 

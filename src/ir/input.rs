@@ -2,7 +2,7 @@
 
 use super::service::Service;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Axis {
     X,
     Y,
@@ -14,7 +14,7 @@ impl Axis {
 }
 
 /// Half of a 64-bit number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Half {
     Low,
     High,
@@ -36,7 +36,7 @@ pub enum Special {
 }
 
 /// A 32-bit word that the runtime supplies with each dispatch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Input {
     /// The word of the kernel's parameters at this byte offset, a multiple of 4. Only passes make
     /// this.

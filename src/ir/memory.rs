@@ -20,7 +20,7 @@ pub enum Space {
     Param,
     /// The heap window in this slot. Passes make this of [`Self::Global`].
     Window(u16),
-    /// The device's own B64 addresses. Passes make this of [`Self::Window`].
+    /// The device's own B64 addresses. Passes make this of [`Self::Global`].
     Device,
     /// The block's own slice of a storage buffer. Only passes make this.
     Scratch,

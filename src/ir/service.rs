@@ -7,7 +7,7 @@
 //! takes a word for each byte, through its final zero.
 
 /// Each block starts as zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Service {
     /// What `vprintf` and `__assertfail` write. The host empties it at each synchronisation.
     Print,

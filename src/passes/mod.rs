@@ -4,7 +4,6 @@ mod accesses;
 mod bounds;
 mod branches;
 mod dead;
-mod device_addresses;
 mod exits;
 mod facts;
 mod floats;
@@ -32,7 +31,7 @@ pub use floats::choose_subnormal_mode;
 
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
-use crate::ir::{self, Function};
+use crate::ir::{self, Function, Input};
 use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
 
@@ -43,9 +42,16 @@ pub struct Shape {
     /// From [`Shape::shared_bucket`].
     pub dynamic_shared_bytes: u32,
     pub heap: HeapShape,
+    /// Inputs whose values the shader may assume, sorted.
+    pub known: Vec<(Input, u32)>,
 }
 
 impl Shape {
+    fn value_of(&self, input: Input) -> Option<u32> {
+        let index = self.known.binary_search_by_key(&input, |&(input, _)| input).ok()?;
+        Some(self.known[index].1)
+    }
+
     /// Rounds a dynamic shared size up, by little enough to leave occupancy nearly as it was.
     pub fn shared_bucket(bytes: u32) -> u32 {
         bytes.next_multiple_of((bytes.next_power_of_two() / 32).max(SHARED_GRANULE))
@@ -100,14 +106,14 @@ pub fn run(
     };
 
     // From PTX's registers and state spaces to values and known spaces.
-    pass!(specialize::coordinates, func, shape.block);
+    pass!(specialize::coordinates, func, shape);
     pass!(ssa::run, func);
     pass!(reducible::run, func);
     if optimizes {
         pass!(optimize::promote, func, threads);
     }
     pass!(spaces::run, func);
-    pass!(specialize::arguments, func, &shape.heap);
+    pass!(specialize::arguments, func, shape);
     pass!(layout::locals, func)?;
     func = tidy(func);
     pass!(floats::contract, func);
@@ -129,7 +135,7 @@ pub fn run(
         pass!(exits::detect_capped_loops, func);
     }
     pass!(accesses::run, func, target);
-    pass!(device_addresses::run, func, target);
+
     pass!(floats::legalize, func, target, options);
     func = tidy(func);
     pass!(exits::share_aborts, func);

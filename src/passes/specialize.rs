@@ -1,19 +1,21 @@
-//! Builds in what is known of the launch: the block's shape, and how its pointers are aligned.
+//! Builds in what is known of the launch: the block's shape, recurring scalars, and how its pointers
+//! are aligned.
 
 use smallvec::smallvec;
 
-use crate::ir::heap::{HeapShape, RootSource};
+use super::Shape;
+use crate::ir::heap::RootSource;
 use crate::ir::memory::Space;
 use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
 
 /// Derives the thread's and the block's coordinates from a one-dimensional workgroup.
-pub fn coordinates(func: &mut Function, block: [u32; 3]) {
+pub fn coordinates(func: &mut Function, shape: &Shape) {
     Builder::rewrite(func, |b, _, inst| {
         let Op::Special(special) = inst.op else { return None };
         let value = match special {
-            Special::BlockDim(axis) => b.b32(block[axis as usize]),
-            Special::ThreadId(axis) => thread_id(b, block, axis as usize),
-            Special::BlockId(axis) => block_id(b, axis),
+            Special::BlockDim(axis) => b.b32(shape.block[axis as usize]),
+            Special::ThreadId(axis) => thread_id(b, shape.block, axis as usize),
+            Special::BlockId(axis) => block_id(b, axis, shape.value_of(Input::GridDim(axis))),
             Special::ThreadIndex | Special::WorkgroupId(_) => return None,
         };
         Some(smallvec![value])
@@ -43,7 +45,10 @@ fn divide(b: &mut Builder, value: Value, divisor: u32) -> (Value, Value) {
     (quotient, b.or(rest, lower))
 }
 
-fn block_id(b: &mut Builder, axis: Axis) -> Value {
+fn block_id(b: &mut Builder, axis: Axis, size: Option<u32>) -> Value {
+    if size == Some(1) {
+        return b.b32(0);
+    }
     let mut place = b.special(Special::WorkgroupId(axis));
     if axis != Axis::Z {
         let width = b.input(Input::FoldWidth);
@@ -58,21 +63,26 @@ fn block_id(b: &mut Builder, axis: Axis) -> Value {
     }
     let first = b.input(Input::FirstBlock(axis));
     let id = b.add(first, place);
-    // These masks change nothing, and tell analyses CUDA's limits.
-    b.and(id, if axis == Axis::X { 0x7fff_ffff } else { 0xffff })
+    // The mask changes nothing, and tells analyses the range.
+    let limit = size.unwrap_or(if axis == Axis::X { 0x7fff_ffff } else { 0xffff });
+    b.and(id, limit.next_power_of_two() - 1)
 }
 
-/// Turns loads of parameters at constant offsets into inputs.
-pub fn arguments(func: &mut Function, heap: &HeapShape) {
+/// Turns loads of parameters at constant offsets into inputs, and known inputs into constants.
+pub fn arguments(func: &mut Function, shape: &Shape) {
     let input = |b: &mut Builder, input: Input, source: RootSource| {
+        if let Some(word) = shape.value_of(input) {
+            return b.b32(word);
+        }
         let word = b.input(input);
-        let is_aligned = heap.roots.iter().any(|root| root.source == source && root.aligned);
+        let is_aligned = shape.heap.roots.iter().any(|root| root.source == source && root.aligned);
         if is_aligned { b.and(word, !15) } else { word }
     };
     Builder::rewrite(func, |b, _, inst| match inst.op {
         Op::Input(low @ Input::ModuleData(Half::Low)) => {
             Some(smallvec![input(b, low, RootSource::ModuleData)])
         }
+        Op::Input(input) => shape.value_of(input).map(|word| smallvec![b.b32(word)]),
         Op::Load(access) if access.space == Space::Param => {
             let (at, bytes) = (b.func.as_const(inst.args[0])?, u64::from(access.bytes));
             if at + bytes > b.func.param_bytes.into() || at % bytes.min(4) != 0 {

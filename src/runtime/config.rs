@@ -54,7 +54,7 @@ impl LaunchConfig {
 
     pub(super) fn shape(&self, heap: HeapShape) -> Shape {
         let dynamic_shared_bytes = Shape::shared_bucket(self.shared_bytes);
-        Shape { block: self.block, dynamic_shared_bytes, heap }
+        Shape { block: self.block, dynamic_shared_bytes, heap, known: Vec::new() }
     }
 
     pub(super) fn check(&self, kernel: &lower::Kernel) -> Result<()> {

@@ -163,6 +163,11 @@ impl Heap {
         u16::try_from(address.checked_sub(self.base)? >> ARENA_BITS).ok()
     }
 
+    /// Whether an address is among those that the heap may ever use.
+    pub fn may_hold(&self, address: u64) -> bool {
+        self.first_window(address).is_some_and(|number| number < MAX_WINDOWS)
+    }
+
     pub fn window(&self, number: u16) -> Option<&Window> {
         let (first, arena) = self.arenas.range(..=number).next_back()?;
         arena.windows.get(usize::from(number - first))
@@ -186,7 +191,12 @@ impl Heap {
             let window = self.first_window(address)?;
             let [only] = &self.arenas.get(&window)?.windows[..] else { return None };
             let aligned = address % 16 == 0;
-            (address - only.address < only.bytes).then_some(RootPointer { source, window, aligned })
+            let between_guards = GUARD..=only.bytes - GUARD;
+            between_guards.contains(&(address - only.address)).then_some(RootPointer {
+                source,
+                window,
+                aligned,
+            })
         };
         let last = self.arenas.last_key_value();
         let windows = last.map_or(0, |(first, arena)| first + arena.windows.len() as u16);

@@ -11,6 +11,7 @@ use super::device::Context;
 use super::error::{Error, Result};
 use super::gpu::{Binding, Pipeline};
 use super::lock;
+use super::recurring::Recurring;
 use super::services::Blocks;
 use crate::compile::{COMPILER_STACK_BYTES, Interface, Resource, Shader, Shape, compile};
 use crate::ir::heap::HeapShape;
@@ -30,6 +31,7 @@ pub(super) struct Lowered {
     pub module_data: Buffer<u8>,
     pub ir: lower::Kernel,
     pub services: Blocks,
+    pub recurring: Mutex<Recurring>,
     variants: Mutex<FxHashMap<Shape, Arc<Variant>>>,
 }
 
@@ -58,7 +60,16 @@ impl Kernel {
         ir: lower::Kernel,
     ) -> Result<Self> {
         let (services, variants) = (context.lend_services(&ir.function)?, Mutex::default());
-        Ok(Self(Arc::new(Lowered { context, sources, module_data, ir, services, variants })))
+        let recurring = Mutex::default();
+        Ok(Self(Arc::new(Lowered {
+            context,
+            sources,
+            module_data,
+            ir,
+            services,
+            recurring,
+            variants,
+        })))
     }
 
     /// The kernel's name and parameters, and the limits that it sets on its launches.

@@ -16,7 +16,7 @@ use super::stream::StreamId;
 use crate::compile::Resource;
 use crate::ir::heap::RootSource;
 use crate::ir::service::Service;
-use crate::ir::{Half, Input};
+use crate::ir::{Axis, Half, Input};
 
 /// The most scratch memory that one dispatch uses.
 const SCRATCH_BUDGET: u64 = 256 << 20;
@@ -41,6 +41,10 @@ pub fn launch<'a>(
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
         let mut shape = config.shape(resources.heap().shape(possible_roots(kernel, &parameters)));
+        if !kernel.context.options.force.no_opt {
+            shape.known =
+                lock(&kernel.recurring).observe(scalars(resources.heap(), config, &parameters));
+        }
         if let Some(variant) = kernel.find_variant(&mut shape) {
             let launch = Launch { stream, kernel, variant, config, parameters: &parameters };
             launch.record(&mut resources)?;
@@ -83,6 +87,20 @@ fn possible_roots(kernel: &Lowered, parameters: &[u8]) -> impl Iterator<Item = (
     let words = parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
     let sources = (0..).step_by(8).map(RootSource::Param);
     sources.zip(words).chain([(RootSource::ModuleData, kernel.module_data.address())])
+}
+
+/// The words of the parameters that are not part of an address, and then the grid's size.
+fn scalars(
+    heap: &Heap,
+    config: &LaunchConfig,
+    parameters: &[u8],
+) -> impl Iterator<Item = (Input, u32)> {
+    let pairs =
+        (0..).step_by(8).zip(parameters.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)));
+    let words = pairs.filter(|&(_, pair)| !heap.may_hold(pair)).flat_map(|(at, pair)| {
+        [(Input::Param(at), pair as u32), (Input::Param(at + 4), (pair >> 32) as u32)]
+    });
+    words.chain(Axis::ALL.into_iter().map(Input::GridDim).zip(config.grid))
 }
 
 struct Launch<'a> {

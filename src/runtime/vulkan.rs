@@ -113,7 +113,8 @@ impl Abilities {
             maximal_reconvergence: all(&[reconvergence.shader_maximal_reconvergence]),
             // wgpu enables this wherever it exists.
             integer_dot_product: all(&[dot.shader_integer_dot_product]),
-            device_addresses: all(&[core.buffer_device_address]),
+            device_addresses: narrow_types
+                && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]),
             direct_matrices: false,
         }
     }

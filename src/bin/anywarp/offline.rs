@@ -71,6 +71,7 @@ impl PtxFile {
         let kernel = self.program.lower(&self.sources, name, &target).expect("a kernel's name")?;
         let declared = kernel.signature.required_block.or(kernel.signature.max_block);
         let shape = Shape {
+            known: Vec::new(),
             block: args.block.or(declared.filter(is_legal)).unwrap_or(DEFAULT_BLOCK),
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
             heap: HeapShape::default(),

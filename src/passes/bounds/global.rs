@@ -6,83 +6,36 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
+use super::Faults;
 use super::roots::{self, Origin};
-use super::{Faults, is_aligned};
+use super::terms::{self, Anchor, MARGIN, Terms};
 use crate::ir::cfg::{self, Cfg, Dominators};
 use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape};
-use crate::ir::memory::{Access, Space};
+use crate::ir::memory::{Access, Scope, Space};
 use crate::ir::{
-    Binary, Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Value,
-    Values,
+    Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Value, Values,
 };
 use crate::passes::facts::Facts;
 use crate::target::Target;
 
-/// An anchor that passes its check is at least this far from both ends of its window.
-const MARGIN: i64 = GUARD_BYTES as i64 / 2;
-/// How many additions deep an address is taken apart.
-const MAX_SPLIT_DEPTH: u32 = 4;
-
-type Sum = SmallVec<[Value; 2]>;
-
-/// An address as a sum.
-#[derive(Default)]
-struct Terms {
-    anchor: Sum,
-    offsets: Sum,
-    constant: i64,
-    /// The most that the offsets and the constant can add or take away.
-    reach: i64,
-}
-
-impl Terms {
-    fn of(func: &Function, facts: &Facts, address: Value, bytes: u8) -> Self {
-        let mut terms = Self::default();
-        terms.add(func, facts, address, bytes, MAX_SPLIT_DEPTH);
-        terms
-    }
-
-    /// Returns whether any part of `value` became an offset.
-    fn add(&mut self, func: &Function, facts: &Facts, value: Value, bytes: u8, depth: u32) -> bool {
-        let (least, greatest) = facts.signed(value);
-        let reach =
-            self.reach.saturating_add(least.saturating_abs().max(greatest.saturating_abs()));
-        let is_small = reach <= MARGIN - 16 && is_aligned(facts, value, bytes);
-        if is_small && least == greatest {
-            (self.constant, self.reach) = (self.constant + least, reach);
-            return true;
-        }
-        if let Some((Op::Binary(Binary::Add), &[a, b])) = func.producer(value)
-            && depth > 0
-        {
-            let count = self.anchor.len();
-            if self.add(func, facts, b, bytes, depth - 1)
-                | self.add(func, facts, a, bytes, depth - 1)
-            {
-                return true;
-            }
-            self.anchor.truncate(count);
-        }
-        if is_small {
-            self.offsets.push(value);
-            self.reach = reach;
-        } else {
-            self.anchor.push(value);
-        }
-        is_small
-    }
+/// A checked anchor: its offset in the window, less the margin, is `base + (index << shift)`.
+#[derive(Clone, Copy)]
+struct Checked {
+    base: Value,
+    index: Value,
+    shift: u32,
 }
 
 struct Binder<'a> {
-    facts: &'a Facts,
     faults: Faults,
     target: &'a Target,
     windows: Vec<u16>,
     dominators: Dominators,
-    /// The last check on each anchor, alignment and slot: its block, and the offset that it gave.
-    checked: FxHashMap<(Sum, u8, u16), (Block, Value)>,
+    /// Whether plain accesses go by device address, which is faster than through a binding.
+    has_addresses: bool,
+    /// The last check on each anchor, and its block.
+    checked: FxHashMap<Anchor, (Block, Checked)>,
 }
 
 pub(super) fn run(
@@ -101,15 +54,20 @@ pub(super) fn run(
             if let Some(access) = data.op.access().filter(|it| it.space == Space::Global) {
                 home[inst] = Some(block);
                 if let Origin::Window(window) = origins[data.args[0]] {
-                    plans
-                        .insert(inst, (window, Terms::of(func, facts, data.args[0], access.bytes)));
+                    plans.insert(
+                        inst,
+                        (window, terms::split(func, facts, heap, data.args[0], access.bytes)),
+                    );
                 }
             }
         }
     }
     let dominators = Dominators::new(&Cfg::new(func));
+    // Accesses that a fence publishes to other blocks need a coherent binding.
+    let has_addresses = target.finishing.is_some_and(|it| it.device_addresses)
+        && !func.any_op(|op| op == Op::Fence(Scope::Device));
     let mut binder = Binder {
-        facts,
+        has_addresses,
         faults,
         target,
         windows: Vec::new(),
@@ -122,23 +80,51 @@ pub(super) fn run(
             return Some(binder.any_window(b, data, access, heap.windows));
         };
         let slot = binder.slot(*window);
-        let mut address = binder.anchor(b, block, terms, access.bytes, slot);
-        // The constant is the access's own, so it takes as much of the margin as keeps this positive.
-        let mut offset = MARGIN + terms.constant;
-        for &term in &terms.offsets {
-            let below = -facts.signed(term).0.min(0) as u64;
-            let below = below.next_multiple_of(16).min(offset as u64 & !15);
-            let low = b.low(term);
-            let positive = b.add(low, below);
-            address = b.add(address, positive);
-            offset -= below as i64;
-        }
-        let access = Access { space: Space::Window(slot), offset: offset as u32, ..access };
+        let anchor = binder.anchor(b, block, &terms.anchor, slot);
+        let is_plain = access.is_plain() && !matches!(data.op, Op::Atomic(..));
+        let (space, address, offset) = match binder.has_addresses && is_plain {
+            true => {
+                (Space::Device, by_device_address(b, anchor, terms, slot), MARGIN + terms.constant)
+            }
+            false => {
+                let (address, offset) = by_binding(b, facts, anchor, terms, access.bytes);
+                (Space::Window(slot), address, offset)
+            }
+        };
+        let access = Access { space, offset: offset as u32, ..access };
         b.func.insts[inst].op = data.op.with_access(access);
         b.func.insts[inst].args[0] = address;
         None
     });
     binder.windows
+}
+
+/// The address, short of the margin and the constant.
+fn by_device_address(b: &mut Builder, anchor: Checked, terms: &Terms, slot: u16) -> Value {
+    let window = b.input64(|half| Input::DeviceAddress(slot, half));
+    let (base, index) = (b.zero_extend(anchor.base), b.zero_extend(anchor.index));
+    let (start, element) = (b.add(window, base), b.shl(index, anchor.shift));
+    let address = b.add(start, element);
+    terms.offsets.iter().fold(address, |sum, &term| b.add(sum, term))
+}
+
+/// The offset in the window, as a value and a constant, neither of which is negative.
+fn by_binding(
+    b: &mut Builder,
+    facts: &Facts,
+    anchor: Checked,
+    terms: &Terms,
+    bytes: u8,
+) -> (Value, i64) {
+    let element = b.shl(anchor.index, anchor.shift);
+    let (mut address, mut constant) = (b.add(anchor.base, element), MARGIN + terms.constant);
+    for &term in &terms.offsets {
+        let (low, below) = (b.low(term), -facts.signed(term).0.min(0) & -i64::from(bytes));
+        let positive = b.add(low, below);
+        address = b.add(address, positive);
+        constant -= below;
+    }
+    (address, constant)
 }
 
 impl Binder<'_> {
@@ -150,37 +136,53 @@ impl Binder<'_> {
         }) as u16
     }
 
-    /// The anchor's offset in its window, less the margin, or zero if it fails its check.
-    fn anchor(
-        &mut self,
-        b: &mut Builder,
-        block: Block,
-        terms: &Terms,
-        bytes: u8,
-        slot: u16,
-    ) -> Value {
-        let aligned = terms.anchor.iter().all(|&term| is_aligned(self.facts, term, bytes));
-        let key = (terms.anchor.clone(), if aligned { 1 } else { bytes }, slot);
-        if let Some(&(earlier, offset)) = self.checked.get(&key)
+    /// Checks an anchor. One that fails is sent into a guard.
+    fn anchor(&mut self, b: &mut Builder, block: Block, anchor: &Anchor, slot: u16) -> Checked {
+        if let Some(&(earlier, checked)) = self.checked.get(anchor)
             && self.dominators.dominates(earlier, block)
         {
-            return offset;
+            return checked;
         }
-        let zero = b.b64(0);
-        let anchor = terms.anchor.iter().rev().fold(zero, |sum, &term| b.add(sum, term));
-        let (low, high) = (b.low(anchor), b.high(anchor));
-        let base = b.input(Input::WindowBase(slot, Half::High));
-        let size = b.input(Input::WindowSize(slot));
-        let size = b.max_u(size, GUARD_BYTES);
-        let (limit, offset) = (b.sub(size, GUARD_BYTES), b.sub(low, MARGIN));
-        let (is_in_arena, is_in_window) = (b.eq(high, base), b.lt_u(offset, limit));
-        let excess = b.and(low, u32::from(key.1) - 1);
-        let (is_inside, is_aligned) = (b.and(is_in_arena, is_in_window), b.eq(excess, 0));
-        let passed = b.and(is_inside, is_aligned);
-        self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
-        let offset = b.select(passed, offset, 0);
-        self.checked.insert(key, (block, offset));
-        offset
+        let (zero, size) = (b.b32(0), b.input(Input::WindowSize(slot)));
+        let past_margin = |b: &mut Builder, pointer: Value| {
+            let low = b.low(pointer);
+            b.sub(low, MARGIN)
+        };
+        let checked = match *anchor {
+            Anchor::Root(root) => Checked { base: past_margin(b, root), index: zero, shift: 0 },
+            Anchor::Element { root, index, shift, is_signed } => {
+                let (start, limit) = (past_margin(b, root), b.sub(size, GUARD_BYTES));
+                let (mut base, mut index) = (start, b.low(index));
+                if is_signed {
+                    let first = b.shr_u(start, shift);
+                    (base, index) = (zero, b.add(index, first));
+                }
+                let room = b.sub(limit, base);
+                let room = b.and(room, !15);
+                let end = b.shr_u(room, shift);
+                let index = b.min_u(index, end);
+                let passed = b.ne(index, end);
+                self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
+                Checked { base, index, shift }
+            }
+            Anchor::Sum { ref terms, align } => {
+                let none = b.b64(0);
+                let anchor = terms.iter().rev().fold(none, |sum, &term| b.add(sum, term));
+                let (offset, high) = (past_margin(b, anchor), b.high(anchor));
+                // A window that does not exist has no size.
+                let (arena, size) =
+                    (b.input(Input::WindowBase(slot, Half::High)), b.max_u(size, GUARD_BYTES));
+                let (limit, excess) =
+                    (b.sub(size, GUARD_BYTES), b.and(offset, u32::from(align) - 1));
+                let (is_in_arena, is_in_window) = (b.eq(high, arena), b.lt_u(offset, limit));
+                let (is_inside, is_aligned) = (b.and(is_in_arena, is_in_window), b.eq(excess, 0));
+                let passed = b.and(is_inside, is_aligned);
+                self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
+                Checked { base: zero, index: b.select(passed, offset, 0), shift: 0 }
+            }
+        };
+        self.checked.insert(anchor.clone(), (block, checked));
+        checked
     }
 
     fn any_window(

@@ -7,6 +7,7 @@
 mod arrays;
 mod global;
 mod roots;
+mod terms;
 
 use super::facts::Facts;
 use super::loop_exits::LoopExits;

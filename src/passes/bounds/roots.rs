@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::heap::{HeapShape, REACH, RootSource};
+use crate::ir::heap::{HeapShape, REACH, RootPointer, RootSource};
 use crate::ir::{Binary, Function, Half, Input, InstData, Op, Type, Value, cfg};
 use crate::passes::facts::Facts;
 
@@ -83,14 +83,35 @@ fn origin(
         (Op::Binary(Binary::Add), &[offset, pointer]) if is_near(offset) => of(pointer),
         (Op::Select, &[_, a, b]) => of(a).join(of(b)),
         (Op::Pack, &[_, high]) => {
-            let source = match func.producer(high) {
-                Some((Op::Input(Input::Param(at @ 4..)), _)) => RootSource::Param(at - 4),
-                Some((Op::Input(Input::ModuleData(Half::High)), _)) => RootSource::ModuleData,
-                _ => return Origin::Unknown,
-            };
-            let root = heap.roots.iter().find(|root| root.source == source);
-            root.map_or(Origin::Unknown, |root| Origin::Window(root.window))
+            root_with_high(func, heap, high).map_or(Origin::Unknown, |it| Origin::Window(it.window))
         }
         _ => Origin::Unknown,
     }
+}
+
+fn root_with_high(func: &Function, heap: &HeapShape, high: Value) -> Option<RootPointer> {
+    let source = match func.producer(high)? {
+        (Op::Input(Input::Param(at @ 4..)), _) => RootSource::Param(at - 4),
+        (Op::Input(Input::ModuleData(Half::High)), _) => RootSource::ModuleData,
+        _ => return None,
+    };
+    heap.roots.iter().copied().find(|root| root.source == source)
+}
+
+/// Whether a value is one of the launch's pointers, unchanged but for bits known to be clear.
+pub(super) fn is_root(func: &Function, heap: &HeapShape, value: Value) -> bool {
+    let Some((Op::Pack, &[low, high])) = func.producer(value) else { return false };
+    let low = match func.producer(low) {
+        Some((Op::Binary(Binary::And), &[low, mask]))
+            if func.as_const(mask) == Some((!15u32).into()) =>
+        {
+            low
+        }
+        _ => low,
+    };
+    let own_low = root_with_high(func, heap, high).map(|root| match root.source {
+        RootSource::Param(at) => Op::Input(Input::Param(at)),
+        RootSource::ModuleData => Op::Input(Input::ModuleData(Half::Low)),
+    });
+    own_low.is_some() && own_low == func.producer(low).map(|(op, _)| op)
 }

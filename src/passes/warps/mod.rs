@@ -183,7 +183,8 @@ fn insts_with_blocks(func: &Function, cfg: &Cfg) -> impl Iterator<Item = (Block,
 }
 
 fn writes_global(op: Op) -> bool {
-    !matches!(op, Op::Load(_)) && op.access().is_some_and(|it| matches!(it.space, Space::Window(_)))
+    !matches!(op, Op::Load(_))
+        && op.access().is_some_and(|it| matches!(it.space, Space::Window(_) | Space::Device))
 }
 
 /// The instructions that a store to global memory may come before. Only a barrier among them needs
