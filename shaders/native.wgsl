@@ -29,3 +29,7 @@ fn native_load_invariant_2(address: u64) -> u32 { return u32(); }
 fn native_load_invariant_4(address: u64) -> u32 { return u32(); }
 fn native_load_invariant_8(address: u64) -> vec2u { return vec2u(); }
 fn native_load_invariant_16(address: u64) -> vec4u { return vec4u(); }
+
+// The bits of an f32, rounded toward zero with no clamp before it.
+fn native_f32_to_i32(bits: u32) -> u32 { return bits; }
+fn native_f32_to_u32(bits: u32) -> u32 { return bits; }

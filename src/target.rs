@@ -47,6 +47,8 @@ pub struct Floats {
     /// Whether, unless asked to preserve subnormals, f32 sums, products, fmas and comparisons flush
     /// them as PTX's `.ftz` does.
     pub f32_flushes: bool,
+    /// Whether finished conversions from f32 to 32-bit integers saturate, and give 0 for a NaN.
+    pub saturating_conversions: bool,
     /// Whether the device's own functions keep within the bounds of PTX's `.approx` forms.
     pub accurate_exp2: bool,
     pub accurate_log2: bool,

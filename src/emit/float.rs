@@ -29,6 +29,10 @@ impl Emitter<'_> {
                 let number = self.value_as(args[0], scalar);
                 self.b.convert(number, int_scalar(int))
             }
+            (Kind::BareToInt(int), _) => {
+                let name = if int.signed { "native_f32_to_i32" } else { "native_f32_to_u32" };
+                self.call(name, args, &[int.ty])[0]
+            }
             (_, Format::F16x2) => {
                 let pair = |&arg: &Value| {
                     let bits = self.bits(arg);

@@ -3,6 +3,7 @@
 //! Finishing adds decorations and modes, narrows the views that stand for bytes, and swaps the
 //! bodies of the functions in `shaders/native.wgsl`. It knows nothing of PTX.
 
+mod conversions;
 mod editor;
 mod floats;
 mod matrix;
@@ -27,6 +28,7 @@ pub fn spirv(module: &naga::Module, finishing: &Finishing) -> Result<Vec<u32>, S
     views::finish(&mut editor);
     let has_matrices = matrix::finish(&mut editor).map_err(|error| error.to_string())?;
     pointers::finish(&mut editor, has_matrices).map_err(|error| error.to_string())?;
+    conversions::finish(&mut editor).map_err(|error| error.to_string())?;
     floats::finish(&mut editor, finishing);
     ordering::finish(&mut editor, has_matrices);
     if finishing.maximal_reconvergence {

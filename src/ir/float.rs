@@ -49,6 +49,9 @@ pub enum Kind {
     FromInt(Int),
     /// Rounds toward zero and saturates. The second operand is the result for a NaN.
     ToInt(Int),
+    /// The device's own conversion of an F32 to a B32, with no clamp before it. Only passes make
+    /// this, and only finishing has it.
+    BareToInt(Int),
     Estimate(Estimate),
 }
 

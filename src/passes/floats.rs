@@ -147,6 +147,7 @@ impl Legalizer<'_> {
             Kind::Min | Kind::Max => self.extremum(op, args[0], args[1]),
             Kind::Compare(relation) => self.relate(format, relation, args[0], args[1]),
             Kind::ToInt(int) => self.float_to_int(op, int, args[0], args[1]),
+            Kind::BareToInt(_) => self.float(op.native(), args),
             Kind::Estimate(function) => self.estimate(op, function, args),
             _ if !self.device.has(format) => self.soft(op, args),
             Kind::Integral => self.integral(op, args[0]),

@@ -9,7 +9,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 use wgpu::{Backend, BufferUsages, Features};
 
-use self::shortcuts::{ESTIMATES, FLUSHING};
+use self::shortcuts::{ESTIMATES, FLUSHING, SATURATION};
 use super::cache;
 use super::error::{Error, Result};
 use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
@@ -35,6 +35,7 @@ struct Findings {
     exact_f16_arithmetic: bool,
     exact_min_max: bool,
     f32_flushes: bool,
+    saturating_conversions: bool,
     accurate_estimates: [bool; 3],
     caps_loops: bool,
     direct_matrices: bool,
@@ -71,6 +72,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         HALF_ARITHMETIC,
         MIN_MAX,
         FLUSHING,
+        SATURATION,
         ESTIMATES,
         LONG_LOOP,
     ]
@@ -91,6 +93,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         exact_f16_arithmetic: found.exact_f16_arithmetic,
         exact_min_max: found.exact_min_max,
         f32_flushes: found.f32_flushes,
+        saturating_conversions: found.saturating_conversions,
         accurate_exp2,
         accurate_log2,
         accurate_sin_cos,
@@ -153,6 +156,7 @@ impl Prober<'_> {
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
             exact_min_max: self.exact_min_max()?,
             f32_flushes: self.f32_flushes()?,
+            saturating_conversions: self.saturating_conversions()?,
             accurate_estimates: self.accurate_estimates()?,
             caps_loops: self.caps_loops()?,
             direct_matrices: subgroup_size == Some(32) && self.direct_matrices()?,

@@ -55,6 +55,7 @@ fn abilities(target: &Target) -> Vec<(&'static str, String)> {
         (floats.exact_f16_arithmetic, "f16 arithmetic"),
         (floats.exact_min_max, "min and max"),
         (floats.f32_flushes, "f32 flushing"),
+        (floats.saturating_conversions, "saturating conversions"),
         (floats.accurate_exp2, "exp2"),
         (floats.accurate_log2, "log2"),
         (floats.accurate_sin_cos, "sin and cos"),

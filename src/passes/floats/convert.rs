@@ -2,9 +2,9 @@
 
 use super::Legalizer;
 use super::subnormal::headroom;
-use crate::ir::Value;
 use crate::ir::float::Format::{self, Bf16, F16, F16x2, F32, F64};
 use crate::ir::float::{FloatOp, Int, Kind, Layout, Narrowing, Relation, Rounding, Step};
+use crate::ir::{Type, Value};
 
 impl Legalizer<'_> {
     pub(super) fn convert(&mut self, op: FloatOp, from: Format, args: &[Value]) -> Value {
@@ -79,6 +79,12 @@ impl Legalizer<'_> {
         for_nan: Value,
     ) -> Value {
         let (format, layout) = (op.format, op.format.layout());
+        let saturates = self.device.target.floats.saturating_conversions
+            && (format, int.ty, self.func.as_const(for_nan)) == (F32, Type::B32, Some(0));
+        // What a driver folds a constant out of range to is not what the probe saw.
+        if saturates && self.func.as_const(a).is_none() {
+            return self.native(format, Kind::BareToInt(int), &[a]);
+        }
         let value_bits = int.max().count_ones() as i32;
         let mut whole = if self.device.has(format) {
             self.native(format, op.kind, &[a, for_nan])

@@ -7,7 +7,7 @@
 
 use super::Legalizer;
 use crate::ir::Value;
-use crate::ir::float::{Estimate, FloatOp, Format, Kind, Rounding};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Relation, Rounding};
 
 /// The slope's relative error is below 2^this times the format's last bit. Vulkan allows 2.5 ULP
 /// in a reciprocal and 2 in a reciprocal root.
@@ -46,8 +46,8 @@ impl Legalizer<'_> {
         let residual = self.native(format, Kind::Fma, &[negated, estimate, a]);
         let (agree, corrected) = self.correct(format, estimate, residual, reciprocal, 1.0);
 
-        let a_is_large = self.exponent_within(format, a, self.least_operand(format)..max + 1);
-        let is_normal = self.exponent_within(format, estimate, min + 1..max);
+        let a_is_large = self.is_at_least(format, a, self.least_operand(format));
+        let is_normal = self.is_at_least(format, estimate, min + 1);
         let in_range = self.and(a_is_large, is_normal);
         let is_corrected = self.and(in_range, agree);
         // Zeros, infinities and NaNs, which masks make common, need no correction.
@@ -88,7 +88,23 @@ impl Legalizer<'_> {
             let slope = self.times(format, slope, factor * bias);
             self.native(format, Kind::Fma, &[residual, slope, estimate])
         });
-        (self.eq(first, second), first)
+        let agree = if self.device.respects_specials(format) {
+            self.native(format, Kind::Compare(Relation::Eq), &[first, second])
+        } else {
+            self.eq(first, second)
+        };
+        (agree, first)
+    }
+
+    /// Whether a magnitude is at least `2^exponent`. Where comparisons cannot be trusted with the
+    /// NaN that an overflow leads to, it must also be clear of overflow.
+    fn is_at_least(&mut self, format: Format, a: Value, exponent: i32) -> Value {
+        let layout = format.layout();
+        if !self.device.respects_specials(format) {
+            return self.exponent_within(format, a, exponent..layout.max_exponent());
+        }
+        let (least, magnitude) = (self.like(a, layout.power(exponent)), self.magnitude(layout, a));
+        self.native(format, Kind::Compare(Relation::Le), &[least, magnitude])
     }
 
     /// The reciprocal or reciprocal root of a moderate number, within a few units in the last place.

@@ -6,6 +6,7 @@ use super::{Prober, Result};
 use crate::target::Finishing;
 
 pub const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
+pub const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
 pub const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
 
 impl Prober<'_> {
@@ -25,6 +26,17 @@ impl Prober<'_> {
         let plain = Prober { finishing: self.finishing.map(Finishing::flushing_f32), ..*self };
         Ok(plain.passes(FLUSHING, cases.into_iter())?
             && plain.exact_f16_conversions()? == self.exact_f16_conversions()?)
+    }
+
+    /// See [`crate::target::Floats::saturating_conversions`]. Rust's casts are PTX's.
+    pub(super) fn saturating_conversions(&self) -> Result<bool> {
+        let limits = [31, 32, 100].map(|exponent| 2f32.powi(exponent));
+        let others = [0.75, 1.5, f32::INFINITY, f32::NAN, f32::from_bits(0x7f80_0001)];
+        let sizes =
+            limits.into_iter().flat_map(|it| [it.next_down(), it, it.next_up()]).chain(others);
+        let case = |it: f32| ([it.to_bits(); 2], [it as i32 as u32, it as u32]);
+        let cases = sizes.flat_map(|it| [it, -it]).map(case);
+        Ok(self.finishing.is_some() && self.passes(SATURATION, cases)?)
     }
 
     /// Whether `exp2`, `log2`, and `sin` with `cos`, keep within the PTX manual's bounds.
