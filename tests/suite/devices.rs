@@ -2,12 +2,14 @@
 
 use std::sync::OnceLock;
 
+use anywarp::target::Target;
 use anywarp::{Device, DeviceOptions};
 
 /// A set of paths through the compiler.
 pub struct Configuration {
     /// `default`, or what `ANYWARP_FORCE` would say.
     pub name: &'static str,
+    restrict: Option<fn(&mut Target)>,
     device: OnceLock<anywarp::Result<Device>>,
 }
 
@@ -16,11 +18,23 @@ pub static NO_FINISH: Configuration = Configuration::new("no-finish");
 pub static SCHEDULER: Configuration = Configuration::new("scheduler");
 pub static NO_OPT: Configuration = Configuration::new("no-opt");
 
+/// Takes a narrow subgroup for a warp, so that collectives have their native form on lavapipe too.
+/// That is right only for blocks of at most [`SMALL_BLOCK`] threads.
+pub static ONE_SUBGROUP: Configuration = Configuration {
+    name: "default",
+    restrict: Some(|target| {
+        target.subgroup_size =
+            target.subgroup_size.map(|size| if size < SMALL_BLOCK { size } else { size.max(32) });
+    }),
+    device: OnceLock::new(),
+};
+pub const SMALL_BLOCK: u32 = 8;
+
 pub static ALL: [&Configuration; 4] = [&DEFAULT, &NO_FINISH, &SCHEDULER, &NO_OPT];
 
 impl Configuration {
     const fn new(name: &'static str) -> Self {
-        Self { name, device: OnceLock::new() }
+        Self { name, restrict: None, device: OnceLock::new() }
     }
 
     pub fn device(&self) -> anywarp::Result<Device> {
@@ -29,7 +43,7 @@ impl Configuration {
 
     /// A device that no other test uses.
     pub fn open(&self) -> anywarp::Result<Device> {
-        let mut options = DeviceOptions::from_env()?;
+        let mut options = DeviceOptions { restrict: self.restrict, ..DeviceOptions::from_env()? };
         if self.name != DEFAULT.name {
             options.compile.force = self.name.parse().expect("a path that can be forced");
         }

@@ -25,8 +25,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn generate(seed: u64) -> Self {
-        let g = &mut Generator::new(seed);
+    pub fn generate(g: &mut Generator) -> Self {
         while g.budget > 0 {
             g.statement();
         }

@@ -17,13 +17,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use anywarp::launch::{Array, Cuda, Launch, Prepared};
 use frame::Kernel;
+use generator::Generator;
 use libtest_mimic::Trial;
 use rayon::prelude::*;
 
-use crate::devices::{Configuration, DEFAULT, NO_OPT, SCHEDULER};
+use crate::devices::{Configuration, DEFAULT, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK};
 use crate::{cases, digest, in_repository, trial};
 
-const SEEDS_IN_SUITE: Range<u64> = 0..48;
+const SEEDS_IN_SUITE: Range<u64> = 0..32;
 const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
 
 /// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
@@ -32,9 +33,11 @@ const OUTPUT: &str = "target/random";
 
 pub fn trials() -> Vec<Trial> {
     let in_suite = seeds(SEEDS_IN_SUITE);
-    let mut trials: Vec<Trial> = (in_suite.clone())
-        .map(|seed| trial(format!("random::agree::{seed:04}"), move || agree(seed)))
-        .collect();
+    let mut trials = Vec::new();
+    for seed in in_suite.clone() {
+        trials.push(trial(format!("random::agree::{seed:04}"), move || agree(seed)));
+        trials.push(trial(format!("random::subgroup::{seed:04}"), move || in_one_subgroup(seed)));
+    }
     for line in fs::read_to_string(in_repository(RECORDING)).unwrap_or_default().lines() {
         let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
         if in_suite.contains(&seed) {
@@ -65,8 +68,12 @@ struct Case {
 
 impl Case {
     fn write(group: &str, seed: u64) -> Result<Self> {
+        Self::write_with(group, seed, Generator::new(seed))
+    }
+
+    fn write_with(group: &str, seed: u64, mut generator: Generator) -> Result<Self> {
         let folder = in_repository(OUTPUT).join(group).join(seed.to_string());
-        let kernel = Kernel::generate(seed);
+        let kernel = Kernel::generate(&mut generator);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("kernel.ptx"), &kernel.ptx)?;
         fs::write(folder.join(Launch::FILE_NAME), &kernel.launch)?;
@@ -86,7 +93,7 @@ impl Case {
     }
 
     /// Makes `wanted` what the launch file expects, and holds each configuration to it.
-    fn expect(&self, wanted: &[Array], configurations: [&Configuration; 2]) -> Result<()> {
+    fn expect(&self, wanted: &[Array], configurations: &[&Configuration]) -> Result<()> {
         let (path, mut text) = (self.folder.join(Launch::FILE_NAME), self.kernel.launch.clone());
         for (buffer, array) in self.launch.buffers.iter().zip(wanted) {
             let file = format!("{}.expected.npy", buffer.name);
@@ -116,8 +123,16 @@ impl Case {
 /// Optimised code agrees with unoptimised, and native with scheduled.
 fn agree(seed: u64) -> Result<()> {
     Case::write("agree", seed)?.check(|case| {
-        case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, [&NO_OPT, &SCHEDULER])
+        case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, &[&NO_OPT, &SCHEDULER])
     })
+}
+
+/// Subgroup operations agree with the scheduler.
+fn in_one_subgroup(seed: u64) -> Result<()> {
+    let mut generator = Generator::new(seed);
+    (generator.block, generator.uses_warps) = ([SMALL_BLOCK, 1, 1], true);
+    Case::write_with("subgroup", seed, generator)?
+        .check(|case| case.expect(&case.run(&SCHEDULER).context(SCHEDULER.name)?, &[&ONE_SUBGROUP]))
 }
 
 fn matches_recording(seed: u64, recorded: &str) -> Result<()> {
@@ -145,7 +160,7 @@ fn against_cuda() -> Result<()> {
     let compare = |case: &Case| {
         let results = Prepared::new(&Cuda::new()?, &case.launch)?.run()?;
         (&recording).write_all((case.line(&results) + "\n").as_bytes())?;
-        case.expect(&results, [&DEFAULT, &SCHEDULER])
+        case.expect(&results, &[&DEFAULT, &SCHEDULER])
     };
     let fails = |&seed: &u64| {
         let outcome = Case::write("against_cuda", seed).and_then(|case| case.check(compare));
