@@ -244,6 +244,13 @@ fn translate_writes_each_language(folder: &Folder) {
     assert!(fs::read(folder.path("k.spv")).unwrap().starts_with(&0x0723_0203_u32.to_le_bytes()));
     translate(2, "scale --to wgsl -o ./k.ptx").says("would overwrite the input");
     translate(2, "broken --to wgsl").says("k.ptx:18:");
+
+    let root = ".entry root(.param .u64 p) { .reg .b64 %p, %x; ld.param.u64 %p, [p];
+        ld.global.f64 %x, [%p]; sqrt.rn.f64 %x, %x; st.global.f64 [%p], %x; }";
+    folder.write("f64.ptx", root);
+    for language in ["msl", "hlsl"] {
+        folder.exits(0, &format!("translate f64.ptx --to {language}")).says("soft_sqrt");
+    }
 }
 
 fn bench_goes_on_after_failures(folder: &Folder) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use anywarp::emit::write;
 use anywarp::launch::find;
-use anywarp::target::Options;
+use anywarp::target::{Options, Target};
 
 use crate::offline::{PtxFile, ShapeArgs};
 use crate::output::{self, say};
@@ -66,15 +66,16 @@ impl Checker<'_> {
     fn kernel(&mut self, path: &Path, file: &PtxFile, name: &str) -> Result<()> {
         self.kernels += 1;
         let label = format!("{}: {name}", path.display());
-        let translation = match file.translate(name, &self.args.shape, &self.options) {
-            Ok(translation) => translation,
-            Err(error) => {
-                let line = file.sources.locate(error.span).line;
-                self.fail(&label, &format!("line {line}: {error}"))?;
-                output::complain(format_args!("error: {}", file.sources.render(&error)));
-                return Ok(());
-            }
-        };
+        let translation =
+            match file.translate(name, &self.args.shape, &Target::generic(), &self.options) {
+                Ok(translation) => translation,
+                Err(error) => {
+                    let line = file.sources.locate(error.span).line;
+                    self.fail(&label, &format!("line {line}: {error}"))?;
+                    output::complain(format_args!("error: {}", file.sources.render(&error)));
+                    return Ok(());
+                }
+            };
         if let Err(error) = write::spirv(&translation.module) {
             return self.fail(&label, &format!("the shader is invalid: {error}"));
         }

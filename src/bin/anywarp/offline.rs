@@ -60,15 +60,15 @@ impl PtxFile {
         Ok(Self { sources, program })
     }
 
-    /// Compiles one of `program.kernel_names()` for a generic GPU.
+    /// Compiles one of `program.kernel_names()` for a target that has no finishing.
     pub fn translate(
         &self,
         name: &str,
         args: &ShapeArgs,
+        target: &Target,
         options: &Options,
     ) -> Result<Translation, Diagnostic> {
-        let target = Target::generic();
-        let kernel = self.program.lower(&self.sources, name, &target).expect("a kernel's name")?;
+        let kernel = self.program.lower(&self.sources, name, target).expect("a kernel's name")?;
         let declared = kernel.signature.required_block.or(kernel.signature.max_block);
         let shape = Shape {
             known: Vec::new(),
@@ -76,10 +76,8 @@ impl PtxFile {
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
             heap: HeapShape::default(),
         };
-        let shader = compile(&kernel, &shape, &target, options)?;
-        let Code::Naga(module) = shader.code else {
-            unreachable!("the generic target has no finishing")
-        };
+        let shader = compile(&kernel, &shape, target, options)?;
+        let Code::Naga(module) = shader.code else { unreachable!("the target has no finishing") };
         let explanations = shader.notes.into_iter().map(|note| Explanation {
             topic: note.topic,
             text: note.text,

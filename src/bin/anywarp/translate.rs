@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use anywarp::emit::write;
 use anywarp::launch::{choose_entry, write_atomically};
+use anywarp::target::Target;
 
 use crate::offline::{PtxFile, ShapeArgs};
 use crate::run::CompileArgs;
@@ -39,6 +40,11 @@ enum Language {
 }
 
 impl Language {
+    /// Metal has no f64, and naga's HLSL cannot reach its bits, so there it runs in integers.
+    fn target(self) -> Target {
+        Target { f64: matches!(self, Self::Spirv | Self::Wgsl), ..Target::generic() }
+    }
+
     fn write(self, module: &naga::Module) -> Result<Vec<u8>, String> {
         Ok(match self {
             Self::Spirv => write::spirv(module)?.into_iter().flat_map(u32::to_le_bytes).collect(),
@@ -58,7 +64,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let options = args.compile.options()?.compile;
     let file = PtxFile::open(&args.file)?;
     let name = choose_entry(args.entry.as_deref(), &file.program.kernel_names())?;
-    let translation = file.translate(name, &args.shape, &options);
+    let translation = file.translate(name, &args.shape, &args.to.target(), &options);
     let module = translation.map_err(|error| bad_input(file.sources.render(&error)))?.module;
     let bytes = args.to.write(&module).map_err(|why| anyhow!("cannot write `{name}`: {why}"))?;
     match &args.out {
