@@ -6,18 +6,24 @@
 //! barrier on the way; otherwise the lanes that a mask names are all on the same side.
 
 use cranelift_entity::EntitySet;
+use rustc_hash::FxHashSet;
 
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::sync::{Barrier, Collective};
-use crate::ir::{Block, Function, Inst, Op};
+use crate::ir::{Block, Def, Function, Inst, Op};
 use crate::passes::uniformity::Uniformity;
 
+/// The `activemask` instruction that gave a collective its mask.
+fn mask_source(func: &Function, inst: Inst) -> Option<Inst> {
+    let Def::Result(source) = func.def(*func.insts[inst].args.first()?) else { return None };
+    (func.insts[source].op == Op::Collective(Collective::ActiveMask)).then_some(source)
+}
+
 /// A bit for the kind of collective, if the instruction may wait for lanes that are elsewhere.
+/// Those whose mask comes from `activemask` have bits of their own.
 fn kind(func: &Function, inst: Inst) -> u32 {
     let Op::Collective(collective) = func.insts[inst].op else { return 0 };
-    let mask = func.insts[inst].args.first().and_then(|&mask| func.producer(mask));
-    match collective {
-        _ if matches!(mask, Some((Op::Collective(Collective::ActiveMask), _))) => 0,
+    let kind = match collective {
         // Every lane must run the same `mma` instruction.
         Collective::ActiveMask | Collective::Mma(_) => 0,
         Collective::Sync => 1,
@@ -25,7 +31,8 @@ fn kind(func: &Function, inst: Inst) -> u32 {
         Collective::Ballot => 4,
         Collective::Match => 8,
         Collective::Reduce(_) => 16,
-    }
+    };
+    if mask_source(func, inst).is_some() { kind << 8 } else { kind }
 }
 
 pub(super) fn uncertain(func: &Function, cfg: &Cfg, warp: &Uniformity) -> EntitySet<Inst> {
@@ -47,9 +54,16 @@ pub(super) fn uncertain(func: &Function, cfg: &Cfg, warp: &Uniformity) -> Entity
         }
         let is_apart = |block: &Block| Some(*block) != join;
         let onward = |block| cfg::successors(func, block).filter(is_apart);
-        for block in cfg::reverse_postorder_from(sides().filter(is_apart), onward) {
-            let insts = func.blocks[block].insts.iter().copied();
-            uncertain.extend(insts.filter(|&inst| kind(func, inst) & on_both != 0));
+        let apart = cfg::reverse_postorder_from(sides().filter(is_apart), onward);
+        let mut since_fork = FxHashSet::default();
+        for inst in apart.into_iter().flat_map(|block| func.blocks[block].insts.iter().copied()) {
+            // A mask that was taken after the lanes parted names only those on one side.
+            if kind(func, inst) & on_both != 0
+                && mask_source(func, inst).is_none_or(|source| !since_fork.contains(&source))
+            {
+                uncertain.insert(inst);
+            }
+            since_fork.insert(inst);
         }
         // One is enough to send every collective through the scheduler.
         if !uncertain.is_empty() {
