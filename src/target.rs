@@ -62,6 +62,9 @@ pub struct Finishing {
     pub denorm_preserve: [bool; 3],
     /// The `SignedZeroInfNanPreserve` mode for 16, 32 and 64 bits.
     pub special_value_preserve: [bool; 3],
+    /// Write each f32 fma as a product and a sum, for the driver to fuse. NVIDIA's `Fma` flushes
+    /// subnormals in every mode, and the instruction that it fuses these into does not.
+    pub split_fma: bool,
     /// 8-bit and 16-bit accesses to storage buffers.
     pub narrow_storage: bool,
     /// Workgroup variables that overlay one another, with 8-bit and 16-bit accesses.
@@ -82,6 +85,7 @@ impl Finishing {
     /// The same, without asking for f32 subnormals.
     pub fn flushing_f32(mut self) -> Self {
         self.denorm_preserve[1] = false;
+        self.split_fma = false;
         self
     }
 }

@@ -10,6 +10,7 @@ mod floats;
 mod fold;
 mod layout;
 mod locals;
+mod lone_products;
 mod loop_exits;
 mod merge_stores;
 mod narrow;
@@ -138,6 +139,9 @@ pub fn run(
 
     pass!(floats::legalize, func, target, options);
     func = tidy(func);
+    if target.finishing.is_some_and(|it| it.split_fma) {
+        pass!(lone_products::run, func);
+    }
     pass!(exits::share_aborts, func);
 
     let structure = structurize::run(&func)?;

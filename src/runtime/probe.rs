@@ -9,7 +9,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 use wgpu::{Backend, BufferUsages, Features};
 
-use self::shortcuts::{ESTIMATES, FLUSHING, SATURATION};
+use self::shortcuts::{CONTRACTION, ESTIMATES, FLUSHING, SATURATION};
 use super::cache;
 use super::error::{Error, Result};
 use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
@@ -38,6 +38,7 @@ struct Findings {
     saturating_conversions: bool,
     accurate_estimates: [bool; 3],
     caps_loops: bool,
+    split_fma: bool,
     direct_matrices: bool,
 }
 
@@ -73,6 +74,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         MIN_MAX,
         FLUSHING,
         SATURATION,
+        CONTRACTION,
         ESTIMATES,
         LONG_LOOP,
     ]
@@ -100,6 +102,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     };
     if let (Some(finishing), Some(tried)) = (&mut target.finishing, tried) {
         finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.f32.subnormals;
+        finishing.split_fma = found.split_fma;
         finishing.direct_matrices = found.direct_matrices;
     }
     Ok(target)
@@ -145,9 +148,11 @@ struct Prober<'a> {
 impl Prober<'_> {
     fn run_all(&self, target: &Target) -> Result<Findings> {
         let subgroup_size = self.subgroup_size(target.max_invocations)?;
+        let (f32, split_fma) = self.f32_arithmetic()?;
         Ok(Findings {
             subgroup_size,
-            f32: self.arithmetic("f32", |number| number as f32, -140, 13)?,
+            f32,
+            split_fma,
             f64: match target.f64 {
                 true => self.arithmetic("f64", |number| number, -1060, 27)?,
                 false => Arithmetic::default(),
@@ -188,6 +193,21 @@ impl Prober<'_> {
             }
         }
         Ok(Some(size))
+    }
+
+    /// Also returns whether this takes [`Finishing::split_fma`].
+    fn f32_arithmetic(&self) -> Result<(Arithmetic, bool)> {
+        let probe = |prober: &Prober| prober.arithmetic("f32", |number| number as f32, -140, 13);
+        let whole = probe(self)?;
+        let splitting = self.finishing.map(|it| Finishing { split_fma: true, ..it });
+        if !whole.subnormals && splitting.is_some() {
+            let prober = Prober { finishing: splitting, ..*self };
+            let split = probe(&prober)?;
+            if split.subnormals && split.fused_fma && prober.contracts_exactly()? {
+                return Ok((split, true));
+            }
+        }
+        Ok((whole, false))
     }
 
     /// `2^tiny_exponent` is subnormal, and the square of `1 + 2^-half_precision` is inexact.

@@ -115,6 +115,7 @@ impl Abilities {
             integer_dot_product: all(&[dot.shader_integer_dot_product]),
             device_addresses: narrow_types
                 && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]),
+            split_fma: false,
             direct_matrices: false,
         }
     }

@@ -6,6 +6,7 @@ use super::{Prober, Result};
 use crate::target::Finishing;
 
 pub const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
+pub const CONTRACTION: &str = include_str!("../../../shaders/probes/contraction.wgsl");
 pub const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
 pub const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
 
@@ -26,6 +27,22 @@ impl Prober<'_> {
         let plain = Prober { finishing: self.finishing.map(Finishing::flushing_f32), ..*self };
         Ok(plain.passes(FLUSHING, cases.into_iter())?
             && plain.exact_f16_conversions()? == self.exact_f16_conversions()?)
+    }
+
+    pub(super) fn contracts_exactly(&self) -> Result<bool> {
+        const ROUNDER: f32 = 12_582_912.0;
+        let case = |index: u8| {
+            let [x, y, z, w] =
+                [1.0, 2.0, 3.0, 4.0].map(|it: f32| (it * f32::from(index)).sin() * 3.0);
+            let results = [
+                w.mul_add(x, w.mul_add(y, w.mul_add(z, x))),
+                x.mul_add(y, y * z),
+                x.mul_add(1.7, ROUNDER) - ROUNDER,
+                (-y).mul_add(1.3, z.mul_add(1.3, 0.7)),
+            ];
+            ([x, y, z, w].map(f32::to_bits), results.map(f32::to_bits))
+        };
+        self.passes(CONTRACTION, (1..64).map(case))
     }
 
     /// See [`crate::target::Floats::saturating_conversions`]. Rust's casts are PTX's.

@@ -1,0 +1,159 @@
+//! Keeps each fma fused on a driver that is given it as a product and a sum.
+//!
+//! See [`Finishing::split_fma`](crate::target::Finishing::split_fma). The driver fuses a product that
+//! has one use, so it must not be able to merge the product with another, move it out of a loop or
+//! fold a constant into it. Where it could, one factor is made to depend on the addend, opaquely.
+
+use std::hash::BuildHasher;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use crate::ir::cfg::{Cfg, Loops};
+use crate::ir::float::{Format, Kind};
+use crate::ir::memory::Space;
+use crate::ir::sync::SubgroupOp;
+use crate::ir::{Binary, Block, Builder, Def, Function, Input, Inst, InstData, Op, Value};
+
+const SIGN: u64 = 1 << 31;
+
+/// What a driver could find out about a value.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    /// Equal for values that may be equal but for their sign.
+    class: u64,
+    /// The depth of the innermost loop whose trips surely change it.
+    depth: usize,
+}
+
+struct Survey<'a> {
+    func: &'a Function,
+    seen: SecondaryMap<Value, Seen>,
+}
+
+fn f32_kind(op: Op) -> Option<Kind> {
+    match op {
+        Op::Float(op) if op.format == Format::F32 => Some(op.kind),
+        _ => None,
+    }
+}
+
+pub fn run(func: &mut Function) {
+    let exposed = exposed(func);
+    Builder::rewrite(func, |b, inst, data| {
+        if exposed.contains(inst) {
+            let addend = b.func.as_const(data.args[2]).map_or(data.args[2], |bits| b.b32(bits | 1));
+            let zero = b.input(Input::Zero);
+            let nothing = b.and(addend, zero);
+            b.func.insts[inst].args[0] = b.xor(data.args[0], nothing);
+        }
+        None
+    });
+}
+
+fn exposed(func: &Function) -> EntitySet<Inst> {
+    let cfg = Cfg::new(func);
+    let loops = Loops::new(&cfg);
+    let insts =
+        |block: Block| func.blocks[block].insts.iter().map(|&inst| (inst, &func.insts[inst]));
+    let is_barrier = |op| matches!(op, Op::Subgroup(SubgroupOp::WorkgroupBarrier { .. }));
+    let mut with_barriers = EntitySet::new();
+    for &block in cfg.order.iter().filter(|&&it| insts(it).any(|(_, data)| is_barrier(data.op))) {
+        with_barriers.extend(loops.around(block));
+    }
+
+    let mut survey = Survey { func, seen: SecondaryMap::new() };
+    let (mut products, mut fmas) = (FxHashSet::default(), Vec::new());
+    for &block in &cfg.order {
+        let depth = loops.around(block).count();
+        for &param in &func.blocks[block].params {
+            let depth = if loops.is_header(block) { depth } else { 0 };
+            survey.seen[param] = Seen { class: FxBuildHasher.hash_one(param), depth };
+        }
+        let barrier_depth = loops.around(block).filter(|&it| with_barriers.contains(it)).count();
+        for (inst, data) in insts(block) {
+            survey.visit(data, depth, barrier_depth);
+            match f32_kind(data.op) {
+                Some(Kind::Mul) => _ = products.insert(survey.product(data)),
+                Some(Kind::Fma) => fmas.push((inst, depth)),
+                _ => {}
+            }
+        }
+    }
+
+    let mut exposed = EntitySet::new();
+    for (inst, depth) in fmas {
+        let data = &func.insts[inst];
+        let [a, b] = [data.args[0], data.args[1]].map(|it| survey.unsigned(it));
+        let is_invariant = survey.of(a).depth.max(survey.of(b).depth) < depth;
+        if is_invariant
+            || survey.may_fold(a, b)
+            || survey.may_fold(b, a)
+            || !products.insert(survey.product(data))
+        {
+            exposed.insert(inst);
+        }
+    }
+    exposed
+}
+
+impl Survey<'_> {
+    fn of(&self, value: Value) -> Seen {
+        match self.func.as_const(value) {
+            Some(bits) => Seen { class: bits & !SIGN, depth: 0 },
+            None => self.seen[value],
+        }
+    }
+
+    /// What `value` is the negation of, or else itself.
+    fn unsigned(&self, value: Value) -> Value {
+        match self.func.producer(value) {
+            Some((op, &[inner])) if f32_kind(op) == Some(Kind::Neg) => inner,
+            Some((Op::Binary(Binary::Xor), &[inner, sign]))
+                if self.func.as_const(sign) == Some(SIGN) =>
+            {
+                inner
+            }
+            _ => value,
+        }
+    }
+
+    fn visit(&mut self, inst: &InstData, depth: usize, barrier_depth: usize) {
+        let args = || inst.args.iter().map(|&arg| self.of(arg));
+        let from_args = args().map(|arg| arg.depth).max().unwrap_or(0);
+        let depth = match inst.op {
+            Op::Load(access) if access.space == Space::Shared => from_args.max(barrier_depth),
+            op if op.is_removable() => from_args,
+            _ => depth,
+        };
+        // Loads count as pure here, since the driver merges those that it can.
+        let class = args().fold(FxBuildHasher.hash_one(inst.op), |it, arg| {
+            FxBuildHasher.hash_one((it, arg.class))
+        });
+        for (index, &result) in inst.results.iter().enumerate() {
+            let own = Seen { class: FxBuildHasher.hash_one((class, index)), depth };
+            let inner = self.unsigned(result);
+            self.seen[result] = if inner == result { own } else { self.of(inner) };
+        }
+    }
+
+    fn product(&self, inst: &InstData) -> [u64; 2] {
+        let [a, b] = [0, 1].map(|index| self.of(inst.args[index]).class);
+        [a.min(b), a.max(b)]
+    }
+
+    /// Whether the driver could take the product apart along `factor`.
+    fn may_fold(&self, factor: Value, other: Value) -> bool {
+        let by_constant = self.func.as_const(other).is_some();
+        match self.func.def(factor) {
+            Def::Param(_) => true,
+            Def::Const(bits) => {
+                by_constant || [0.0, 1.0, 2.0].contains(&f32::from_bits(bits as u32).abs())
+            }
+            Def::Result(inst) => {
+                let op = self.func.insts[inst].op;
+                by_constant && (op == Op::Select || f32_kind(op) == Some(Kind::Fma))
+            }
+        }
+    }
+}
