@@ -81,8 +81,7 @@ impl Legalizer<'_> {
         let (format, layout) = (op.format, op.format.layout());
         let saturates = self.device.target.floats.saturating_conversions
             && (format, int.ty, self.func.as_const(for_nan)) == (F32, Type::B32, Some(0));
-        // What a driver folds a constant out of range to is not what the probe saw.
-        if saturates && self.func.as_const(a).is_none() {
+        if saturates {
             return self.native(format, Kind::BareToInt(int), &[a]);
         }
         let value_bits = int.max().count_ones() as i32;

@@ -92,6 +92,11 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
     let has_constant = |args: &[Value], least: i32| {
         args.iter().any(|&arg| constant_exponent(func, arg).is_some_and(|it| it >= least))
     };
+    // Only the hardware saturates. An optimiser takes the operand to be in range, whether it folds
+    // a constant or cancels a conversion from an integer.
+    if matches!(op.kind, Kind::BareToInt(_)) {
+        return Some(Origin::Opaque);
+    }
     if device.fast_math {
         // Adding a huge constant and taking it away is how libraries round to a whole number.
         // Without the guard they do not lose a bit or two but give nonsense.
