@@ -21,7 +21,9 @@ use generator::Generator;
 use libtest_mimic::Trial;
 use rayon::prelude::*;
 
-use crate::devices::{Configuration, DEFAULT, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK};
+use crate::devices::{
+    Configuration, DEFAULT, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK,
+};
 use crate::{cases, digest, in_repository, trial};
 
 const SEEDS_IN_SUITE: Range<u64> = 0..32;
@@ -120,10 +122,10 @@ impl Case {
     }
 }
 
-/// Optimised code agrees with unoptimised, and native with scheduled.
+/// Optimised code agrees with unoptimised, native with scheduled, and finished with stock.
 fn agree(seed: u64) -> Result<()> {
     Case::write("agree", seed)?.check(|case| {
-        case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, &[&NO_OPT, &SCHEDULER])
+        case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, &[&NO_OPT, &SCHEDULER, &NO_FINISH])
     })
 }
 
