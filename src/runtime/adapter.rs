@@ -1,5 +1,7 @@
 //! Finding GPUs, and opening one with all that it can do.
 
+use std::sync::LazyLock;
+
 use wgpu::{Backend, DeviceType, Features};
 
 use super::device::Device;
@@ -60,6 +62,17 @@ fn kind(device_type: DeviceType) -> (u8, &'static str) {
     }
 }
 
+/// One for the process: NVIDIA's driver fails to load after a few dozen have come and gone.
+static INSTANCE: LazyLock<wgpu::Instance> = LazyLock::new(|| {
+    // wgpu's default flags slow a debug build's shaders down, and change their floats on DX12.
+    let descriptor = wgpu::InstanceDescriptor {
+        backends: wgpu::Backends::PRIMARY,
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    wgpu::Instance::new(descriptor.with_env())
+});
+
 /// A GPU as one graphics API shows it.
 #[derive(Clone, Debug)]
 pub struct Adapter(wgpu::Adapter);
@@ -67,16 +80,7 @@ pub struct Adapter(wgpu::Adapter);
 impl Adapter {
     /// The usable adapters of the backends that `WGPU_BACKEND` allows, fastest first.
     pub fn all() -> Vec<Self> {
-        // wgpu's default flags slow a debug build's shaders down, and change their floats on DX12.
-        let descriptor = wgpu::InstanceDescriptor {
-            backends: wgpu::Backends::PRIMARY,
-            flags: wgpu::InstanceFlags::empty(),
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        }
-        .with_env();
-        let backends = descriptor.backends;
-        let instance = wgpu::Instance::new(descriptor);
-        let mut adapters = pollster::block_on(instance.enumerate_adapters(backends));
+        let mut adapters = pollster::block_on(INSTANCE.enumerate_adapters(wgpu::Backends::all()));
         adapters.retain(|adapter| {
             let flags = adapter.get_downlevel_capabilities().flags;
             flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)

@@ -121,6 +121,22 @@ impl Abilities {
     }
 }
 
+/// A family that computes and does not draw, or else the first, which wgpu would take. Beside
+/// graphics, NVIDIA's driver gives a multiprocessor half as much shared memory.
+fn queue_family(adapter: &hal::Adapter) -> u32 {
+    let instance = adapter.shared_instance().raw_instance();
+    // SAFETY: the adapter belongs to this instance.
+    let families = unsafe {
+        instance.get_physical_device_queue_family_properties(adapter.raw_physical_device())
+    };
+    let only_computes = |family: &vk::QueueFamilyProperties| {
+        let work = family.queue_flags & (vk::QueueFlags::COMPUTE | vk::QueueFlags::GRAPHICS);
+        work == vk::QueueFlags::COMPUTE
+            && family.timestamp_valid_bits >= families[0].timestamp_valid_bits
+    };
+    families.iter().position(only_computes).unwrap_or(0) as u32
+}
+
 /// Does as wgpu-hal would, but adds what `finishing` needs and leaves robust buffer access off:
 /// our shaders check their own bounds, and a second check costs time on every access.
 fn create_device(
@@ -162,14 +178,16 @@ fn create_device(
         info = info.push_next(&mut addresses);
     }
 
+    let family = queue_family(adapter);
     let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
-    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+    let queues =
+        [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
     let info = info.queue_create_infos(&queues).enabled_extension_names(&names);
     let instance = adapter.shared_instance().raw_instance();
     // SAFETY: the adapter reported every extension and feature that `info` asks for.
     let device = unsafe { instance.create_device(adapter.raw_physical_device(), &info, None) }
         .map_err(Error::device)?;
-    // SAFETY: the device has wgpu's extensions and features, and queue 0 of family 0. wgpu wants
+    // SAFETY: the device has wgpu's extensions and features, and queue 0 of that family. wgpu wants
     // robust access only for the shaders that it checks, and none runs on this device.
     unsafe {
         adapter.device_from_raw(
@@ -179,7 +197,7 @@ fn create_device(
             descriptor.required_features,
             &descriptor.required_limits,
             &descriptor.memory_hints,
-            0,
+            family,
             0,
         )
     }

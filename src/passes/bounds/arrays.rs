@@ -23,7 +23,7 @@ fn limits(func: &Function, space: Space) -> Option<(i64, FaultKind)> {
     let (bytes, kind) = match space {
         Space::Shared => (func.shared_bytes, FaultKind::SharedAddress),
         Space::Local => (func.local_bytes, FaultKind::LocalAddress),
-        Space::Param => (func.param_bytes.next_multiple_of(16), FaultKind::ParamAddress),
+        Space::Param => (func.param_bytes.max(1).next_multiple_of(16), FaultKind::ParamAddress),
         _ => return None,
     };
     Some((bytes.into(), kind))
@@ -87,13 +87,13 @@ fn check(
         return b.add(group.base, group.first);
     }
     let start = b.add(group.base, group.first);
-    let starts = size - (group.last - group.first + bytes) + 1;
-    let mut passed = b.lt_u(start, starts.max(0));
+    let last_start = size - (group.last - group.first + bytes);
+    let (mut passed, mut safe) = (b.le_u(start, last_start), b.min_u(start, last_start));
     if !aligned {
         let excess = b.and(start, bytes - 1);
         let is_aligned = b.eq(excess, 0);
-        passed = b.and(passed, is_aligned);
+        (passed, safe) = (b.and(passed, is_aligned), b.and(safe, -bytes));
     }
     faults.note_unless(b, passed, kind);
-    b.select(passed, start, 0)
+    safe
 }

@@ -21,13 +21,8 @@ pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target)
     let facts = Facts::new(func, threads);
     // After a failed check a load gives rubbish, on which such a loop might never end.
     let exits = LoopExits::new(func);
-    let unbounded = exits.headers().filter(|&header| !exits.deciding_reads(header).is_empty());
-    let unbounded: Vec<(Block, Vec<Block>)> =
-        unbounded.map(|header| (header, exits.latches(header).collect())).collect();
-    let back_edges: Vec<Block> = unbounded
-        .iter()
-        .map(|(header, latches)| cfg::split_edges(func, latches, *header))
-        .collect();
+    let unbounded: Vec<Block> =
+        exits.headers().filter(|&header| !exits.deciding_reads(header).is_empty()).collect();
 
     let faults = Faults { first: func.vars.push(Type::B32) };
     let known_faults = func.faults.len();
@@ -35,9 +30,7 @@ pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target)
     let windows = global::run(func, &facts, faults, heap, target);
     if func.faults.len() > known_faults {
         faults.start(func);
-        for block in back_edges {
-            faults.abort_if_noted(func, block);
-        }
+        faults.guard_loops(func, &unbounded);
         let exit = exits::unify(func);
         let mut b = Builder::new(func, exit);
         let (noted, code) = faults.noted(&mut b);
@@ -75,6 +68,24 @@ impl Faults {
     fn noted(self, b: &mut Builder) -> (Value, Value) {
         let code = b.get(self.first);
         (b.ne(code, Self::NONE), code)
+    }
+
+    /// Keeps a thread that has failed a check out of these loops, or from going round them again.
+    fn guard_loops(self, func: &mut Function, headers: &[Block]) {
+        let exits = LoopExits::new(func);
+        let notes = |&block: &Block| {
+            func.blocks[block].insts.iter().any(|&it| func.insts[it].op == Op::SetVar(self.first))
+        };
+        let guarded = |&header: &Block| {
+            let (has_checks, mut from) =
+                (exits.members[header].iter().any(notes), exits.cfg.predecessors[header].clone());
+            from.retain(|from| exits.cfg.is_back_edge(*from, header) == has_checks);
+            (header, from)
+        };
+        for (header, from) in headers.iter().map(guarded).collect::<Vec<_>>() {
+            let block = cfg::split_edges(func, &from, header);
+            self.abort_if_noted(func, block);
+        }
     }
 
     fn abort_if_noted(self, func: &mut Function, block: Block) {
