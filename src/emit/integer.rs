@@ -4,13 +4,18 @@ use naga::{BinaryOperator, MathFunction, Scalar, ScalarKind, UnaryOperator};
 
 use super::builder::Expr;
 use super::{Emitter, bits_of};
-use crate::ir::{Binary, Compare, Type, Unary, Value};
+use crate::ir::{Binary, Compare, Op, Type, Unary, Value};
 
 impl Emitter<'_> {
     fn integer(&mut self, value: Value, signed: bool) -> Expr {
         let unsigned = bits_of(self.func.ty(value));
         let kind = if signed { ScalarKind::Sint } else { unsigned.kind };
         self.value_as(value, Scalar { kind, ..unsigned })
+    }
+
+    fn negates(&self, a: Value, b: Value) -> bool {
+        matches!(self.func.producer(a), Some((Op::Binary(Binary::Sub), &[zero, negated]))
+            if negated == b && self.func.as_const(zero) == Some(0))
     }
 
     pub(super) fn unary(&mut self, op: Unary, arg: Value) -> Expr {
@@ -34,6 +39,11 @@ impl Emitter<'_> {
 
     pub(super) fn binary(&mut self, op: Binary, left: Value, right: Value) -> Expr {
         use Binary::*;
+        // NVIDIA's compiler can get `max(x, -x)` wrong, and is right about `abs`.
+        if op == MaxS && (self.negates(left, right) || self.negates(right, left)) {
+            let number = self.integer(left, true);
+            return self.b.math(MathFunction::Abs, &[number]);
+        }
         let signed = matches!(op, DivS | RemS | MinS | MaxS | ShrS);
         let a = self.integer(left, signed);
         let b = self.integer(right, signed && !op.is_shift());

@@ -12,7 +12,7 @@ mod layout;
 mod locals;
 mod lone_products;
 mod loop_exits;
-mod merge_stores;
+mod merge_accesses;
 mod narrow;
 mod optimize;
 mod params;
@@ -118,8 +118,8 @@ pub fn run(
     pass!(layout::locals, func)?;
     func = tidy(func);
     pass!(floats::contract, func);
-    if optimizes {
-        pass!(merge_stores::run, func, threads);
+    if optimizes && pass!(merge_accesses::run, func, threads) {
+        func = tidy(func);
     }
     let uses_shared = func.any_op(|op| op.access().is_some_and(|it| it.space == Space::Shared));
     let shared_bytes = (func.shared_bytes + shape.dynamic_shared_bytes).max(1);

@@ -9,7 +9,7 @@ use crate::ir::{
     Binary, Builder, Def, Function, Input, Inst, Op, Special, Type, Value, cfg, verify,
 };
 use crate::passes::facts::Facts;
-use crate::passes::{merge_stores, optimize, spaces, ssa};
+use crate::passes::{merge_accesses, optimize, spaces, ssa};
 
 fn build<T>(body: impl FnOnce(&mut Builder) -> T) -> (Function, T) {
     let mut func = Function::new(Default::default());
@@ -259,7 +259,7 @@ fn stores_merge_as_far_as_they_are_aligned_and_unobserved() {
                 }
             }
         });
-        merge_stores::run(&mut func, THREADS);
+        merge_accesses::run(&mut func, THREADS);
         optimize::run(&mut func, THREADS);
         stores(&func)
     };

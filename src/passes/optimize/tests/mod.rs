@@ -8,7 +8,7 @@ use crate::ir::cfg::Cfg;
 use crate::ir::memory::Space;
 use crate::ir::{Function, Op, verify};
 use crate::passes::{
-    branches, fold, locals, merge_stores, optimize, reducible, simplify, spaces, ssa,
+    branches, fold, locals, merge_accesses, optimize, reducible, simplify, spaces, ssa,
 };
 use evaluate::evaluate;
 
@@ -46,7 +46,7 @@ fn optimising_keeps_the_meaning_of_random_functions() {
         ("ssa", ssa::run),
         ("reducible", reducible::run),
         ("promote", |func| optimize::promote(func, THREADS)),
-        ("merge_stores", |func| merge_stores::run(func, THREADS)),
+        ("merge_accesses", |func| _ = merge_accesses::run(func, THREADS)),
     ];
     for func in keeps_meaning(0..300, &passes) {
         assert_lowered(&func);
@@ -66,7 +66,7 @@ fn passes_work_alone_on_unoptimised_functions() {
         ("ssa", ssa::run),
         ("spaces", spaces::run),
         ("locals", |func| _ = locals::run(func)),
-        ("merge_stores", |func| merge_stores::run(func, THREADS)),
+        ("merge_accesses", |func| _ = merge_accesses::run(func, THREADS)),
         ("branches", |func| _ = branches::run(func)),
         ("simplify", |func| _ = simplify::run(func, THREADS)),
         ("reducible", reducible::run),
