@@ -8,7 +8,8 @@ use rspirv::spirv::{Capability, CooperativeMatrixUse as Use, Scope, Word};
 
 use super::editor::Editor;
 use crate::emit::NATIVE_MMA;
-use crate::ir::sync::{Fragment, WARP_SIZE};
+use crate::ir::matrix::Mma;
+use crate::ir::sync::WARP_SIZE;
 use crate::target::Finishing;
 
 /// Swaps the body of the library's matrix function, and returns whether the module has it.
@@ -83,8 +84,8 @@ pub fn matrix_probe(finishing: &Finishing) -> Result<Vec<u32>, String> {
 }
 
 /// Small scattered integers, so that every sum is exact and a misplaced element shows.
-fn probe_element(fragment: Fragment, (row, column): (u32, u32)) -> f32 {
-    let seed = (fragment as u32 * 16 + row) * 16 + column;
+fn probe_element(operand: usize, (row, column): (u32, u32)) -> f32 {
+    let seed = (operand as u32 * 16 + row) * 16 + column;
     (seed.wrapping_mul(seed + 7).wrapping_mul(0x9e37_79b9) >> 27) as f32 - 16.0
 }
 
@@ -92,12 +93,12 @@ pub fn matrix_probe_input() -> Vec<u32> {
     let mut words = Vec::new();
     for lane in 0..WARP_SIZE {
         let element =
-            |fragment: Fragment, index| probe_element(fragment, fragment.place(lane, index));
-        for (fragment, registers) in [(Fragment::A, 4), (Fragment::B, 2)] {
+            |it: usize, index| probe_element(it, Mma::F16.fragments()[it].place(lane, index));
+        for (fragment, registers) in [(0, 4), (1, 2)] {
             let half = |index| u32::from(f16::from_f32(element(fragment, index)).to_bits());
             words.extend((0..registers).map(|it| half(2 * it) | half(2 * it + 1) << 16));
         }
-        words.extend((0..4).map(|index| element(Fragment::C, index).to_bits()));
+        words.extend((0..4).map(|index| element(2, index).to_bits()));
     }
     words
 }
@@ -106,11 +107,9 @@ pub fn matrix_probe_input() -> Vec<u32> {
 pub fn matrix_probe_passed(output: &[u32]) -> bool {
     (0..WARP_SIZE).all(|lane| {
         (0..4).all(|index| {
-            let (row, column) = Fragment::C.place(lane, index);
-            let term =
-                |k| probe_element(Fragment::A, (row, k)) * probe_element(Fragment::B, (k, column));
-            let expected =
-                (0..16).map(term).sum::<f32>() + probe_element(Fragment::C, (row, column));
+            let (row, column) = Mma::F16.fragments()[2].place(lane, index);
+            let term = |k| probe_element(0, (row, k)) * probe_element(1, (column, k));
+            let expected = (0..16).map(term).sum::<f32>() + probe_element(2, (row, column));
             let at = (lane as usize + 1) * PROBE_WORDS - 4 + index as usize;
             output.get(at).map(|&bits| f32::from_bits(bits)) == Some(expected)
         })

@@ -34,6 +34,7 @@ pub mod float;
 mod function;
 pub mod heap;
 mod input;
+pub mod matrix;
 pub mod memory;
 mod op;
 mod print;

@@ -3,6 +3,7 @@
 use smallvec::smallvec;
 
 use super::Type::{self, B32, Pred};
+use super::matrix::Mma;
 use super::op::{Binary, Types};
 
 pub const WARP_SIZE: u32 = 32;
@@ -94,30 +95,16 @@ impl Collective {
             Self::Shuffle => smallvec![B32; 3],
             Self::Ballot => smallvec![B32, Pred],
             Self::Match | Self::Reduce(_) => smallvec![B32; 2],
-            Self::Mma(mma) => smallvec![B32; 1 + mma.registers().iter().sum::<usize>()],
+            Self::Mma(mma) => smallvec![B32; 1 + mma.words()],
         }
     }
 
     pub(super) fn result_types(self) -> Types {
         match self {
             Self::Sync => smallvec![],
-            Self::Mma(mma) => smallvec![B32; mma.registers()[2]],
+            Self::Mma(mma) => smallvec![B32; mma.c_words()],
             _ => smallvec![B32],
         }
-    }
-}
-
-/// The matrix primitive: `mma.m16n8k16` with f32 accumulators, in PTX's fragment layout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Mma {
-    F16,
-    Bf16,
-}
-
-impl Mma {
-    /// The B32s that a lane holds of A, B and C.
-    pub fn registers(self) -> [usize; 3] {
-        [4, 2, 4]
     }
 }
 
@@ -146,7 +133,7 @@ impl SubgroupOp {
             Self::Shuffle | Self::ShuffleXor => smallvec![B32; 2],
             Self::Ballot => smallvec![Pred],
             Self::Reduce(_) => smallvec![B32],
-            Self::Mma => smallvec![B32; Mma::F16.registers().iter().sum()],
+            Self::Mma => smallvec![B32; Mma::F16.words()],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }
@@ -156,26 +143,6 @@ impl SubgroupOp {
             Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) => smallvec![B32],
             Self::Ballot | Self::Mma => smallvec![B32; 4],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
-        }
-    }
-}
-
-/// An operand of [`Mma`], as it lies in a warp's registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fragment {
-    A,
-    B,
-    C,
-}
-
-impl Fragment {
-    /// The row and column of a lane's element. A register of A or B holds two elements.
-    pub fn place(self, lane: u32, element: u32) -> (u32, u32) {
-        let (group, along) = (lane / 4, lane % 4 * 2 + element % 2);
-        let (second, third) = (element / 2 % 2 * 8, element / 4 * 8);
-        match self {
-            Self::A | Self::C => (group + second, along + third),
-            Self::B => (along + second, group),
         }
     }
 }

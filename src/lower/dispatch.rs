@@ -28,6 +28,7 @@ static FAMILIES: &[&Family] = &[
     &super::control::FAMILY,
     &super::barrier::FAMILY,
     &super::warp::FAMILY,
+    &super::matrix::FAMILY,
     &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];

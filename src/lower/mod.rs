@@ -41,6 +41,7 @@ mod lanes;
 mod link;
 mod logic;
 mod malloc;
+mod matrix;
 mod memory;
 mod movement;
 mod multiply;

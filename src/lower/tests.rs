@@ -37,7 +37,7 @@ fn bad_instructions_are_explained() {
         ("ad.s32 r, r, r;", "`ad` is not a PTX instruction"),
         ("wgmma.fence.sync.aligned;", "`wgmma` is not supported"),
         ("st.async.weak.b32 [r], r, [r];", "`st.async` is not supported"),
-        ("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 d, d, d, d;", "not supported"),
+        ("mma.sync.aligned.m8n8k8.row.col.f64.f64.f64.f64 d, d, d, d;", "no form"),
         ("ld.global.fast.b32 r, [d];", "`.fast` is not supported in this `ld`"),
         ("ld.global.shared.b32 r, [d];", "`.shared` is not supported in this `ld`"),
         ("ld.global r, [d];", "needs one of .b8"),

@@ -4,7 +4,7 @@ use super::{Family, refused};
 
 const TEXTURES: &str = "textures";
 const SURFACES: &str = "surfaces";
-const MATRICES: &str = "matrix instructions other than `mma.m16n8k16`";
+const MATRICES: &str = "matrix instructions other than `mma`";
 const ASYNC: &str = "asynchronous memory operations";
 const CLUSTERS: &str = "clusters of several blocks";
 
@@ -21,8 +21,6 @@ pub static FAMILY: Family = Family {
         refused("suq", SURFACES),
         refused("multimem", "memory that spans several GPUs"),
         refused("wmma", MATRICES),
-        refused("mma.sp", MATRICES),
-        refused("mma.sp::ordered_metadata", MATRICES),
         refused("ldmatrix", MATRICES),
         refused("stmatrix", MATRICES),
         refused("movmatrix", MATRICES),

@@ -1,8 +1,8 @@
 //! What the lanes of a warp do together.
 
 use super::{Context, Family, Result, Ty, plain, split_pair, typed};
-use crate::ir::sync::{Collective, Mma, Reduction, WARP_SIZE};
-use crate::ir::{Op, Value, Values};
+use crate::ir::sync::{Collective, Reduction, WARP_SIZE};
+use crate::ir::{Op, Value};
 use crate::syntax::ast::Operand;
 
 pub static FAMILY: Family = Family {
@@ -17,7 +17,6 @@ pub static FAMILY: Family = Family {
         typed("activemask", &[Ty::B32], activemask),
         plain("elect.sync", elect),
         plain("bar.warp.sync", sync),
-        plain("mma", mma),
     ],
 };
 
@@ -192,25 +191,4 @@ fn sync(cx: &mut Context) -> Result {
     let mask = cx.source(Ty::B32)?;
     cx.inst(Op::Collective(Collective::Sync), &[mask]);
     Ok(())
-}
-
-fn mma(cx: &mut Context) -> Result {
-    let types: Vec<_> = std::iter::from_fn(|| cx.take_with(Ty::parse)).collect();
-    let mma = match (cx.take("m16n8k16"), types.as_slice()) {
-        (true, [Ty::F32, Ty::F16, Ty::F16, Ty::F32]) => Mma::F16,
-        (true, [Ty::F32, Ty::Bf16, Ty::Bf16, Ty::F32]) => Mma::Bf16,
-        _ => {
-            let supported = "only `.m16n8k16` of `.f16` or `.bf16` into `.f32` is";
-            return Err(cx.error(format!("this `mma` is not supported: {supported}")));
-        }
-    };
-    ["sync", "aligned", "row", "col"].into_iter().try_for_each(|word| cx.expect(word))?;
-    let d = cx.operand()?;
-    let mut args = Values::from_elem(cx.b32(u32::MAX), 1);
-    for (count, ty) in mma.registers().into_iter().zip([Ty::B32, Ty::B32, Ty::F32]) {
-        let fragment = cx.operand()?;
-        args.extend(cx.read_vector(fragment, ty, count)?);
-    }
-    let results = cx.inst(Op::Collective(Collective::Mma(mma)), &args);
-    cx.write_vector(d, Ty::F32, &results)
 }

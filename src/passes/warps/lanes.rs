@@ -22,7 +22,7 @@ pub(super) fn published(b: &mut Builder, collective: Collective, args: &[Value])
         Collective::Sync | Collective::ActiveMask => Values::new(),
         Collective::Ballot => smallvec![b.select32(args[1], 1, 0)],
         Collective::Shuffle | Collective::Match | Collective::Reduce(_) => smallvec![args[1]],
-        Collective::Mma(mma) => args[1..args.len() - mma.registers()[2]].into(),
+        Collective::Mma(mma) => args[1..args.len() - mma.c_words()].into(),
     }
 }
 

@@ -1,54 +1,80 @@
 //! The shuffle tier of the matrix primitive: each lane fetches its rows and columns and sums them.
 
+use smallvec::smallvec;
+
 use super::lanes::{self, Read};
-use crate::ir::sync::{Fragment, Mma};
+use crate::ir::float::{Format, Kind};
+use crate::ir::matrix::{Mma, QUAD, TILE_LINES};
 use crate::ir::{Builder, Value, Values};
 
-/// The lanes that share a row of A, or a column of B.
-const QUAD: u32 = 4;
-
 /// `registers` are the lane's A, B and C, and `read` numbers the first two in the same way.
-pub(super) fn multiply(b: &mut Builder, kind: Mma, registers: &[Value], read: Read) -> Values {
-    b.func.note("matrix tier", "shuffle", b.span);
-    let [a_count, b_count, _] = kind.registers();
-    let lane = b.lane();
-    let (rows_from, place) = (b.and(lane, !(QUAD - 1)), b.and(lane, QUAD - 1));
-    let columns_from = b.mul(place, 2 * QUAD);
+pub(super) fn multiply(b: &mut Builder, mma: Mma, registers: &[Value], read: Read) -> Values {
+    b.func.note("matrix tier", format!("shuffle, for {}", mma.name()), b.span);
+    const FACTOR_WORDS: usize = Mma::A_WORDS + Mma::B_WORDS;
+    let [a_layout, b_layout, c_layout] = mma.fragments();
+    let (row, first_column) = c_layout.first_place(b);
+    let sums = numbers(b, mma, &registers[FACTOR_WORDS..]);
 
     // The lanes at one place in their quads hold the same inner indices as one another.
-    lanes::fold(b, QUAD, &registers[a_count + b_count..], |b, holder, sums| {
-        let mut fetch = |quad: Value, skip: u32, registers: std::ops::Range<usize>| -> Vec<Value> {
-            let first = b.add(quad, skip);
-            let lane = b.add(first, holder);
-            let elements = |register| {
-                let word = read(b, register, lane);
-                widen(b, kind, word)
-            };
-            registers.flat_map(elements).collect()
+    let sums = lanes::fold(b, QUAD, &sums, |b, member, sums| {
+        let fetch = |b: &mut Builder, line: Value, words: std::ops::Range<usize>| -> Vec<Values> {
+            let lane = b.quad_lane(line, member);
+            let words: Values = words.map(|word| read(b, word, lane)).collect();
+            numbers(b, mma, &words).into_iter().map(|run| terms(b, mma, run)).collect()
         };
-        let a = fetch(rows_from, 0, 0..a_count);
-        let columns = [0, QUAD].map(|skip| fetch(columns_from, skip, a_count..a_count + b_count));
+        let rows = fetch(b, row, 0..Mma::A_WORDS);
+        let columns = [0, 1].map(|skip| {
+            let column = b.add(first_column, skip);
+            fetch(b, column, Mma::A_WORDS..FACTOR_WORDS)
+        });
         let accumulate = |(index, &sum): (u32, &Value)| {
-            let (row, column) = Fragment::C.place(0, index);
-            let mut sum = sum;
-            for (b_index, &right) in (0..).zip(&columns[column as usize]) {
-                let inner = Fragment::B.place(0, b_index).0;
-                for (_, &left) in
-                    (0..).zip(&a).filter(|(it, _)| Fragment::A.place(0, *it) == (row, inner))
-                {
-                    sum = b.fma_f32(left, right, sum);
-                }
-            }
-            sum
+            let (row, column) = c_layout.place(0, index);
+            let left = (0..b_layout.stacks)
+                .flat_map(|stack| &rows[(stack * a_layout.stack + row / TILE_LINES) as usize]);
+            let pairs = left.zip(columns[column as usize].iter().flatten());
+            pairs.fold(sum, |sum, (&left, &right)| multiply_add(b, mma, left, right, sum))
         };
         (0..).zip(sums).map(accumulate).collect()
-    })
+    });
+    match mma {
+        Mma::F64(_) => sums.into_iter().flat_map(|sum| [b.low(sum), b.high(sum)]).collect(),
+        _ => sums,
+    }
 }
 
-/// A register's two elements as f32.
-fn widen(b: &mut Builder, kind: Mma, word: Value) -> [Value; 2] {
-    match kind {
-        Mma::F16 => [b.and(word, 0xffff), b.shr_u(word, 16)].map(|half| b.f16_to_f32(half)),
-        Mma::Bf16 => [b.shl(word, 16), b.and(word, 0xffff_0000u32)],
+/// Joins the halves of each f64.
+fn numbers(b: &mut Builder, mma: Mma, words: &[Value]) -> Values {
+    match mma {
+        Mma::F64(_) => words.chunks(2).map(|halves| b.pack(halves[0], halves[1])).collect(),
+        _ => words.into(),
     }
+}
+
+/// A run's elements, as [`multiply_add`] takes them.
+fn terms(b: &mut Builder, mma: Mma, run: Value) -> Values {
+    match mma {
+        Mma::F16 => [run, b.shr_u(run, 16)].map(|half| b.f16_to_f32(half))[..].into(),
+        Mma::Bf16 => smallvec![b.shl(run, 16), b.and(run, 0xffff_0000_u32)],
+        Mma::Tf32 => smallvec![b.and(run, 0xffff_e000_u32)],
+        Mma::S8 | Mma::U8 => {
+            let raised = [24, 16, 8, 0].map(|shift| b.shl(run, shift));
+            raised.map(|it| if mma == Mma::S8 { b.shr_s(it, 24) } else { b.shr_u(it, 24) }).into()
+        }
+        Mma::B1 | Mma::F64(_) => smallvec![run],
+    }
+}
+
+fn multiply_add(b: &mut Builder, mma: Mma, left: Value, right: Value, sum: Value) -> Value {
+    let product = match mma {
+        Mma::F16 | Mma::Bf16 | Mma::Tf32 => return b.fma_f32(left, right, sum),
+        Mma::F64(rounding) => {
+            return b.float(Format::F64.op(Kind::Fma).rounded(rounding), &[left, right, sum]);
+        }
+        Mma::S8 | Mma::U8 => b.mul(left, right),
+        Mma::B1 => {
+            let both = b.and(left, right);
+            b.count_ones(both)
+        }
+    };
+    b.add(sum, product)
 }

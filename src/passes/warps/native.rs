@@ -3,8 +3,9 @@
 use smallvec::smallvec;
 
 use super::{Machine, lanes};
+use crate::ir::matrix::Mma;
 use crate::ir::memory::Scope;
-use crate::ir::sync::{Collective, Mma, SubgroupOp, WARP_SIZE};
+use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Binary, Builder, Function, Op, Special, Value, Values};
 
 pub(super) fn collective(
