@@ -136,6 +136,7 @@ impl Emitter<'_> {
             | Op::SetVar(_)
             | Op::Barrier(_)
             | Op::Collective(_)
+            | Op::Aligned(_)
             | Op::Yield(_)
             | Op::Fault => unreachable!("the passes left {}", inst.op),
         }

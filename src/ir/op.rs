@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::float::FloatOp;
 use super::memory::{Access, AtomicOp, LocalObject, Scope, Space};
-use super::sync::{Barrier, Collective, SubgroupOp};
+use super::sync::{Aligned, Barrier, Collective, SubgroupOp};
 use super::{Function, Input, Special, Type, Value, Var};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +41,7 @@ pub enum Op {
 
     Barrier(Barrier),
     Collective(Collective),
+    Aligned(Aligned),
     /// Lets every other thread run, in a loop that waits for one of them. Only passes make this.
     Yield(Scope),
     /// The device's own form of a collective or barrier. Only passes make these.
@@ -182,7 +183,8 @@ impl Op {
             Self::Binary(op) if op.is_shift() => smallvec![like(0), B32],
             Self::Binary(_) | Self::Compare(_) => smallvec![like(0); 2],
             Self::Select => smallvec![Pred, like(1), like(1)],
-            Self::Pack => smallvec![B32; 2],
+            Self::Pack | Self::Aligned(Aligned::Address) => smallvec![B32; 2],
+            Self::Aligned(Aligned::SyncShared) => smallvec![],
             Self::Float(op) => op.arg_types().into(),
             Self::Call(routine) => routine.params.into(),
             Self::Special(_)
@@ -226,6 +228,8 @@ impl Op {
             Self::Atomic(_, access) => access.atomic_types().into(),
             Self::Barrier(barrier) => barrier.result_types().into(),
             Self::Collective(collective) => collective.result_types(),
+            Self::Aligned(Aligned::Address) => smallvec![B32],
+            Self::Aligned(Aligned::SyncShared) => smallvec![],
             Self::Subgroup(op) => op.result_types(),
         }
     }

@@ -108,6 +108,16 @@ impl Collective {
     }
 }
 
+/// A step of an instruction that a whole warp runs together, which may turn out to need no
+/// [`Collective`]. The `aligned` pass decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Aligned {
+    /// Orders the lanes' accesses to shared memory.
+    SyncShared,
+    /// `address, lane`: the B32 address that that lane has.
+    Address,
+}
+
 /// The device's own operations, among whichever invocations run them together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SubgroupOp {

@@ -4,7 +4,6 @@ use super::{Family, refused};
 
 const TEXTURES: &str = "textures";
 const SURFACES: &str = "surfaces";
-const MATRICES: &str = "matrix instructions other than `mma`";
 const ASYNC: &str = "asynchronous memory operations";
 const CLUSTERS: &str = "clusters of several blocks";
 
@@ -20,11 +19,7 @@ pub static FAMILY: Family = Family {
         refused("sured", SURFACES),
         refused("suq", SURFACES),
         refused("multimem", "memory that spans several GPUs"),
-        refused("wmma", MATRICES),
-        refused("ldmatrix", MATRICES),
-        refused("stmatrix", MATRICES),
-        refused("movmatrix", MATRICES),
-        refused("wgmma", MATRICES),
+        refused("wgmma", "warpgroup matrices"),
         refused("tcgen05", "tensor memory"),
         refused("cp", ASYNC),
         refused("st.async", ASYNC),

@@ -1,6 +1,7 @@
 //! The middle end. [`run`] lists the passes in order.
 
 mod accesses;
+mod aligned;
 mod bounds;
 mod branches;
 mod dead;
@@ -117,6 +118,9 @@ pub fn run(
     pass!(specialize::arguments, func, shape);
     pass!(layout::locals, func)?;
     func = tidy(func);
+    if pass!(aligned::run, func, threads) {
+        func = tidy(func);
+    }
     pass!(floats::contract, func);
     if optimizes && pass!(merge_accesses::run, func, threads) {
         func = tidy(func);

@@ -2,11 +2,16 @@
 
 mod form;
 mod mma;
+mod movement;
 mod quad_pairs;
+mod tiles;
+mod wmma;
 
 use self::form::Form;
 use super::{Context, Family, Result, Ty, plain};
+use crate::ir::Op;
 use crate::ir::matrix::Element;
+use crate::ir::sync::Aligned;
 
 pub static FAMILY: Family = Family {
     title: "Warp matrices",
@@ -14,6 +19,12 @@ pub static FAMILY: Family = Family {
         plain("mma", mma::dense),
         plain("mma.sp", mma::sparse),
         plain("mma.sp::ordered_metadata", mma::sparse),
+        plain("wmma.load", wmma::load),
+        plain("wmma.mma", wmma::mma),
+        plain("wmma.store", wmma::store),
+        plain("ldmatrix", movement::ldmatrix),
+        plain("stmatrix", movement::stmatrix),
+        plain("movmatrix", movement::movmatrix),
     ],
 };
 
@@ -24,4 +35,12 @@ fn register_type(element: Element) -> Ty {
         Element::F32 => Ty::F32,
         _ => Ty::B32,
     }
+}
+
+/// Builds accesses that the warp makes as one, so that they see what any of its lanes stored.
+fn synchronized<T>(cx: &mut Context, accesses: impl FnOnce(&mut Context) -> T) -> T {
+    cx.inst(Op::Aligned(Aligned::SyncShared), &[]);
+    let result = accesses(cx);
+    cx.inst(Op::Aligned(Aligned::SyncShared), &[]);
+    result
 }
