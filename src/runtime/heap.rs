@@ -163,9 +163,12 @@ impl Heap {
         u16::try_from(address.checked_sub(self.base)? >> ARENA_BITS).ok()
     }
 
-    /// Whether an address is among those that the heap may ever use.
-    pub fn may_hold(&self, address: u64) -> bool {
-        self.first_window(address).is_some_and(|number| number < MAX_WINDOWS)
+    /// Whether an address lies in an arena.
+    pub fn holds(&self, address: u64) -> bool {
+        let arena = self.first_window(address).and_then(|first| self.arenas.get(&first));
+        arena
+            .and_then(|it| it.windows.last())
+            .is_some_and(|last| address < last.address + last.bytes)
     }
 
     pub fn window(&self, number: u16) -> Option<&Window> {

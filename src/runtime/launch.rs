@@ -97,7 +97,7 @@ fn scalars(
 ) -> impl Iterator<Item = (Input, u32)> {
     let pairs =
         (0..).step_by(8).zip(parameters.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)));
-    let words = pairs.filter(|&(_, pair)| !heap.may_hold(pair)).flat_map(|(at, pair)| {
+    let words = pairs.filter(|&(_, pair)| !heap.holds(pair)).flat_map(|(at, pair)| {
         [(Input::Param(at), pair as u32), (Input::Param(at + 4), (pair >> 32) as u32)]
     });
     words.chain(Axis::ALL.into_iter().map(Input::GridDim).zip(config.grid))
