@@ -89,7 +89,7 @@ impl Run {
     fn misses(&self, base: Option<Value>, site: &Site) -> bool {
         let before_end = self.sites.range(..site.end()).next_back();
         (self.space, self.base) == (site.access.space, base)
-            && before_end.is_none_or(|(_, site)| site.end() <= site.start)
+            && before_end.is_none_or(|(_, earlier)| earlier.end() <= site.start)
     }
 
     /// Sets of accesses that fill an aligned access, each in the order of their addresses.
