@@ -14,6 +14,7 @@ pub type Handle = *mut c_void;
 
 pub const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
+pub const JIT_OPTIMIZATION_LEVEL: c_int = 7;
 pub const FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
 
 /// Declares `Api`, with a method for each function that turns its status into a `Result`.

@@ -29,6 +29,7 @@ pub struct Cuda(Rc<Context>);
 struct Context {
     api: &'static Api,
     device: c_int,
+    optimization_level: usize,
 }
 
 impl Drop for Context {
@@ -67,6 +68,11 @@ pub struct Memory {
 
 impl Cuda {
     pub fn new() -> Result<Self> {
+        Self::with_optimization_level(4)
+    }
+
+    /// Compiles PTX at a level from 0 to 4, which is the driver's default.
+    pub fn with_optimization_level(optimization_level: usize) -> Result<Self> {
         let api = API.as_ref().map_err(|error| {
             let cause = std::error::Error::source(error).unwrap_or(error);
             Error::Cuda(format!("cannot load it: {cause}"))
@@ -77,7 +83,7 @@ impl Cuda {
             api.cuInit(0)?;
             api.cuDeviceGet(&mut device, 0)?;
             api.cuDevicePrimaryCtxRetain(&mut handle, device)?;
-            let context = Context { api, device };
+            let context = Context { api, device, optimization_level };
             api.cuCtxSetCurrent(handle)?;
             Ok(Self(Rc::new(context)))
         }
@@ -97,13 +103,19 @@ impl Cuda {
     fn load_module(&self, ptx: &str) -> Result<Owned<Handle>> {
         let image = c_string(&text::adapt(ptx))?;
         let mut log = [0u8; 4096];
-        let mut options = [api::JIT_ERROR_LOG_BUFFER, api::JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
+        let mut options = [
+            api::JIT_ERROR_LOG_BUFFER,
+            api::JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            api::JIT_OPTIMIZATION_LEVEL,
+        ];
+        let [size, level] =
+            [log.len() - 1, self.0.optimization_level].map(ptr::without_provenance_mut);
+        let mut values = [log.as_mut_ptr().cast(), size, level];
         let mut module = ptr::null_mut();
-        // SAFETY: the image is a C string, and the two options give the log's address and size.
+        // SAFETY: the image is a C string, and each of the three options has its value.
         let status = unsafe {
             let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-            self.0.api.cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 2, options, values)
+            self.0.api.cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), 3, options, values)
         };
         match status {
             Err(Error::Cuda(status)) => Err(Error::Cuda(format!("{status}\n{}", until_nul(&log)))),
