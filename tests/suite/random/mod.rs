@@ -8,11 +8,14 @@ mod generator;
 mod memory;
 mod team;
 
+use std::env;
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use anywarp::launch::{Array, Cuda, Launch, Prepared};
@@ -28,6 +31,14 @@ use crate::{cases, digest, in_repository, trial};
 
 const SEEDS_IN_SUITE: Range<u64> = 0..32;
 const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
+const SEEDS_IN_PROCESS: usize = 250;
+const SEEDS_VARIABLE: &str = "ANYWARP_SEEDS";
+const AGAINST_CUDA: &str = "random::against_cuda";
+
+/// At its default level CUDA breaks a few of these kernels, as `docs/testing.md` describes.
+const CUDA_OPTIMIZATION_LEVEL: usize = 0;
+/// CUDA breaks these at level 0 too.
+const BROKEN_ON_CUDA: &[u64] = &[81];
 
 /// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
 const RECORDING: &str = "tests/random/cuda.txt";
@@ -40,7 +51,7 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("random::agree::{seed:04}"), move || agree(seed)));
         trials.push(trial(format!("random::subgroup::{seed:04}"), move || in_one_subgroup(seed)));
     }
-    for line in fs::read_to_string(in_repository(RECORDING)).unwrap_or_default().lines() {
+    for line in fs::read_to_string(in_repository(RECORDING)).expect("the recording").lines() {
         let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
         if in_suite.contains(&seed) {
             let (name, line) = (format!("random::recorded::{seed:04}"), line.to_owned());
@@ -49,12 +60,12 @@ pub fn trials() -> Vec<Trial> {
     }
     let write = || in_suite.into_iter().try_for_each(|seed| Case::write("all", seed).map(drop));
     trials.push(trial("random::write".to_owned(), write).with_ignored_flag(true));
-    trials.push(trial("random::against_cuda".to_owned(), against_cuda).with_ignored_flag(true));
+    trials.push(trial(AGAINST_CUDA.to_owned(), against_cuda).with_ignored_flag(true));
     trials
 }
 
 fn seeds(default: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var("ANYWARP_SEEDS") else { return default };
+    let Ok(text) = env::var(SEEDS_VARIABLE) else { return default };
     let range = |(start, end): (&str, &str)| Some(start.parse().ok()?..end.parse().ok()?);
     text.split_once("..").and_then(range).expect("ANYWARP_SEEDS is a range, such as 0..500")
 }
@@ -148,27 +159,53 @@ fn matches_recording(seed: u64, recorded: &str) -> Result<()> {
     })
 }
 
-/// Compares each seed with NVIDIA's driver, and records its results as they come.
+/// Shares the seeds among processes. NVIDIA's drivers keep few of one process's threads busy, and
+/// after a fault CUDA is of no more use to it.
 fn against_cuda() -> Result<()> {
+    let seeds = seeds(SEEDS_AGAINST_CUDA);
+    if seeds.clone().count() <= SEEDS_IN_PROCESS {
+        return against_cuda_here(seeds);
+    }
+    let starts: Vec<u64> = seeds.clone().step_by(SEEDS_IN_PROCESS).collect();
+    let fails = |&&start: &&u64| {
+        let part = start..seeds.end.min(start + SEEDS_IN_PROCESS as u64);
+        let status = env::current_exe().and_then(|suite| {
+            let args = ["--ignored", "--exact", AGAINST_CUDA];
+            Command::new(suite).args(args).env(SEEDS_VARIABLE, format!("{part:?}")).status()
+        });
+        !status.expect("the suite can start itself").success()
+    };
+    let failed: Vec<_> = starts.par_iter().filter(fails).collect();
+    ensure!(failed.is_empty(), "the processes that began at the seeds {failed:?} failed");
+    Ok(())
+}
+
+/// Compares each seed with NVIDIA's driver, and records its results as they come.
+fn against_cuda_here(seeds: Range<u64>) -> Result<()> {
     // This keeps the context alive between kernels.
     let cuda = Cuda::new()?;
-    let (ours, _) = (DEFAULT.device()?, SCHEDULER.device()?);
-    let (seeds, path) = (seeds(SEEDS_AGAINST_CUDA), in_repository(OUTPUT).join("cuda.txt"));
-    println!("seeds {seeds:?}: CUDA on {}, and anywarp on {ours:?}", cuda.device_name()?);
-    fs::create_dir_all(in_repository(OUTPUT))?;
-    File::create(&path)?;
-    let recording = File::options().append(true).open(&path)?;
+    println!(
+        "seeds {seeds:?}: CUDA on {}, anywarp on {:?}",
+        cuda.device_name()?,
+        DEFAULT.device()?
+    );
+    let output = in_repository(OUTPUT);
+    fs::create_dir_all(&output)?;
+    let recording = Mutex::new(File::create(output.join(format!("cuda-{}.txt", seeds.start)))?);
 
     let compare = |case: &Case| {
-        let results = Prepared::new(&Cuda::new()?, &case.launch)?.run()?;
-        (&recording).write_all((case.line(&results) + "\n").as_bytes())?;
+        let cuda = Cuda::with_optimization_level(CUDA_OPTIMIZATION_LEVEL)?;
+        let results = Prepared::new(&cuda, &case.launch)?.run()?;
+        let line = case.line(&results);
+        writeln!(recording.lock().expect("writing does not panic"), "{line}")?;
         case.expect(&results, &[&DEFAULT, &SCHEDULER])
     };
     let fails = |&seed: &u64| {
         let outcome = Case::write("against_cuda", seed).and_then(|case| case.check(compare));
         outcome.inspect_err(|error| println!("{error:#}\n")).is_err()
     };
-    let mut failed: Vec<u64> = seeds.clone().par_bridge().filter(fails).collect();
+    let trusted = seeds.clone().filter(|seed| !BROKEN_ON_CUDA.contains(seed));
+    let mut failed: Vec<u64> = trusted.par_bridge().filter(fails).collect();
     failed.sort_unstable();
     ensure!(failed.is_empty(), "{} of the seeds {seeds:?} failed: {failed:?}", failed.len());
     Ok(())
