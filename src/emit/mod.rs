@@ -138,6 +138,7 @@ impl Emitter<'_> {
             | Op::Collective(_)
             | Op::Aligned(_)
             | Op::Yield(_)
+            | Op::Async(_)
             | Op::Fault => unreachable!("the passes left {}", inst.op),
         }
     }

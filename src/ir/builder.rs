@@ -323,11 +323,20 @@ impl<'f> Builder<'f> {
         next
     }
 
-    /// Ends the block by reporting a fault and stopping the thread.
-    pub fn abort(&mut self, kind: FaultKind) {
+    fn fault(&mut self, kind: FaultKind) {
         let code = self.func.add_fault(kind, self.span);
         let code = self.b32(code);
         self.inst(Op::Fault, &[code]);
+    }
+
+    /// Reports a fault, and lets the thread go on.
+    pub fn fault_if(&mut self, condition: Value, kind: FaultKind) {
+        self.if_then(condition, |b| b.fault(kind));
+    }
+
+    /// Ends the block by reporting a fault and stopping the thread.
+    pub fn abort(&mut self, kind: FaultKind) {
+        self.fault(kind);
         self.terminate(Terminator::Abort);
     }
 

@@ -1,6 +1,6 @@
 //! The shape of a function's control flow: order, predecessors, dominators and loops.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::{Block, Edge, Function, Terminator};
@@ -61,6 +61,15 @@ impl Cfg {
             }
         }
         Self { order, position, predecessors }
+    }
+
+    /// The blocks from which a thread can exit without a fault.
+    pub fn surviving(&self, func: &Function) -> EntitySet<Block> {
+        let exits = self.order.iter().filter(|&&it| func.blocks[it].terminator == Terminator::Exit);
+        let before = |block: Block| self.predecessors[block].iter().copied();
+        let mut blocks = EntitySet::new();
+        blocks.extend(reverse_postorder_from(exits.copied(), before));
+        blocks
     }
 
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {

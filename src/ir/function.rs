@@ -174,6 +174,8 @@ pub enum FaultKind {
     BadTarget,
     #[error("deadlock: threads wait here for others that never come")]
     Deadlock,
+    #[error("transactions are not supported on an mbarrier that expects over 2047 arrivals")]
+    CrowdedMbarrier,
     #[error("the driver cut a long loop short; use a newer one, such as lavapipe 26")]
     CappedLoop,
 }

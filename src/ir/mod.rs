@@ -28,6 +28,7 @@
 //! replace what a device lacks, and leave only what emission has a direct form for. An operation
 //! that belongs to one stage says so.
 
+pub mod asynchronous;
 mod builder;
 pub mod cfg;
 pub mod float;
@@ -35,11 +36,13 @@ mod function;
 pub mod heap;
 mod input;
 pub mod matrix;
+pub mod mbarrier;
 pub mod memory;
 mod op;
 mod print;
 pub mod service;
 pub mod sync;
+pub mod tensor_map;
 mod verify;
 
 pub use builder::{Builder, Operand};

@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::asynchronous::Async;
 use super::float::FloatOp;
 use super::memory::{Access, AtomicOp, LocalObject, Scope, Space};
 use super::sync::{Aligned, Barrier, Collective, SubgroupOp};
@@ -39,6 +40,7 @@ pub enum Op {
     /// Orders this thread's earlier accesses before its later ones, for observers in the scope.
     Fence(Scope),
 
+    Async(Async),
     Barrier(Barrier),
     Collective(Collective),
     Aligned(Aligned),
@@ -202,6 +204,7 @@ impl Op {
                 let operands = access.atomic_types().repeat(op.operands());
                 std::iter::once(address(access)).chain(operands).collect()
             }
+            Self::Async(op) => op.arg_types(),
             Self::Barrier(barrier) => barrier.arg_types().into(),
             Self::Collective(collective) => collective.arg_types(),
             Self::Subgroup(op) => op.arg_types(),
@@ -226,6 +229,7 @@ impl Op {
             }
             Self::Load(access) => smallvec![B32; access.words()],
             Self::Atomic(_, access) => access.atomic_types().into(),
+            Self::Async(op) => op.result_types(),
             Self::Barrier(barrier) => barrier.result_types().into(),
             Self::Collective(collective) => collective.result_types(),
             Self::Aligned(Aligned::Address) => smallvec![B32],

@@ -29,6 +29,8 @@ static FAMILIES: &[&Family] = &[
     &super::barrier::FAMILY,
     &super::warp::FAMILY,
     &super::matrix::FAMILY,
+    &super::mbarrier::FAMILY,
+    &super::copy::FAMILY,
     &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];

@@ -1,10 +1,10 @@
 //! What decides when each loop ends.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 
 use crate::ir::cfg::{self, Cfg, Loops};
-use crate::ir::{Binary, Block, Def, Function, Inst, Op, Terminator, Value};
+use crate::ir::{Binary, Block, Def, Function, Inst, Op, Value};
 
 pub struct LoopExits<'a> {
     pub func: &'a Function,
@@ -14,6 +14,7 @@ pub struct LoopExits<'a> {
     pub home: SecondaryMap<Inst, Option<Block>>,
     /// The blocks of each loop, with those of the loops inside it.
     pub members: SecondaryMap<Block, Vec<Block>>,
+    surviving: EntitySet<Block>,
 }
 
 /// The values of one loop that some others depend on.
@@ -44,7 +45,7 @@ impl<'a> LoopExits<'a> {
             func.blocks[block].insts.iter().for_each(|&inst| home[inst] = Some(block));
             loops.around(block).for_each(|header| members[header].push(block));
         }
-        Self { func, cfg, loops, home, members }
+        Self { surviving: cfg.surviving(func), func, cfg, loops, home, members }
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Block> {
@@ -67,9 +68,8 @@ impl<'a> LoopExits<'a> {
 
     /// The conditions on which the loop ends, other than by a fault.
     fn conditions(&self, header: Block) -> impl Iterator<Item = Value> {
-        let leaves = move |to: Block| {
-            !self.loops.contains(header, to) && self.func.blocks[to].terminator != Terminator::Abort
-        };
+        let leaves =
+            move |to: Block| !self.loops.contains(header, to) && self.surviving.contains(to);
         self.members[header]
             .iter()
             .filter(move |&&block| cfg::successors(self.func, block).any(leaves))

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod aligned;
+mod asynchronous;
 mod bounds;
 mod branches;
 mod dead;
@@ -31,9 +32,11 @@ mod warps;
 
 pub use floats::choose_subnormal_mode;
 
+use self::asynchronous::{copies, mbarriers};
+use crate::ir::asynchronous::Async;
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
-use crate::ir::{self, Function, Input};
+use crate::ir::{self, Function, Input, Op};
 use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
 
@@ -125,7 +128,19 @@ pub fn run(
     if optimizes && pass!(merge_accesses::run, func, threads) {
         func = tidy(func);
     }
-    let uses_shared = func.any_op(|op| op.access().is_some_and(|it| it.space == Space::Shared));
+
+    // From asynchronous work to plain accesses.
+    if func.any_op(|op| matches!(op, Op::Async(_))) {
+        if pass!(mbarriers::find_waits, func) {
+            func = tidy(func);
+        }
+        pass!(copies::run, func, optimizes);
+        pass!(mbarriers::expand, func);
+        func = tidy(func);
+    }
+    let uses_shared = func.any_op(|op| {
+        op == Op::Async(Async::Await) || op.access().is_some_and(|it| it.space == Space::Shared)
+    });
     let shared_bytes = (func.shared_bytes + shape.dynamic_shared_bytes).max(1);
     func.shared_bytes = if uses_shared { shared_bytes.next_multiple_of(SHARED_GRANULE) } else { 0 };
 

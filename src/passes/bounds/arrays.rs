@@ -6,8 +6,9 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::{Faults, is_aligned};
+use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, Space};
-use crate::ir::{Builder, FaultKind, Function, Inst, Value, cfg};
+use crate::ir::{Builder, FaultKind, Function, Inst, Op, Value, cfg, mbarrier};
 use crate::passes::facts::{Facts, split_addend};
 
 struct Group {
@@ -29,13 +30,18 @@ fn limits(func: &Function, space: Space) -> Option<(i64, FaultKind)> {
     Some((bytes.into(), kind))
 }
 
+/// A wait will read the first word of its mbarrier.
+fn checked_access(op: Op) -> Option<Access> {
+    op.access().or((op == Op::Async(Async::Await)).then_some(mbarrier::WORD))
+}
+
 pub(super) fn run(func: &mut Function, facts: &Facts, faults: Faults) {
     let mut groups: Vec<Group> = Vec::new();
     let mut members = SecondaryMap::<Inst, Option<(usize, i64)>>::new();
     for block in cfg::reverse_postorder(func) {
         let mut open = FxHashMap::<_, usize>::default();
         for &inst in &func.blocks[block].insts {
-            let Some(access) = func.insts[inst].op.access() else { continue };
+            let Some(access) = checked_access(func.insts[inst].op) else { continue };
             let Some((size, _)) = limits(func, access.space) else { continue };
             let (address, bytes) = (func.insts[inst].args[0], i64::from(access.bytes));
             let (base, constant) = split_addend(func, address);
@@ -55,14 +61,15 @@ pub(super) fn run(func: &mut Function, facts: &Facts, faults: Faults) {
     }
 
     Builder::rewrite(func, |b, inst, data| {
-        let (access, (index, constant)) = (data.op.access()?, members[inst]?);
+        let (access, (index, constant)) = (checked_access(data.op)?, members[inst]?);
         let group = &mut groups[index];
         let aligned = is_aligned(facts, data.args[0], access.bytes);
         let start = group.start.unwrap_or_else(|| check(b, facts, faults, group, access, aligned));
         group.start = Some(start);
         let offset = (constant - group.first) as u32;
         b.func.insts[inst].op = data.op.with_access(Access { offset, ..access });
-        b.func.insts[inst].args[0] = start;
+        b.func.insts[inst].args[0] =
+            if data.op.access().is_some() { start } else { b.add(start, offset) };
         None
     });
 }

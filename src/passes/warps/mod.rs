@@ -21,10 +21,11 @@ use self::exchange::Exchange;
 use super::exits;
 use super::facts::Facts;
 use super::uniformity::{Group, Uniformity};
+use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
-use crate::ir::{Block, Builder, Function, Inst, Op};
+use crate::ir::{Block, Builder, FaultKind, Function, Inst, Op, Special, Value, Values, mbarrier};
 use crate::syntax::{Diagnostic, Span};
 use crate::target::{Force, MatrixTier, Target};
 
@@ -78,7 +79,7 @@ pub fn run(
     };
     let involves_others = |op| match op {
         Op::Fence(_) => !target.divergent_fence,
-        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_)),
+        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
     };
     if !force.scheduler && !force.suspend && !func.any_op(involves_others) {
         return Ok(());
@@ -111,6 +112,7 @@ pub fn run(
             Op::Barrier(_) => {
                 Some(b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]))
             }
+            Op::Async(Async::Await) => Some(await_together(b, &data.args, global)),
             _ => None,
         }
     });
@@ -118,6 +120,20 @@ pub fn run(
         scheduler::run(func, machine, target, force);
     }
     Ok(())
+}
+
+/// Once the whole block waits for one phase, all that could complete it has been done.
+fn await_together(b: &mut Builder, args: &[Value], global: bool) -> Values {
+    b.func.note("warp form", "a barrier, for an mbarrier that the whole block waits on", b.span);
+    exchange::barrier(b, global);
+    let thread = b.special(Special::ThreadIndex);
+    let is_first = b.eq(thread, 0);
+    b.if_then(is_first, |b| {
+        let has_passed = mbarrier::has_passed(b, args[0], args[1]);
+        let is_stuck = b.not(has_passed);
+        b.fault_if(is_stuck, FaultKind::Deadlock);
+    });
+    Values::new()
 }
 
 impl Plan {
@@ -147,6 +163,11 @@ impl Plan {
             }
             let reason = match op {
                 Op::Yield(_) => Some("a loop that waits for another thread"),
+                Op::Async(Async::Await)
+                    if !whole_block || args.iter().any(|&arg| !block.is_uniform(arg)) =>
+                {
+                    Some("an mbarrier that part of the block waits on")
+                }
                 Op::Barrier(Barrier::Arrive) => {
                     Some("a barrier that threads arrive at without waiting")
                 }
@@ -170,6 +191,8 @@ impl Plan {
             let may_block =
                 reason.is_some() || (forced.is_some() && matches!(op, Op::Collective(_)));
             plan.in_step &= whole_warp || !may_block;
+            plan.in_step &=
+                op != Op::Async(Async::Await) || args.iter().all(|&arg| warp.is_uniform(arg));
         }
         plan.native_collectives &= plan.in_step;
         plan

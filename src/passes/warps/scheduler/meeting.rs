@@ -8,9 +8,10 @@ use smallvec::smallvec;
 
 use super::barriers::{Barriers, warp_index};
 use super::suspend::for_each_word;
+use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, AtomicOp, Scope, Space, status};
 use crate::ir::sync::WARP_SIZE;
-use crate::ir::{Builder, Function, Op, Special, Type, Value, Values, Var};
+use crate::ir::{Builder, Function, Op, Special, Type, Value, Values, Var, mbarrier};
 use crate::passes::accesses::status_word;
 use crate::passes::warps::exchange::{Exchange, Words, barrier};
 use crate::passes::warps::{Machine, lanes, writes_global};
@@ -29,6 +30,8 @@ pub(super) enum Wait {
     Collective,
     /// For its warp to stand still, with no lane at a lower key.
     Converge,
+    /// For an mbarrier, whose address is the key, to leave the phase with the key's low bit.
+    Phase,
     /// The key is a request, as [`Barriers`] reads it.
     Barrier,
     /// The same, for one round only.
@@ -70,6 +73,7 @@ pub(super) struct Meeting {
     machine: Machine,
     orders_global: bool,
     has_fences: bool,
+    has_mbarriers: bool,
     exchange: Exchange,
     block: Words,
     /// For each warp, how many lanes have exited, and the last round in which one moved on.
@@ -104,6 +108,7 @@ impl Meeting {
             machine,
             orders_global: func.any_op(writes_global),
             has_fences: func.any_op(|op| matches!(op, Op::Fence(_))),
+            has_mbarriers: func.any_op(|op| op == Op::Async(Async::Await)),
             exchange: Exchange::new(machine),
             block: Words::new(func, 4),
             exited_lanes: Words::new(func, machine.warps()),
@@ -149,6 +154,7 @@ impl Meeting {
         b.set(self.round, round);
         barrier(b, false);
         self.publish(b, round);
+        let has_passed = self.test_phase(b);
         if fences_here && self.has_fences {
             b.inst(Op::Fence(Scope::Device), &[]);
         }
@@ -163,7 +169,7 @@ impl Meeting {
         .map(|word| self.block.get(b, word as u32));
         let idle_rounds = b.sub(round, last_run);
         let stalled = b.ne(idle_rounds, 0);
-        self.resolve(b, round, exited_warps, stalled);
+        self.resolve(b, round, exited_warps, stalled, has_passed);
 
         // The first idle round ends the waits that wait for stillness. After a second, none can end.
         let is_deadlocked = b.gt_u(idle_rounds, 1);
@@ -219,11 +225,31 @@ impl Meeting {
         });
     }
 
+    /// Whether the thread waits for a phase that is complete. It must look while no thread runs.
+    fn test_phase(&self, b: &mut Builder) -> Value {
+        let never = b.pred(false);
+        if !self.has_mbarriers {
+            return never;
+        }
+        let (wait, key) = (b.get(self.wait), b.get(self.key));
+        let (applies, barrier) = (b.eq(wait, Wait::Phase as u32), b.and(key, !1));
+        let test = |b: &mut Builder| smallvec![mbarrier::has_passed(b, barrier, key)];
+        b.if_else(applies, test, |_| smallvec![never])[0]
+    }
+
     /// Decides whether the thread runs in the next round.
-    fn resolve(&self, b: &mut Builder, round: Value, exited_warps: Value, stalled: Value) {
+    fn resolve(
+        &self,
+        b: &mut Builder,
+        round: Value,
+        exited_warps: Value,
+        stalled: Value,
+        has_passed: Value,
+    ) {
         let (wait, key) = (b.get(self.wait), b.get(self.key));
         let waits_one_round = b.ge_u(wait, Wait::Arrive as u32);
-        b.set(self.can_run, waits_one_round);
+        let is_over = b.or(waits_one_round, has_passed);
+        b.set(self.can_run, is_over);
         let mut decide = |first, last, decision: &dyn Fn(&mut Builder) -> Values| {
             let applies = is_among(b, wait, first, last);
             b.if_then(applies, |b| {

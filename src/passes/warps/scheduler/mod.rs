@@ -19,6 +19,7 @@ use smallvec::smallvec;
 
 use self::meeting::{Meeting, Wait};
 use super::{Machine, lanes};
+use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Loops};
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Barrier, Collective};
@@ -46,7 +47,7 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     Builder::rewrite(func, |b, inst, data| {
         let blocks = match data.op {
             Op::Fence(_) => !target.divergent_fence,
-            op => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_)),
+            op => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
         };
         blocks.then(|| cutter.cut(b, data, ranks.get(&inst).copied(), &mut cuts))
     });
@@ -155,6 +156,10 @@ impl Cutter {
             Op::Barrier(barrier) => {
                 self.meeting.expect_threads(b, args[1]);
                 (if barrier == Barrier::Arrive { Wait::Arrive } else { Wait::Barrier }, args[0])
+            }
+            Op::Async(Async::Await) => {
+                let parity = b.and(args[1], 1);
+                (Wait::Phase, b.or(args[0], parity))
             }
             Op::Yield(Scope::Device) => (Wait::YieldToGrid, b.b32(0)),
             _ => (Wait::Yield, b.b32(0)),

@@ -1,0 +1,125 @@
+//! Turns loops that test an mbarrier into waits, and expands the tests that are left.
+//!
+//! A wait needs no loop and no fences: it is a barrier or a meeting of the scheduler.
+
+use cranelift_entity::EntitySet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+use crate::ir::asynchronous::Async;
+use crate::ir::cfg::{Cfg, Loops};
+use crate::ir::memory::Scope;
+use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, mbarrier};
+use crate::passes::fold;
+
+/// A thread that does more than this between two tests is not just waiting.
+const MAX_IDLE_BLOCKS: usize = 32;
+
+const TEST: Op = Op::Async(Async::Test);
+
+/// Makes a wait of each test whose failure leads only to the same test again, or to a fault.
+/// Returns whether there was any.
+pub fn find_waits(func: &mut Function) -> bool {
+    if !func.any_op(|op| op == TEST) {
+        return false;
+    }
+    let mut waits = FxHashSet::default();
+    let cfg = Cfg::new(func);
+    let surviving = cfg.surviving(func);
+    for &block in &cfg.order {
+        for (index, &inst) in func.blocks[block].insts.iter().enumerate() {
+            if func.insts[inst].op == TEST && only_retries(func, &surviving, block, index) {
+                waits.insert(inst);
+            }
+        }
+    }
+    Builder::rewrite(func, |b, inst, data| {
+        waits.contains(&inst).then(|| {
+            b.inst(Op::Async(Async::Await), &data.args);
+            smallvec![b.pred(true)]
+        })
+    });
+    !waits.is_empty()
+}
+
+/// Follows every path from a failed test. What a path changes on the way, such as a count of tries
+/// or a delay, is as it would be had the first test succeeded, which it is always free to do late.
+fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, index: usize) -> bool {
+    let test = &func.insts[func.blocks[home].insts[index]];
+    let mut work = vec![(home, index + 1, FxHashMap::from_iter([(test.results[0], 0)]))];
+    let (mut steps, mut retries) = (0, false);
+    'paths: while let Some((block, start, mut known)) = work.pop() {
+        steps += 1;
+        if steps > MAX_IDLE_BLOCKS {
+            return false;
+        }
+        let value_of = |known: &FxHashMap<Value, u64>, value: Value| {
+            func.as_const(value).or(known.get(&value).copied())
+        };
+        for inst in func.blocks[block].insts[start..].iter().map(|&inst| &func.insts[inst]) {
+            if inst.op == TEST && inst.args == test.args {
+                retries = true;
+                continue 'paths;
+            }
+            // The same names must mean the same values.
+            if inst.results.iter().any(|result| test.args.contains(result)) {
+                return false;
+            }
+            if !inst.op.is_pure() {
+                return false;
+            }
+            let args: Option<Vec<u64>> = inst.args.iter().map(|&it| value_of(&known, it)).collect();
+            let result =
+                args.and_then(|it| fold::evaluate(inst.op, func.ty(*inst.args.first()?), &it));
+            known.extend(result.map(|bits| (inst.results[0], bits)));
+        }
+        let terminator = &func.blocks[block].terminator;
+        let edges = match terminator.condition().and_then(|it| value_of(&known, it)) {
+            Some(holds) => std::slice::from_ref(&terminator.edges()[usize::from(holds == 0)]),
+            None => terminator.edges(),
+        };
+        if edges.is_empty() {
+            return false;
+        }
+        for edge in edges.iter().filter(|edge| surviving.contains(edge.block)) {
+            let mut next = known.clone();
+            for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
+                if param != arg && test.args.contains(&param) {
+                    return false;
+                }
+                next.remove(&param);
+                next.extend(value_of(&known, arg).map(|bits| (param, bits)));
+            }
+            work.push((edge.block, 0, next));
+        }
+    }
+    retries
+}
+
+/// Expands tests into loads, and fences where any are needed.
+pub fn expand(func: &mut Function) {
+    let cfg = Cfg::new(func);
+    let loops = Loops::new(&cfg);
+    let repeated = cfg.order.iter().filter(|&&block| loops.innermost(block).is_some());
+    let repeated: FxHashSet<Inst> =
+        repeated.flat_map(|&block| func.blocks[block].insts.iter().copied()).collect();
+    let has_tests = func.any_op(|op| op == TEST);
+    let fence = |b: &mut Builder| match has_tests {
+        true => b.inst(Op::Fence(Scope::Block), &[]),
+        false => Values::new(),
+    };
+    Builder::rewrite(func, |b, inst, data| match data.op {
+        Op::Async(Async::Release) => Some(fence(b)),
+        TEST => {
+            let has_passed = mbarrier::has_passed(b, data.args[0], data.args[1]);
+            fence(b);
+            // However the loop is written, it may be going round until the test holds.
+            if repeated.contains(&inst) {
+                let has_failed = b.not(has_passed);
+                b.if_then(has_failed, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+            }
+            Some(smallvec![has_passed])
+        }
+        _ => None,
+    });
+}
