@@ -13,7 +13,8 @@ mod runtime;
 pub mod syntax;
 pub mod target;
 
+pub use ir::tensor_map::Element as TensorElement;
 pub use runtime::{
     Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
-    Kernel, LaunchConfig, Module, Report, Result, Stream,
+    Kernel, LaunchConfig, Module, Report, Result, Stream, Swizzle, TensorLayout, TensorMap,
 };

@@ -31,6 +31,13 @@ pub struct Target {
     pub finishing: Option<Finishing>,
 }
 
+impl Target {
+    /// Whether the device hides the latency of memory behind many lanes, as a GPU does.
+    pub fn has_wide_subgroups(&self) -> bool {
+        self.subgroup_size.is_none_or(|size| size >= 32)
+    }
+}
+
 /// How the device computes, as probed through the route that kernels take, finished or not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Floats {

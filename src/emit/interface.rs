@@ -40,6 +40,8 @@ pub struct Interface {
     pub first_deadlock: u32,
     /// Whether blocks may ask to be dispatched again, with the same scratch.
     pub suspends: bool,
+    /// Whether the scratch must start as zero.
+    pub clears_scratch: bool,
 }
 
 impl Interface {
@@ -67,6 +69,7 @@ impl Interface {
         Self {
             bindings: windows.chain(others).collect(),
             suspends: seen.contains(&Input::Resumed),
+            clears_scratch: func.peers > 1,
             inputs,
             immediates,
             workgroup_size: threads,

@@ -139,6 +139,7 @@ impl Emitter<'_> {
             | Op::Aligned(_)
             | Op::Yield(_)
             | Op::Async(_)
+            | Op::Request(_)
             | Op::Fault => unreachable!("the passes left {}", inst.op),
         }
     }

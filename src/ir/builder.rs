@@ -323,6 +323,28 @@ impl<'f> Builder<'f> {
         next
     }
 
+    /// Runs `body` for each `step`th B32 from `start` up to `end`, which must be far from wrapping.
+    pub fn for_range(
+        &mut self,
+        start: Value,
+        end: Value,
+        step: u32,
+        body: impl FnOnce(&mut Self, Value),
+    ) {
+        let bounds = self.func.as_const(start).zip(self.func.as_const(end));
+        if bounds.is_some_and(|(start, end)| start < end && end - start <= step.into()) {
+            return body(self, start);
+        }
+        let has_any = self.lt_u(start, end);
+        self.if_then(has_any, |b| {
+            b.repeat(&[start], |b, at| {
+                body(b, at[0]);
+                let next = b.add(at[0], step);
+                (b.lt_u(next, end), Values::from_elem(next, 1))
+            });
+        });
+    }
+
     fn fault(&mut self, kind: FaultKind) {
         let code = self.func.add_fault(kind, self.span);
         let code = self.b32(code);

@@ -176,6 +176,8 @@ pub enum FaultKind {
     Deadlock,
     #[error("transactions are not supported on an mbarrier that expects over 2047 arrivals")]
     CrowdedMbarrier,
+    #[error("the tensor map does not suit this instruction, or the tile is misaligned")]
+    TensorMap,
     #[error("the driver cut a long loop short; use a newer one, such as lavapipe 26")]
     CappedLoop,
 }
@@ -201,6 +203,8 @@ pub struct Function {
     /// Bytes of shared memory. Lowering counts the static variables, up to the aligned start of
     /// the dynamic array; passes add that array, and then their own space.
     pub shared_bytes: u32,
+    /// The blocks that see one another's shared memory. Passes may raise it from one.
+    pub peers: u32,
     /// Bytes of [`Space::Exchange`](super::memory::Space::Exchange).
     pub exchange_bytes: u32,
     /// Bytes of [`Space::Scratch`](super::memory::Space::Scratch).
@@ -229,6 +233,7 @@ impl Function {
             vars: PrimaryMap::new(),
             locals: PrimaryMap::new(),
             shared_bytes: 0,
+            peers: 1,
             exchange_bytes: 0,
             scratch_bytes: 0,
             local_bytes: 0,

@@ -31,6 +31,14 @@ pub enum Special {
     BlockDim(Axis),
     /// `%ctaid`. Specialising replaces it.
     BlockId(Axis),
+    /// `%clusterid`. Specialising replaces it, and the next three.
+    ClusterId(Axis),
+    /// `%cluster_nctaid`.
+    ClusterDim(Axis),
+    /// `%cluster_ctarank`.
+    ClusterRank,
+    /// One if the launch or the kernel names a cluster's shape, else zero.
+    HasClusters,
     /// The workgroup's place in its dispatch. Only passes make this.
     WorkgroupId(Axis),
 }
@@ -44,7 +52,7 @@ pub enum Input {
     /// `%nctaid`.
     GridDim(Axis),
     /// A grid goes out as one or more dispatches. The block that workgroup `w` runs is this plus
-    /// `w`, except as [`Self::FoldWidth`] says.
+    /// `w`, except as [`Self::FoldWidth`] says. Here a cluster's blocks lie in a row along x.
     FirstBlock(Axis),
     /// Zero, or the dispatch's width when its rows lie end to end along x, as they do for a grid
     /// that is wider than a dispatch may be. The block's y is then that of [`Self::FirstBlock`].

@@ -19,7 +19,7 @@ const UNWEIGHTED: u32 = 1 << 31;
 pub const WORD: Access =
     Access { space: Space::Shared, bytes: 4, order: Order::Relaxed(Scope::Block), offset: 0 };
 
-fn second_word(b: &mut Builder, barrier: Value) -> Value {
+pub fn second_word(b: &mut Builder, barrier: Value) -> Value {
     let address = b.add(barrier, 4);
     b.load(WORD, address)[0]
 }

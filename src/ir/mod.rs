@@ -31,6 +31,7 @@
 pub mod asynchronous;
 mod builder;
 pub mod cfg;
+pub mod cluster;
 pub mod float;
 mod function;
 pub mod heap;

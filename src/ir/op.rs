@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::asynchronous::Async;
+use super::asynchronous::{Async, Request};
 use super::float::FloatOp;
 use super::memory::{Access, AtomicOp, LocalObject, Scope, Space};
 use super::sync::{Aligned, Barrier, Collective, SubgroupOp};
@@ -41,6 +41,7 @@ pub enum Op {
     Fence(Scope),
 
     Async(Async),
+    Request(Request),
     Barrier(Barrier),
     Collective(Collective),
     Aligned(Aligned),
@@ -204,6 +205,7 @@ impl Op {
                 let operands = access.atomic_types().repeat(op.operands());
                 std::iter::once(address(access)).chain(operands).collect()
             }
+            Self::Request(_) => (0..args.len()).map(like).collect(),
             Self::Async(op) => op.arg_types(),
             Self::Barrier(barrier) => barrier.arg_types().into(),
             Self::Collective(collective) => collective.arg_types(),
@@ -229,6 +231,7 @@ impl Op {
             }
             Self::Load(access) => smallvec![B32; access.words()],
             Self::Atomic(_, access) => access.atomic_types().into(),
+            Self::Request(_) => smallvec![],
             Self::Async(op) => op.result_types(),
             Self::Barrier(barrier) => barrier.result_types().into(),
             Self::Collective(collective) => collective.result_types(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::field::check_arguments;
 use super::{Error, Launch, Result};
-use crate::{Buffer, Device, Kernel, LaunchConfig, Module, Stream};
+use crate::{Buffer, Device, Kernel, LaunchConfig, Module, Stream, TensorLayout, TensorMap};
 
 /// A device with one stream of work.
 pub trait Driver {
@@ -21,6 +21,8 @@ pub trait Driver {
     /// `bytes` must be as long as `memory`.
     fn write(&self, bytes: &[u8], memory: &Self::Memory) -> Result<()>;
     fn read(&self, memory: &Self::Memory) -> Result<Vec<u8>>;
+    /// The bytes of a tensor map, whose layout is the driver's own.
+    fn tensor_map(&self, layout: &TensorLayout) -> Result<Vec<u8>>;
     /// Queues the kernel, given the bytes of each argument.
     fn launch(&self, loaded: &Self::Loaded, config: &LaunchConfig, args: &[Vec<u8>]) -> Result<()>;
     /// Waits for the queued work, and reports its failure.
@@ -73,6 +75,10 @@ impl Driver for Anywarp {
 
     fn read(&self, memory: &Buffer<u8>) -> Result<Vec<u8>> {
         Ok(self.stream.download(memory)?)
+    }
+
+    fn tensor_map(&self, layout: &TensorLayout) -> Result<Vec<u8>> {
+        Ok(bytemuck::bytes_of(&TensorMap::tiled(layout)?).to_vec())
     }
 
     fn launch(&self, loaded: &Self::Loaded, config: &LaunchConfig, args: &[Vec<u8>]) -> Result<()> {

@@ -5,8 +5,10 @@ use std::fmt;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Array, Dtype, Number, Result};
+use super::{Array, Dtype, Error, Number, Result};
+use crate::ir::tensor_map::Element;
 use crate::lower::{Parameter, Signature};
+use crate::{Swizzle, TensorLayout};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
@@ -42,6 +44,56 @@ pub struct TensorMap {
     pub tile: Vec<u32>,
     #[serde(default)]
     pub swizzle: u32,
+    /// All ones if left out.
+    pub element_strides: Option<Vec<u32>>,
+    /// Whether elements outside the tensor load as NaN.
+    #[serde(default)]
+    pub nan_fill: bool,
+    /// Whether loads round f32 elements to tf32.
+    #[serde(default)]
+    pub tf32: bool,
+}
+
+/// What fields need from whatever runs the launch.
+pub(super) struct Encoder<'a> {
+    pub address_of: &'a dyn Fn(&str) -> Result<u64>,
+    pub tensor_map: &'a dyn Fn(&TensorLayout) -> Result<Vec<u8>>,
+}
+
+impl TensorMap {
+    fn pack(&self, encoder: &Encoder) -> Result<Vec<u8>> {
+        let element = match (self.dtype, self.tf32) {
+            (Dtype::F32, true) => Element::Tf32,
+            (_, true) => return Err(Error::Input("`tf32` goes with a tensor of f32".to_owned())),
+            (Dtype::Bool | Dtype::U8 | Dtype::I8 | Dtype::E4m3 | Dtype::E5m2, _) => Element::U8,
+            (Dtype::U16 | Dtype::I16, _) => Element::U16,
+            (Dtype::U32, _) => Element::U32,
+            (Dtype::I32, _) => Element::I32,
+            (Dtype::U64, _) => Element::U64,
+            (Dtype::I64, _) => Element::I64,
+            (Dtype::F16, _) => Element::F16,
+            (Dtype::Bf16, _) => Element::Bf16,
+            (Dtype::F32, _) => Element::F32,
+            (Dtype::F64, _) => Element::F64,
+        };
+        let swizzle = match self.swizzle {
+            0 => Swizzle::None,
+            32 => Swizzle::Bytes32,
+            64 => Swizzle::Bytes64,
+            128 => Swizzle::Bytes128,
+            _ => return Err(Error::Input("a `swizzle` is 0, 32, 64 or 128".to_owned())),
+        };
+        (encoder.tensor_map)(&TensorLayout {
+            element,
+            address: (encoder.address_of)(&self.buffer)?,
+            dims: &self.dims,
+            strides: &self.strides,
+            tile: &self.tile,
+            element_strides: self.element_strides.as_ref().unwrap_or(&vec![1; self.dims.len()]),
+            swizzle,
+            fills_with_nan: self.nan_fill,
+        })
+    }
 }
 
 impl Field {
@@ -60,7 +112,7 @@ impl Field {
             Self::Struct(fields) => fields.iter().map(Self::size).sum(),
             Self::Pad(bytes) => *bytes as usize,
             Self::Bytes(bytes) => bytes.len(),
-            Self::TensorMap(_) => 128,
+            Self::TensorMap(_) => size_of::<crate::TensorMap>(),
         }
     }
 
@@ -75,23 +127,20 @@ impl Field {
         }
     }
 
-    /// The field's bytes, given each buffer's address.
-    pub(super) fn pack(&self, address_of: &impl Fn(&str) -> Result<u64>) -> Result<Vec<u8>> {
+    /// The field's bytes.
+    pub(super) fn pack(&self, encoder: &Encoder) -> Result<Vec<u8>> {
         Ok(match self {
             Self::Scalar(dtype, bits) => Array::from_bits(*dtype, [*bits]).bytes,
             Self::Address(Address { buffer, offset }) => {
-                address_of(buffer)?.wrapping_add_signed(*offset).to_le_bytes().to_vec()
+                (encoder.address_of)(buffer)?.wrapping_add_signed(*offset).to_le_bytes().to_vec()
             }
             Self::Struct(fields) => {
-                let parts = fields.iter().map(|field| field.pack(address_of));
+                let parts = fields.iter().map(|field| field.pack(encoder));
                 parts.collect::<Result<Vec<_>>>()?.concat()
             }
             Self::Pad(_) => vec![0; self.size()],
             Self::Bytes(bytes) => bytes.clone(),
-            Self::TensorMap(_) => {
-                let message = "`tensormap` arguments are not supported yet".to_owned();
-                return Err(crate::Error::Unsupported(message).into());
-            }
+            Self::TensorMap(map) => map.pack(encoder)?,
         })
     }
 
@@ -204,7 +253,9 @@ mod tests {
             "{ struct = [{ i8 = -1 }, { f16 = 1 }, { pad = 1 }, { hex = 'a0 0b' }, \
              { offset = -1, buffer = 'x' }, { u64 = 0x8000000000000001 }] }",
         );
-        let bytes = field.pack(&|_| Ok(0x300)).unwrap();
+        let bytes = field
+            .pack(&Encoder { address_of: &|_| Ok(0x300), tensor_map: &|_| unreachable!() })
+            .unwrap();
         assert_eq!(bytes[..6], [0xff, 0, 0x3c, 0, 0xa0, 0x0b]);
         assert_eq!(bytes[6..], [0x2ff, 1 << 63 | 1].map(u64::to_le_bytes).concat());
         assert_eq!(field.size(), bytes.len());

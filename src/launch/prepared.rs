@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use super::field::Encoder;
 use super::{Anywarp, Array, Driver, Field, Launch, Result};
 use crate::Kernel;
 
@@ -45,12 +46,13 @@ impl<'a, D: Driver> Prepared<'a, D> {
             }
             driver.write(&bytes, memory)?;
         }
+        let encoder = Encoder { address_of: &address_of, tensor_map: &|it| driver.tensor_map(it) };
         for (name, fields) in &launch.globals {
             let value = Field::Struct(fields.clone());
             let variable = driver.variable(&loaded, name, value.size())?;
-            driver.write(&value.pack(&address_of)?, &variable)?;
+            driver.write(&value.pack(&encoder)?, &variable)?;
         }
-        let args = launch.args.iter().map(|arg| arg.pack(&address_of)).collect::<Result<_>>()?;
+        let args = launch.args.iter().map(|arg| arg.pack(&encoder)).collect::<Result<_>>()?;
         Ok(Self { driver, launch, loaded, buffers, args })
     }
 

@@ -124,6 +124,29 @@ impl<'a> Context<'a> {
         Ok((segment, if segment == Segment::Const { self.in_data(address) } else { address }))
     }
 
+    /// The generic address that a register holds, or that a variable has.
+    pub(super) fn generic_address(&mut self, operand: &Operand<'a>) -> Result<Value> {
+        let binding = match operand.kind {
+            OperandKind::Name { name, .. } | OperandKind::Offset { name, .. } => self.lookup(name),
+            _ => None,
+        };
+        let address = self.read(operand, Ty::U64)?;
+        Ok(match binding {
+            Some(Binding::Memory(memory)) => self.make_generic(Segment::of(memory.place), address),
+            _ => address,
+        })
+    }
+
+    /// The generic form of a B64 address in a state space.
+    pub(super) fn make_generic(&mut self, segment: Segment, address: Value) -> Value {
+        let offset = self.low(address);
+        match segment.space().generic_window() {
+            Some(window) => self.pack(offset, window),
+            None if segment == Segment::Const => self.in_data(offset),
+            None => address,
+        }
+    }
+
     /// The value of a name, with any offset or index: a register's contents, a special register's,
     /// or the address of a variable or a function.
     pub(super) fn symbol_value(&mut self, operand: &Operand<'a>) -> Result<Value> {

@@ -16,11 +16,15 @@ const TYPES: &[Ty] = {
 
 pub static FAMILY: Family = Family {
     title: "Atomics",
-    entries: &[typed("atom", TYPES, atomic), typed("red", TYPES, atomic)],
+    entries: &[
+        typed("atom", TYPES, atomic),
+        typed("red", TYPES, atomic),
+        typed("red.async", TYPES, |cx, ty| cx.counted_on_mbarrier(ty, atomic)),
+    ],
 };
 
 #[derive(Clone, Copy, PartialEq)]
-enum Update {
+pub(super) enum Update {
     Native(AtomicOp),
     Increment,
     Decrement,
@@ -82,7 +86,8 @@ fn atomic(cx: &mut Context, ty: Ty) -> Result {
     cx.fence(ordering.release);
     let olds = operands.iter().zip(0..).map(|(operands, index)| {
         let address = cx.displace(address, index * i64::from(ty.bytes()));
-        Cell { segment, address, ordering, ty }.apply(cx, update, operands)
+        let native_add = cx.target.f32_atomic_add;
+        Cell { segment, address, ordering, ty }.apply(cx, update, operands, native_add)
     });
     let olds: Vec<_> = olds.collect();
     cx.fence(ordering.acquire);
@@ -93,11 +98,11 @@ fn atomic(cx: &mut Context, ty: Ty) -> Result {
 
 /// The memory that an atomic changes.
 #[derive(Clone, Copy)]
-struct Cell {
-    segment: Segment,
-    address: Value,
-    ordering: Ordering,
-    ty: Ty,
+pub(super) struct Cell {
+    pub segment: Segment,
+    pub address: Value,
+    pub ordering: Ordering,
+    pub ty: Ty,
 }
 
 impl Cell {
@@ -106,30 +111,35 @@ impl Cell {
     }
 
     /// Returns the old contents.
-    fn apply(self, cx: &mut Context, update: Update, operands: &[Value]) -> Values {
+    pub fn apply(
+        self,
+        b: &mut Builder,
+        update: Update,
+        operands: &[Value],
+        native_add: bool,
+    ) -> Values {
         let operand = operands[0];
-        let wraps_as_usual = cx.func.as_const(operand) == Some(u32::MAX.into());
-        let native_add = cx.target.f32_atomic_add;
+        let wraps_as_usual = b.func.as_const(operand) == Some(u32::MAX.into());
         let old = match update {
             Update::Native(op) => {
-                return cx
+                return b
                     .inst(Op::Atomic(op, self.access()), &[&[self.address], operands].concat());
             }
             Update::Increment | Update::Decrement if wraps_as_usual => {
-                let step = cx.b32(if update == Update::Increment { 1 } else { -1 });
-                cx.atomic(AtomicOp::Add, self.access(), self.address, &[step])
+                let step = b.b32(if update == Update::Increment { 1 } else { -1 });
+                b.atomic(AtomicOp::Add, self.access(), self.address, &[step])
             }
-            Update::Increment => self.retry(cx, |b, old| {
+            Update::Increment => self.retry(b, |b, old| {
                 let (is_below, next) = (b.lt_u(old, operand), b.add(old, 1));
                 b.select(is_below, next, 0)
             }),
-            Update::Decrement => self.retry(cx, |b, old| {
+            Update::Decrement => self.retry(b, |b, old| {
                 let previous = b.sub(old, 1);
                 b.min_u(previous, operand)
             }),
-            Update::Float(_) if self.ty == Ty::F32 => self.add_f32(cx, operand, native_add),
+            Update::Float(_) if self.ty == Ty::F32 => self.add_f32(b, operand, native_add),
             Update::Float(kind) => {
-                self.retry(cx, |b, old| combine(b, kind, self.ty, [old, operand]))
+                self.retry(b, |b, old| combine(b, kind, self.ty, [old, operand]))
             }
         };
         smallvec![old]

@@ -31,6 +31,9 @@ static FAMILIES: &[&Family] = &[
     &super::matrix::FAMILY,
     &super::mbarrier::FAMILY,
     &super::copy::FAMILY,
+    &super::bulk::FAMILY,
+    &super::tensor_map::FAMILY,
+    &super::cluster::FAMILY,
     &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];

@@ -33,6 +33,26 @@ impl Context<'_> {
             _ => Err(self.error("expected an address in shared memory")),
         }
     }
+
+    /// Lowers the asynchronous form of a store or reduction, which may count its bytes on an
+    /// mbarrier.
+    pub(super) fn counted_on_mbarrier(
+        &mut self,
+        ty: Ty,
+        write: fn(&mut Context, Ty) -> Result,
+    ) -> Result {
+        let is_counted = self.take("mbarrier::complete_tx::bytes");
+        let is_named = self.modifiers().contains(&"shared::cluster");
+        let lanes = self.modifiers().iter().find_map(|word| word.strip_prefix('v')?.parse().ok());
+        write(self, ty)?;
+        if is_counted {
+            let named = if is_named { Segment::Shared } else { Segment::Generic };
+            let (barrier, bytes) = (self.shared_operand(named)?, ty.bytes() * lanes.unwrap_or(1));
+            let bytes = self.b32(bytes);
+            mbarrier::complete_transaction(self, barrier, bytes);
+        }
+        Ok(())
+    }
 }
 
 fn take_barrier(cx: &mut Context) -> Result<Value> {

@@ -3,7 +3,9 @@
 use smallvec::smallvec;
 
 use super::address::Segment;
+use super::copy::mark;
 use super::{Context, Family, Result, Ty, immediate, plain, typed};
+use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, AtomicOp, Order, Scope};
 use crate::ir::{Op, Value, Values};
 use crate::syntax::ast::{Operand, OperandKind};
@@ -19,6 +21,7 @@ pub static FAMILY: Family = Family {
         typed("ld", TYPES, ld),
         typed("ldu", TYPES, ld),
         typed("st", TYPES, st),
+        typed("st.async", TYPES, |cx, ty| cx.counted_on_mbarrier(ty, st_async)),
         plain("membar", fence),
         plain("fence", fence),
         plain("membar.proxy", proxy_fence),
@@ -38,7 +41,7 @@ pub struct Ordering {
 }
 
 impl Ordering {
-    fn unfenced(order: Order) -> Self {
+    pub fn unfenced(order: Order) -> Self {
         Self { order, release: None, acquire: None }
     }
 
@@ -192,10 +195,19 @@ fn st(cx: &mut Context, ty: Ty) -> Result {
     Ok(())
 }
 
+fn st_async(cx: &mut Context, ty: Ty) -> Result {
+    cx.take("cluster");
+    st(cx, ty)
+}
+
 /// The IR's one fence is as strong as the strongest form.
 fn fence(cx: &mut Context) -> Result {
     cx.take_any(&["sc", "acq_rel", "acquire", "release"]);
-    cx.take_any(&["mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
+    if cx.take("mbarrier_init") {
+        cx.expect("cluster")?;
+        return mark(cx, Async::Release);
+    }
+    cx.take_any(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
     let scope = cx.take_scope().ok_or_else(|| cx.error("a fence needs a scope"))?;
     cx.fence(Some(scope));
     Ok(())

@@ -22,9 +22,11 @@ mod barrier;
 mod bits;
 mod body;
 mod builtin;
+mod bulk;
 mod call;
 mod call_graph;
 mod carry;
+mod cluster;
 mod compare;
 mod context;
 mod control;
@@ -54,6 +56,7 @@ mod program;
 mod scope;
 mod special;
 mod stack;
+mod tensor_map;
 #[cfg(test)]
 mod tests;
 mod ty;
@@ -61,6 +64,7 @@ mod unsupported;
 mod video;
 mod warp;
 
+pub(crate) use bulk::{combinable, combine};
 use context::Context;
 use dispatch::{Family, plain, refused, typed};
 use operand::{immediate, split_pair};

@@ -4,6 +4,7 @@ use super::address::{Segment, is_in_window};
 use super::{Context, Family, Result, Ty, plain, typed};
 use crate::ir::memory::Space;
 use crate::ir::{Input, Value, Values};
+use crate::ir::{Special, cluster};
 
 const MOVABLE: &[Ty] = {
     use Ty::*;
@@ -95,16 +96,9 @@ fn cvta(cx: &mut Context, ty: Ty) -> Result {
     let d = cx.operand()?;
     let address = cx.source(ty)?;
     let converted = match (segment, segment.space().generic_window()) {
-        (_, Some(_)) if from_generic => cx.low(address),
-        (_, Some(window)) => {
-            let offset = cx.low(address);
-            cx.pack(offset, window)
-        }
-        (Segment::Const, _) if from_generic => offset_in_data(cx, address),
-        (Segment::Const, _) => {
-            let offset = cx.low(address);
-            cx.in_data(offset)
-        }
+        _ if !from_generic => cx.make_generic(segment, address),
+        (_, Some(_)) => cx.low(address),
+        (Segment::Const, _) => offset_in_data(cx, address),
         _ => address,
     };
     cx.write(d, ty, converted)
@@ -121,6 +115,7 @@ fn is_const(cx: &mut Context, address: Value) -> Value {
 }
 
 fn isspacep(cx: &mut Context) -> Result {
+    let includes_peers = cx.modifiers().contains(&"shared::cluster");
     let segment = named_segment(cx)?;
     let p = cx.operand()?;
     let address = cx.source(Ty::U64)?;
@@ -134,6 +129,13 @@ fn isspacep(cx: &mut Context) -> Result {
                 cx.or(elsewhere, in_window)
             });
             cx.not(elsewhere)
+        }
+        Segment::Shared if !includes_peers => {
+            let (is_shared, offset) = (is_in_window(cx, address, Space::Shared), cx.low(address));
+            let rank = cx.special(Special::ClusterRank);
+            let owner = cluster::owner(cx, offset, rank);
+            let is_own = cx.eq(owner, rank);
+            cx.and(is_shared, is_own)
         }
         _ => is_in_window(cx, address, segment.space()),
     };

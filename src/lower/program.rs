@@ -36,6 +36,10 @@ pub struct Signature {
     pub max_block: Option<[u32; 3]>,
     /// `.reqnctapercluster`.
     pub required_cluster: Option<[u32; 3]>,
+    /// `.explicitcluster`.
+    pub needs_cluster: bool,
+    /// `.maxclusterrank`.
+    pub max_cluster_size: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -163,15 +167,16 @@ fn signature(sources: &SourceMap, kernel: &FunctionInfo) -> Result<Signature> {
         let (_, values) = kernel.directives.iter().find(|(name, _)| name == directive)?;
         Some(std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(1)))
     };
-    let required_cluster = shape("reqnctapercluster");
-    if required_cluster.is_some_and(|cluster| cluster != [1; 3]) {
-        return Err(Diagnostic::new(kernel.name, "clusters of several blocks are not supported"));
+    if shape("blocksareclusters").is_some() {
+        return Err(Diagnostic::new(kernel.name, "`.blocksareclusters` is not supported"));
     }
     Ok(Signature {
         name: sources.text(kernel.name).to_owned(),
         parameters: parameters.collect::<Result<_>>()?,
         required_block: shape("reqntid"),
         max_block: shape("maxntid"),
-        required_cluster,
+        required_cluster: shape("reqnctapercluster"),
+        needs_cluster: shape("explicitcluster").is_some(),
+        max_cluster_size: shape("maxclusterrank").map(|[size, ..]| size),
     })
 }

@@ -1,10 +1,10 @@
-//! Special registers. Every block is a cluster of its own.
+//! Special registers.
 
 use super::operand::lane_of;
 use super::{Context, Ty};
 use crate::ir::service::Service;
 use crate::ir::sync::WARP_SIZE;
-use crate::ir::{Axis, Half, Input, Special, Value};
+use crate::ir::{Axis, Half, Input, Special, Value, cluster};
 
 /// How far each read moves a thread's clocks on. It is large, so that timed waits end soon.
 const CLOCK_STEP: u64 = 1024;
@@ -26,10 +26,20 @@ fn component(cx: &mut Context, name: &str, axis: Axis) -> Option<Value> {
     Some(match name {
         "tid" => cx.special(Special::ThreadId(axis)),
         "ntid" => cx.special(Special::BlockDim(axis)),
-        "ctaid" | "clusterid" => cx.special(Special::BlockId(axis)),
-        "nctaid" | "nclusterid" => cx.input(Input::GridDim(axis)),
-        "cluster_ctaid" => cx.b32(0),
-        "cluster_nctaid" => cx.b32(1),
+        "ctaid" => cx.special(Special::BlockId(axis)),
+        "nctaid" => cx.input(Input::GridDim(axis)),
+        "clusterid" => cx.special(Special::ClusterId(axis)),
+        "cluster_nctaid" => cx.special(Special::ClusterDim(axis)),
+        "nclusterid" => {
+            let (blocks, size) =
+                (cx.input(Input::GridDim(axis)), cx.special(Special::ClusterDim(axis)));
+            cx.div_u(blocks, size)
+        }
+        "cluster_ctaid" => {
+            let [block, size] =
+                [Special::BlockId(axis), Special::ClusterDim(axis)].map(|it| cx.special(it));
+            cx.rem_u(block, size)
+        }
         _ => return None,
     })
 }
@@ -73,9 +83,13 @@ fn scalar(cx: &mut Context, name: &str) -> Option<Value> {
         }
         "envreg1" => cx.input(Input::Service(Service::Cooperative, Half::High)),
         "envreg2" => cx.input(Input::Service(Service::Cooperative, Half::Low)),
-        "is_explicit_cluster" => cx.pred(false),
-        "cluster_nctarank" => cx.b32(1),
-        "cluster_ctarank" | "current_graph_exec" => cx.b32(0),
+        "is_explicit_cluster" => {
+            let has_clusters = cx.special(Special::HasClusters);
+            cx.ne(has_clusters, 0)
+        }
+        "cluster_nctarank" => cluster::size(cx),
+        "cluster_ctarank" => cx.special(Special::ClusterRank),
+        "current_graph_exec" => cx.b32(0),
         "reserved_smem_offset_begin" | "reserved_smem_offset_end" | "reserved_smem_offset_cap" => {
             cx.b32(0)
         }

@@ -1,6 +1,8 @@
 //! The value of an operation on constants.
 
-use crate::ir::{Binary, Compare, Op, Type, Unary};
+use smallvec::SmallVec;
+
+use crate::ir::{Binary, Compare, Function, Op, Type, Unary, Value};
 
 /// `ty` is the type of the first argument. Where the IR leaves a result open, this gives zero.
 pub fn evaluate(op: Op, ty: Type, args: &[u64]) -> Option<u64> {
@@ -13,6 +15,17 @@ pub fn evaluate(op: Op, ty: Type, args: &[u64]) -> Option<u64> {
         (Op::Float(op), _) => op.fold(args),
         _ => None,
     }
+}
+
+/// The value of an operation, if `value_of` knows all its arguments.
+pub fn evaluate_known(
+    func: &Function,
+    op: Op,
+    args: &[Value],
+    value_of: impl Fn(Value) -> Option<u64>,
+) -> Option<u64> {
+    let bits: Option<SmallVec<[u64; 4]>> = args.iter().copied().map(value_of).collect();
+    evaluate(op, func.ty(*args.first()?), &bits?)
 }
 
 fn unary(op: Unary, ty: Type, a: u64) -> u64 {

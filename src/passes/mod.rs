@@ -32,7 +32,7 @@ mod warps;
 
 pub use floats::choose_subnormal_mode;
 
-use self::asynchronous::{copies, mbarriers};
+use self::asynchronous::{bulk, clusters, copies, elections, mbarriers, requests};
 use crate::ir::asynchronous::Async;
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
@@ -44,6 +44,8 @@ use crate::target::{Options, Target};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub block: [u32; 3],
+    /// The blocks of a cluster, if the launch or the kernel names them.
+    pub cluster: Option<[u32; 3]>,
     /// From [`Shape::shared_bucket`].
     pub dynamic_shared_bytes: u32,
     pub heap: HeapShape,
@@ -52,6 +54,10 @@ pub struct Shape {
 }
 
 impl Shape {
+    fn cluster_size(&self) -> u32 {
+        self.cluster.iter().flatten().product()
+    }
+
     fn value_of(&self, input: Input) -> Option<u32> {
         let index = self.known.binary_search_by_key(&input, |&(input, _)| input).ok()?;
         Some(self.known[index].1)
@@ -130,10 +136,16 @@ pub fn run(
     }
 
     // From asynchronous work to plain accesses.
-    if func.any_op(|op| matches!(op, Op::Async(_))) {
+    if func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_))) {
+        pass!(clusters::barriers, func, threads, shape.cluster_size(), shape.dynamic_shared_bytes);
         if pass!(mbarriers::find_waits, func) {
             func = tidy(func);
         }
+        pass!(elections::run, func, threads);
+        func = tidy(func);
+        pass!(requests::run, func, threads, target);
+        func = tidy(func);
+        pass!(bulk::run, func, threads, target);
         pass!(copies::run, func, optimizes);
         pass!(mbarriers::expand, func);
         func = tidy(func);
@@ -148,8 +160,14 @@ pub fn run(
     pass!(waits::run, func);
     pass!(exits::unify, func);
     pass!(warp_synchronous::run, func, threads);
+    if func.peers > 1 {
+        pass!(clusters::join_memories, func);
+    }
     let windows = pass!(bounds::run, func, threads, &shape.heap, target);
     pass!(warps::run, func, threads, target, &options.force)?;
+    if func.peers > 1 {
+        pass!(clusters::move_to_scratch, func);
+    }
     pass!(layout::shared, func, threads, target)?;
     if target.caps_loops {
         pass!(exits::detect_capped_loops, func);

@@ -10,12 +10,24 @@ use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
 
 /// Derives the thread's and the block's coordinates from a one-dimensional workgroup.
 pub fn coordinates(func: &mut Function, shape: &Shape) {
+    let cluster = shape.cluster.unwrap_or([1; 3]);
     Builder::rewrite(func, |b, _, inst| {
         let Op::Special(special) = inst.op else { return None };
         let value = match special {
             Special::BlockDim(axis) => b.b32(shape.block[axis as usize]),
             Special::ThreadId(axis) => thread_id(b, shape.block, axis as usize),
-            Special::BlockId(axis) => block_id(b, axis, shape.value_of(Input::GridDim(axis))),
+            Special::BlockId(axis) if shape.cluster_size() == 1 => cluster_id(b, shape, axis),
+            Special::BlockId(axis) => {
+                let (id, rank) = (cluster_id(b, shape, axis), cluster_rank(b, shape));
+                let (along, _) = divide(b, rank, cluster[..axis as usize].iter().product());
+                let size = cluster[axis as usize];
+                let (first, (_, within)) = (b.mul(id, size), divide(b, along, size));
+                b.add(first, within)
+            }
+            Special::ClusterId(axis) => cluster_id(b, shape, axis),
+            Special::ClusterDim(axis) => b.b32(cluster[axis as usize]),
+            Special::ClusterRank => cluster_rank(b, shape),
+            Special::HasClusters => b.b32(u32::from(shape.cluster.is_some())),
             Special::ThreadIndex | Special::WorkgroupId(_) => return None,
         };
         Some(smallvec![value])
@@ -43,6 +55,20 @@ fn divide(b: &mut Builder, value: Value, divisor: u32) -> (Value, Value) {
     let (quotient, rest) = (b.div_u(upper, divisor >> shift), b.rem_u(upper, divisor >> shift));
     let rest = b.shl(rest, shift);
     (quotient, b.or(rest, lower))
+}
+
+/// The blocks of a cluster are dispatched as a row along x, in the order of their ranks.
+fn cluster_id(b: &mut Builder, shape: &Shape, axis: Axis) -> Value {
+    if shape.cluster_size() == 1 {
+        return block_id(b, axis, shape.value_of(Input::GridDim(axis)));
+    }
+    let id = block_id(b, axis, None);
+    if axis == Axis::X { divide(b, id, shape.cluster_size()).0 } else { id }
+}
+
+fn cluster_rank(b: &mut Builder, shape: &Shape) -> Value {
+    let place = b.special(Special::WorkgroupId(Axis::X));
+    divide(b, place, shape.cluster_size()).1
 }
 
 fn block_id(b: &mut Builder, axis: Axis, size: Option<u32>) -> Value {

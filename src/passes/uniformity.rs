@@ -7,6 +7,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::facts::Facts;
+use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Dominators, Loops};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
@@ -186,6 +187,7 @@ impl Analysis<'_> {
             Op::Load(access) => {
                 all_if(any_argument || !access.is_plain() || access.space == Space::Local)
             }
+            Op::Async(Async::Serving) => 0,
             Op::Barrier(Barrier::Count) => {
                 all_if(!is_converged || self.func.as_const(inst.args[1]) != Some(0))
             }

@@ -7,6 +7,8 @@ use crate::lower;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+/// CUDA promises 8, and an H100 allows this many on request.
+const MAX_CLUSTER: u32 = 16;
 const MAX_THREADS: u128 = 1024;
 const MAX_SHARED_BYTES: u64 = 227 << 10;
 
@@ -52,28 +54,32 @@ impl LaunchConfig {
         product(self.grid) as u64
     }
 
-    pub(super) fn shape(&self, heap: HeapShape) -> Shape {
+    pub(super) fn cluster_of(&self, kernel: &lower::Kernel) -> Option<[u32; 3]> {
+        self.cluster.or(kernel.signature.required_cluster)
+    }
+
+    pub(super) fn shape(&self, kernel: &lower::Kernel, heap: HeapShape) -> Shape {
         let dynamic_shared_bytes = Shape::shared_bucket(self.shared_bytes);
-        Shape { block: self.block, dynamic_shared_bytes, heap, known: Vec::new() }
+        Shape {
+            block: self.block,
+            cluster: self.cluster_of(kernel),
+            dynamic_shared_bytes,
+            heap,
+            known: Vec::new(),
+        }
     }
 
     pub(super) fn check(&self, kernel: &lower::Kernel) -> Result<()> {
-        let name = &kernel.signature.name;
-        if let Some(reason) = self.broken_rule(kernel) {
-            return Err(Error::InvalidLaunch { kernel: name.clone(), reason });
-        }
-        match self.cluster.or(kernel.signature.required_cluster) {
-            Some(cluster) if product(cluster) > 1 => Err(Error::Unsupported(format!(
-                "cannot launch `{name}`: clusters of more than one block are not supported yet"
-            ))),
-            _ => Ok(()),
-        }
+        let refuse =
+            |reason| Error::InvalidLaunch { kernel: kernel.signature.name.clone(), reason };
+        self.broken_rule(kernel).map(refuse).map_or(Ok(()), Err)
     }
 
     fn broken_rule(&self, kernel: &lower::Kernel) -> Option<String> {
         let Self { grid, block, .. } = *self;
         let lower::Signature { required_block, max_block, required_cluster, .. } = kernel.signature;
         let threads = product(block);
+        let max_cluster = kernel.signature.max_cluster_size.unwrap_or(MAX_CLUSTER).min(MAX_CLUSTER);
         let shared = u64::from(kernel.function.shared_bytes) + u64::from(self.shared_bytes);
         Some(if !within(grid, MAX_GRID) {
             format!("the grid is {grid:?}, and must lie between [1, 1, 1] and {MAX_GRID:?}")
@@ -93,10 +99,16 @@ impl LaunchConfig {
             && cluster != required
         {
             format!("the cluster is {cluster:?}, and the kernel requires {required:?}")
-        } else if let Some(cluster) = self.cluster.or(required_cluster)
+        } else if let Some(cluster) = self.cluster_of(kernel)
             && !grid.into_iter().zip(cluster).all(|(blocks, size)| blocks.is_multiple_of(size))
         {
             format!("the cluster {cluster:?} does not divide the grid {grid:?}")
+        } else if let Some(cluster) = self.cluster_of(kernel)
+            && product(cluster) > max_cluster.into()
+        {
+            format!("the cluster is {cluster:?}, and may have {max_cluster} blocks")
+        } else if kernel.signature.needs_cluster && self.cluster_of(kernel).is_none() {
+            "the kernel's `.explicitcluster` asks for a cluster's shape".to_owned()
         } else {
             return None;
         })

@@ -15,6 +15,17 @@ pub struct Slice {
     pub fold_width: u32,
 }
 
+/// The grid in which each cluster's blocks lie in a row along x, if it is not too wide, and a limit
+/// on [`slices`] under which they hold whole clusters.
+pub fn in_clusters(grid: [u32; 3], cluster: [u32; 3], limit: u32) -> Option<([u32; 3], u32)> {
+    let size: u32 = cluster.iter().product();
+    let [x, y, z] = std::array::from_fn(|axis| grid[axis] / cluster[axis]);
+    let width = x.checked_mul(size).filter(|&width| width <= i32::MAX as u32)?;
+    // A fold might fall within a cluster.
+    let limit = if size > 1 { limit.min(MAX_EXTENT) } else { limit };
+    Some(([width, y, z], limit - limit % size))
+}
+
 /// Covers a grid, in the order of its blocks, with slices of 1 to `limit` blocks.
 pub fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone {
     let [width, height, depth] = grid;
@@ -77,6 +88,16 @@ mod tests {
                 let whole = Slice { first_block: [0; 3], workgroups: grid, fold_width: 0 };
                 assert!(slices(grid, limit).flat_map(blocks).eq(blocks(whole)), "{grid:?} {limit}");
             }
+        }
+    }
+
+    #[test]
+    fn slices_hold_whole_clusters() {
+        for limit in [6, 7, 40, MAX_WORKGROUPS] {
+            let (grid, limit) = in_clusters([60_000, 4, 1], [3, 2, 1], limit).unwrap();
+            assert_eq!(grid, [120_000, 2, 1]);
+            let is_whole = |it: Slice| it.workgroups[0].is_multiple_of(6) && it.fold_width == 0;
+            assert!(slices(grid, limit).all(is_whole));
         }
     }
 

@@ -80,7 +80,7 @@ impl Kernel {
     /// The compiler's choices for a launch of this shape.
     pub fn explain(&self, config: &LaunchConfig) -> Result<Vec<Explanation>> {
         config.check(&self.0.ir)?;
-        let shape = config.shape(HeapShape::default());
+        let shape = config.shape(&self.0.ir, HeapShape::default());
         let notes = on_large_stack(|| Ok(self.0.compile(&shape)?.notes))?;
         let explain = |note: crate::ir::Note| Explanation {
             topic: note.topic,

@@ -40,7 +40,8 @@ pub fn launch<'a>(
     loop {
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
-        let mut shape = config.shape(resources.heap().shape(possible_roots(kernel, &parameters)));
+        let mut shape =
+            config.shape(&kernel.ir, resources.heap().shape(possible_roots(kernel, &parameters)));
         if !kernel.context.options.force.no_opt {
             shape.known =
                 lock(&kernel.recurring).observe(scalars(resources.heap(), config, &parameters));
@@ -154,6 +155,11 @@ impl Launch<'_> {
         };
         for slice in slices {
             let inputs = Inputs { launch: self, heap: resources.heap(), id, slice, resumed: false };
+            if let Some(at) = resources.scratch().filter(|_| interface.clears_scratch) {
+                let blocks: u64 = slice.workgroups.into_iter().map(u64::from).product();
+                let bytes = blocks * u64::from(interface.scratch_bytes);
+                recorder.batch().push(Command::Clear { at, bytes });
+            }
             dispatch(recorder.batch(), inputs);
             if interface.suspends {
                 recorder
@@ -176,12 +182,16 @@ impl Launch<'_> {
         let (blocks, scratch) = (self.config.blocks(), u64::from(interface.scratch_bytes));
         let budget = SCRATCH_BUDGET.min(1 << self.kernel.context.target.window_bits);
         let limit = budget.checked_div(scratch).map_or(MAX_WORKGROUPS, |limit| limit as u32);
+        let cluster = self.config.cluster_of(&self.kernel.ir).unwrap_or([1; 3]);
+        let Some((grid, limit)) = grid::in_clusters(self.config.grid, cluster, limit) else {
+            return refuse(format!("its {blocks} blocks are too many to run in clusters"));
+        };
         if limit == 0 {
             return refuse(format!(
-                "a block needs {scratch} bytes of scratch, and may have {budget}"
+                "each block needs {scratch} bytes of scratch, and a cluster may have {budget}"
             ));
         }
-        let slices = grid::slices(self.config.grid, limit);
+        let slices = grid::slices(grid, limit);
         if self.config.cooperative && interface.suspends && slices.clone().nth(1).is_some() {
             return refuse(format!("{blocks} blocks are too many for a cooperative launch"));
         }

@@ -30,6 +30,7 @@ mod staging;
 mod status;
 mod stream;
 mod submitter;
+mod tensor_map;
 mod transfer;
 #[cfg(not(target_vendor = "apple"))]
 mod vulkan;
@@ -46,6 +47,7 @@ pub use kernel::{Explanation, Kernel};
 pub use module::Module;
 pub use options::DeviceOptions;
 pub use stream::Stream;
+pub use tensor_map::{Swizzle, TensorLayout, TensorMap};
 
 /// Destructors take locks too, and must not panic again while a thread unwinds.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

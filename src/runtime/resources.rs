@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::batch::Place;
 use super::error::Result;
 use super::gpu::Gpu;
 use super::heap::Heap;
@@ -70,6 +71,10 @@ impl Resources {
             self.forget_bind_groups();
         }
         Ok(())
+    }
+
+    pub fn scratch(&self) -> Option<Place> {
+        self.scratch.clone().map(|buffer| Place { buffer, offset: 0 })
     }
 
     /// The bind group for a launch, and the stream's status buffer. Scratch must be reserved.

@@ -72,6 +72,10 @@ impl PtxFile {
         let declared = kernel.signature.required_block.or(kernel.signature.max_block);
         let shape = Shape {
             known: Vec::new(),
+            cluster: kernel
+                .signature
+                .required_cluster
+                .filter(|it| it.iter().all(|size| (1..=16).contains(size))),
             block: args.block.or(declared.filter(is_legal)).unwrap_or(DEFAULT_BLOCK),
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
             heap: HeapShape::default(),

@@ -5,6 +5,7 @@ use std::ptr;
 
 use libloading::Library;
 
+use crate::TensorMap;
 use crate::launch::{Error, Result};
 
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
@@ -16,6 +17,35 @@ pub const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
 pub const JIT_OPTIMIZATION_LEVEL: c_int = 7;
 pub const FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+
+pub const LAUNCH_ATTRIBUTE_COOPERATIVE: c_int = 2;
+pub const LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: c_int = 4;
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct RawConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *const Attribute,
+    pub attribute_count: c_uint,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+pub struct Attribute {
+    id: c_int,
+    padding: u32,
+    value: [u32; 16],
+}
+
+impl Attribute {
+    pub fn new(id: c_int, words: &[u32]) -> Self {
+        let value = std::array::from_fn(|index| words.get(index).copied().unwrap_or(0));
+        Self { id, padding: 0, value }
+    }
+}
 
 /// Declares `Api`, with a method for each function that turns its status into a `Result`.
 macro_rules! api {
@@ -74,22 +104,25 @@ api! {
     fn cuMemFree_v2(address: u64);
     fn cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
     fn cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
-    fn cuLaunchKernel(
+    fn cuLaunchKernelEx(
+        config: *const RawConfig,
         function: Handle,
-        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint,
-        shared_bytes: c_uint,
-        stream: Handle,
         arguments: *mut *mut c_void,
         extra: *mut *mut c_void,
     );
-    fn cuLaunchCooperativeKernel(
-        function: Handle,
-        grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint,
-        shared_bytes: c_uint,
-        stream: Handle,
-        arguments: *mut *mut c_void,
+    fn cuTensorMapEncodeTiled(
+        map: *mut TensorMap,
+        element: c_int,
+        rank: c_uint,
+        address: u64,
+        dims: *const u64,
+        strides: *const u64,
+        tile: *const u32,
+        element_strides: *const u32,
+        interleave: c_int,
+        swizzle: c_int,
+        l2_promotion: c_int,
+        fill: c_int,
     );
     fn cuEventCreate(event: *mut Handle, flags: c_uint);
     fn cuEventRecord(event: Handle, stream: Handle);

@@ -11,11 +11,12 @@ use std::time::Duration;
 
 use api::{Api, Handle};
 
+use self::api::{Attribute, RawConfig};
 use super::driver::check_variable_size;
 use super::{Driver, Error, Launch, Result, choose_entry};
-use crate::LaunchConfig;
 use crate::lower::Program;
 use crate::syntax::SourceMap;
+use crate::{LaunchConfig, TensorLayout, TensorMap};
 
 /// The driver has threads of its own, so it is never unloaded.
 static API: LazyLock<Result<Api, libloading::Error>> = LazyLock::new(Api::load);
@@ -205,22 +206,47 @@ impl Driver for Cuda {
         if !args.iter().map(Vec::len).eq(sizes.iter().copied()) {
             return Err(Error::Cuda(format!("the kernel takes arguments of {sizes:?} bytes")));
         }
-        if config.cluster.is_some() {
-            let message = "launching clusters on NVIDIA's driver is not supported yet".to_owned();
-            return Err(crate::Error::Unsupported(message).into());
-        }
+        let LaunchConfig { grid, block, shared_bytes, cluster, cooperative } = *config;
+        let cluster =
+            cluster.map(|it| Attribute::new(api::LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &it));
+        let cooperative =
+            cooperative.then(|| Attribute::new(api::LAUNCH_ATTRIBUTE_COOPERATIVE, &[1]));
+        let attributes: Vec<Attribute> = cluster.into_iter().chain(cooperative).collect();
+        let config = RawConfig {
+            grid,
+            block,
+            shared_bytes,
+            stream: DEFAULT_STREAM,
+            attributes: attributes.as_ptr(),
+            attribute_count: attributes.len() as _,
+        };
         let mut args: Vec<*mut c_void> = args.iter().map(|arg| arg.as_ptr() as _).collect();
-        let (api, stream, args) = (self.0.api, DEFAULT_STREAM, args.as_mut_ptr());
-        let LaunchConfig { grid: [x, y, z], block: [u, v, w], shared_bytes: shared, .. } = *config;
         // SAFETY: each parameter has an argument of its size, which the driver only reads, and has
         // copied when the call returns. The context maps no host memory for the kernel to reach.
+        unsafe { self.0.api.cuLaunchKernelEx(&config, *handle, args.as_mut_ptr(), ptr::null_mut()) }
+    }
+
+    fn tensor_map(&self, layout: &TensorLayout) -> Result<Vec<u8>> {
+        let mut map = TensorMap::tiled(layout)?;
+        // SAFETY: making our own map checked the lists' lengths. It has the size and alignment of
+        // the one that the call writes over it.
         unsafe {
-            if config.cooperative {
-                api.cuLaunchCooperativeKernel(*handle, x, y, z, u, v, w, shared, stream, args)
-            } else {
-                api.cuLaunchKernel(*handle, x, y, z, u, v, w, shared, stream, args, ptr::null_mut())
-            }
+            self.0.api.cuTensorMapEncodeTiled(
+                &mut map,
+                layout.element.cuda_number() as _,
+                layout.dims.len() as _,
+                layout.address,
+                layout.dims.as_ptr(),
+                layout.strides.as_ptr(),
+                layout.tile.as_ptr(),
+                layout.element_strides.as_ptr(),
+                0,
+                layout.swizzle as _,
+                0,
+                layout.fills_with_nan.into(),
+            )?;
         }
+        Ok(bytemuck::bytes_of(&map).to_vec())
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -68,9 +68,7 @@ fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, inde
             if !inst.op.is_pure() {
                 return false;
             }
-            let args: Option<Vec<u64>> = inst.args.iter().map(|&it| value_of(&known, it)).collect();
-            let result =
-                args.and_then(|it| fold::evaluate(inst.op, func.ty(*inst.args.first()?), &it));
+            let result = fold::evaluate_known(func, inst.op, &inst.args, |it| value_of(&known, it));
             known.extend(result.map(|bits| (inst.results[0], bits)));
         }
         let terminator = &func.blocks[block].terminator;
@@ -103,23 +101,26 @@ pub fn expand(func: &mut Function) {
     let repeated = cfg.order.iter().filter(|&&block| loops.innermost(block).is_some());
     let repeated: FxHashSet<Inst> =
         repeated.flat_map(|&block| func.blocks[block].insts.iter().copied()).collect();
-    let has_tests = func.any_op(|op| op == TEST);
-    let fence = |b: &mut Builder| match has_tests {
-        true => b.inst(Op::Fence(Scope::Block), &[]),
-        false => Values::new(),
+    let polls = func.peers > 1 || func.any_op(|op| op == TEST);
+    let test = |b: &mut Builder, args: &[Value], yields: bool| {
+        let has_passed = mbarrier::has_passed(b, args[0], args[1]);
+        b.inst(Op::Fence(Scope::Block), &[]);
+        if yields {
+            let has_failed = b.not(has_passed);
+            b.if_then(has_failed, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+        }
+        has_passed
     };
     Builder::rewrite(func, |b, inst, data| match data.op {
-        Op::Async(Async::Release) => Some(fence(b)),
-        TEST => {
-            let has_passed = mbarrier::has_passed(b, data.args[0], data.args[1]);
-            fence(b);
-            // However the loop is written, it may be going round until the test holds.
-            if repeated.contains(&inst) {
-                let has_failed = b.not(has_passed);
-                b.if_then(has_failed, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
-            }
-            Some(smallvec![has_passed])
-        }
+        Op::Async(Async::Release) if polls => Some(b.inst(Op::Fence(Scope::Block), &[])),
+        Op::Async(Async::Release) => Some(Values::new()),
+        // However a loop is written, it may be going round until the test holds.
+        TEST => Some(smallvec![test(b, &data.args, repeated.contains(&inst))]),
+        // A peer may complete the phase at any time, whatever this block does.
+        Op::Async(Async::Await) if b.func.peers > 1 => Some(b.repeat(&[], |b, _| {
+            let has_passed = test(b, &data.args, true);
+            (b.not(has_passed), Values::new())
+        })),
         _ => None,
     });
 }

@@ -1,4 +1,11 @@
-//! Asynchronous copies and the barriers that track them, on devices that have neither.
+//! Asynchronous copies, the barriers that track them, and clusters, on devices that have none.
 
+pub mod bulk;
+pub mod clusters;
 pub mod copies;
+pub mod elections;
+mod expression;
 pub mod mbarriers;
+mod queue;
+pub mod requests;
+mod tile;

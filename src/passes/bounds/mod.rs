@@ -12,6 +12,7 @@ mod terms;
 use super::facts::Facts;
 use super::loop_exits::LoopExits;
 use super::{exits, ssa};
+use crate::ir::asynchronous::Async;
 use crate::ir::heap::HeapShape;
 use crate::ir::{Block, Builder, FaultKind, Function, Op, Terminator, Type, Value, Var, cfg};
 use crate::target::Target;
@@ -32,9 +33,14 @@ pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target)
         faults.start(func);
         faults.guard_loops(func, &unbounded);
         let exit = exits::unify(func);
-        let mut b = Builder::new(func, exit);
-        let (noted, code) = faults.noted(&mut b);
-        b.if_then(noted, |b| drop(b.inst(Op::Fault, &[code])));
+        faults.report(&mut Builder::new(func, exit));
+        // The arm that serves requests will not lead to the exit.
+        Builder::rewrite(func, |b, _, inst| {
+            if inst.op == Op::Async(Async::Served) {
+                faults.report(b);
+            }
+            None
+        });
         ssa::run(func);
     }
     windows
@@ -86,6 +92,11 @@ impl Faults {
             let block = cfg::split_edges(func, &from, header);
             self.abort_if_noted(func, block);
         }
+    }
+
+    fn report(self, b: &mut Builder) {
+        let (noted, code) = self.noted(b);
+        b.if_then(noted, |b| drop(b.inst(Op::Fault, &[code])));
     }
 
     fn abort_if_noted(self, func: &mut Function, block: Block) {

@@ -9,7 +9,7 @@ use crate::ir::{Builder, Function, Op, Operand, Special, Value, Values};
 
 /// An array of words in the compiler's own shared memory.
 #[derive(Clone, Copy)]
-pub(super) struct Words(Access);
+pub(in crate::passes) struct Words(Access);
 
 impl Words {
     pub fn new(func: &mut Function, count: u32) -> Self {

@@ -13,11 +13,13 @@ mod mma;
 mod native;
 mod pairing;
 mod scheduler;
+mod steps;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::smallvec;
 
 use self::exchange::Exchange;
+pub(super) use self::exchange::Words;
 use super::exits;
 use super::facts::Facts;
 use super::uniformity::{Group, Uniformity};
@@ -49,8 +51,8 @@ impl Machine {
 struct Plan {
     /// Why the kernel needs the scheduler, and where.
     scheduler: Option<(&'static str, Span)>,
-    /// Whether a warp's lanes always block together.
-    in_step: bool,
+    /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
+    out_of_step: EntitySet<Inst>,
     native_collectives: bool,
     /// The instructions that a whole warp runs together.
     warp_converged: EntitySet<Inst>,
@@ -88,22 +90,33 @@ pub fn run(
     let plan = Plan::new(func, machine, target, force);
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);
-        scheduler::gather_warps(func, plan.in_step);
     }
 
+    let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
+    let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
     let mut exchange = Exchange::new(machine);
     Builder::rewrite(func, |b, inst, data| {
-        let global = after_stores.contains(inst);
+        let is_serving = serving.contains(inst);
+        let global = after_stores.contains(inst) || (is_serving && stores_anywhere);
         match data.op {
             Op::Collective(Collective::ActiveMask) if plan.warp_converged.contains(inst) => {
                 Some(smallvec![lanes::existing(b, machine)])
             }
-            Op::Collective(op) if plan.native_collectives => {
+            Op::Collective(op)
+                if plan.native_collectives || (is_serving && machine.subgroup.is_some()) =>
+            {
+                if plan.out_of_step.contains(inst) {
+                    b.inst(Op::Collective(Collective::Sync), &data.args[..1]);
+                }
                 b.func.note("warp form", "native subgroup operations", b.span);
                 Some(native::collective(b, machine, op, &data.args, global))
             }
-            _ if plan.scheduler.is_some() => None,
+            Op::Barrier(_) if plan.scheduler.is_some() && !is_serving => {
+                b.func.insts[inst].args[0] = plan.barrier_request(b, machine, inst);
+                None
+            }
+            _ if plan.scheduler.is_some() && !is_serving => None,
             Op::Collective(op) => {
                 b.func.note("warp form", "exchange through workgroup memory", b.span);
                 Some(exchange.collective(b, op, &data.args, global))
@@ -151,10 +164,12 @@ impl Plan {
         let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
         let mut plan = Self {
             scheduler: forced,
-            in_step: true,
+            out_of_step: EntitySet::new(),
             native_collectives: is_native && forced.is_none(),
             warp_converged: EntitySet::new(),
         };
+        // The instructions at which only some lanes of a warp may block.
+        let mut partings = EntitySet::new();
         for (home, inst) in insts_with_blocks(func, &cfg) {
             let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
             let (whole_warp, whole_block) = (warp.is_converged(home), block.is_converged(home));
@@ -162,6 +177,7 @@ impl Plan {
                 plan.warp_converged.insert(inst);
             }
             let reason = match op {
+                Op::Async(Async::Serving) => Some("a request that only part of the block reaches"),
                 Op::Yield(_) => Some("a loop that waits for another thread"),
                 Op::Async(Async::Await)
                     if !whole_block || args.iter().any(|&arg| !block.is_uniform(arg)) =>
@@ -188,14 +204,46 @@ impl Plan {
             };
             plan.scheduler =
                 plan.scheduler.or(reason.map(|reason| (reason, func.insts[inst].span)));
-            let may_block =
-                reason.is_some() || (forced.is_some() && matches!(op, Op::Collective(_)));
-            plan.in_step &= whole_warp || !may_block;
-            plan.in_step &=
-                op != Op::Async(Async::Await) || args.iter().all(|&arg| warp.is_uniform(arg));
+            let waits_apart =
+                op == Op::Async(Async::Await) && !args.iter().all(|&arg| warp.is_uniform(arg));
+            partings.extend((reason.is_some() && (!whole_warp || waits_apart)).then_some(inst));
         }
-        plan.native_collectives &= plan.in_step;
+        if plan.scheduler.is_some() {
+            plan.find_steps(func, &cfg, &partings);
+        }
         plan
+    }
+
+    /// Collectives stay native if their lanes are in step, or can be gathered just before them.
+    fn find_steps(&mut self, func: &Function, cfg: &Cfg, partings: &EntitySet<Inst>) {
+        let converged = &self.warp_converged;
+        let is_collective = |inst: Inst| matches!(func.insts[inst].op, Op::Collective(_));
+        self.out_of_step = steps::out_of_step(func, cfg, converged, |it| partings.contains(it));
+        let can_be_native = |inst: Inst| match converged.contains(inst) {
+            true if func.insts[inst].op == Op::Collective(Collective::ActiveMask) => true,
+            true if steps::gathers_warp(func, inst) => true,
+            _ => !self.out_of_step.contains(inst) && !partings.contains(inst),
+        };
+        self.native_collectives &=
+            func.reachable_insts().filter(|&it| is_collective(it)).all(can_be_native);
+        if !self.native_collectives {
+            let parts =
+                |it| partings.contains(it) || (is_collective(it) && !converged.contains(it));
+            self.out_of_step = steps::out_of_step(func, cfg, converged, parts);
+        }
+    }
+
+    /// Gathers the warp for a scheduled barrier, unless it is in step anyway.
+    fn barrier_request(&self, b: &mut Builder, machine: Machine, inst: Inst) -> Value {
+        let (args, full, always) = (b.func.insts[inst].args.clone(), b.b32(u32::MAX), b.pred(true));
+        let in_step = self.warp_converged.contains(inst) && !self.out_of_step.contains(inst);
+        let ballot = |b: &mut Builder, vote: Value| match in_step && self.native_collectives {
+            true => native::collective(b, machine, Collective::Ballot, &[full, vote], false)[0],
+            false => b.value(Op::Collective(Collective::Ballot), &[full, vote]),
+        };
+        let present = if in_step { b.b32(1) } else { ballot(b, always) };
+        let votes = args.get(2).map_or(b.b32(0), |&vote| ballot(b, vote));
+        scheduler::barrier_request(b, args[0], present, votes)
     }
 }
 

@@ -6,38 +6,25 @@
 
 use smallvec::smallvec;
 
-use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
+use crate::ir::sync::{Barrier, WARP_SIZE};
 use crate::ir::{Builder, Function, Op, Special, Type, Value, Var};
 use crate::passes::warps::exchange::Words;
 use crate::passes::warps::{Machine, lanes};
 
 const BARRIERS: u32 = 16;
 
-/// Makes each warp gather before it comes to a barrier, unless its lanes run `in_step` anyway.
+/// What stands for a barrier's number, given the lanes that are `present` and those that vote.
 ///
-/// The barrier's number gains two fields, which [`Barriers`] reads: whether this lane speaks for the
-/// warp, and how many of its lanes' predicates hold.
-pub fn gather_warps(func: &mut Function, in_step: bool) {
-    Builder::rewrite(func, |b, inst, data| {
-        let Op::Barrier(barrier) = data.op else { return None };
-        let (full, always, lane) = (b.b32(u32::MAX), b.pred(true), b.lane());
-        let present = match in_step {
-            true => b.b32(1),
-            false => b.value(Op::Collective(Collective::Ballot), &[full, always]),
-        };
-        let from_here = b.shr_u(present, lane);
-        let is_last = b.eq(from_here, 1);
-        let (number, speaks) = (b.and(data.args[0], BARRIERS - 1), b.select32(is_last, SPEAKS, 0));
-        let mut request = b.or(number, speaks);
-        if barrier == Barrier::Count {
-            let votes = b.value(Op::Collective(Collective::Ballot), &[full, data.args[2]]);
-            let votes = b.count_ones(votes);
-            let votes = b.shl(votes, VOTES_SHIFT);
-            request = b.or(request, votes);
-        }
-        b.func.insts[inst].args[0] = request;
-        None
-    });
+/// The number gains two fields, which [`Barriers`] reads: whether this lane speaks for the warp, and
+/// how many of its lanes' predicates hold.
+pub fn barrier_request(b: &mut Builder, number: Value, present: Value, votes: Value) -> Value {
+    let lane = b.lane();
+    let from_here = b.shr_u(present, lane);
+    let is_last = b.eq(from_here, 1);
+    let (number, speaks) = (b.and(number, BARRIERS - 1), b.select32(is_last, SPEAKS, 0));
+    let (request, votes) = (b.or(number, speaks), b.count_ones(votes));
+    let votes = b.shl(votes, VOTES_SHIFT);
+    b.or(request, votes)
 }
 
 const SPEAKS: u32 = BARRIERS;

@@ -139,9 +139,11 @@ impl Meeting {
         for_each_word(b, self.machine, bytes, |b, at| {
             b.store(Access::weak(Space::Exchange, 4), at, &[zero])
         });
+        barrier(b, false);
         b.set(self.can_run, true);
     }
 
+    /// Builds what follows the first barrier.
     pub fn meet(
         mut self,
         b: &mut Builder,
@@ -152,7 +154,6 @@ impl Meeting {
         let round = b.get(self.round);
         let round = b.add(round, 1);
         b.set(self.round, round);
-        barrier(b, false);
         self.publish(b, round);
         let has_passed = self.test_phase(b);
         if fences_here && self.has_fences {

@@ -9,15 +9,18 @@
 
 mod barriers;
 mod meeting;
+mod service;
 mod suspend;
 
-pub(super) use barriers::gather_warps;
+pub(super) use barriers::barrier_request;
+pub(super) use service::Service;
 
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use self::meeting::{Meeting, Wait};
+use super::exchange::barrier;
 use super::{Machine, lanes};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Loops};
@@ -30,6 +33,8 @@ use crate::passes::{reducible, ssa};
 use crate::target::{Force, Target};
 
 pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force: &Force) {
+    let service = Service::find(func);
+    service.iter().for_each(|service| service.detach(func));
     let entry = hoist_invariants(func);
     let ranks = rank_convergence_points(func);
     let may_suspend = force.suspend || func.any_op(|op| op == Op::Yield(Scope::Device));
@@ -71,6 +76,8 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     b.switch(resume_point, &resume_points);
 
     b.block = meet;
+    barrier(&mut b, false);
+    service.iter().for_each(|service| service.attach(&mut b));
     let outcome = meeting.meet(&mut b, first_deadlock, !target.divergent_fence, force.suspend);
     let onward = b.func.add_block();
     b.branch(outcome.is_done, done, onward);

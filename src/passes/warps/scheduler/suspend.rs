@@ -29,14 +29,8 @@ pub(super) fn for_each_word(
 ) {
     let thread = b.special(Special::ThreadIndex);
     let first = b.shl(thread, 2);
-    let has_any = b.lt_u(first, bytes);
-    b.if_then(has_any, |b| {
-        b.repeat(&[first], |b, at| {
-            visit(b, at[0]);
-            let next = b.add(at[0], 4 * machine.threads);
-            (b.lt_u(next, bytes), smallvec![next])
-        });
-    });
+    let end = b.b32(bytes);
+    b.for_range(first, end, 4 * machine.threads, visit);
 }
 
 /// Moves a block's state in one direction, and lays out the scratch as it goes.
@@ -88,8 +82,10 @@ impl Transfer {
 
     /// Moves all memory and the registers in `values`, and returns those.
     fn state(&mut self, b: &mut Builder, values: &[Value]) -> Vec<Value> {
+        // The memory that a cluster shares is in scratch already.
+        let shared_bytes = if b.func.peers > 1 { 0 } else { b.func.shared_bytes };
         for (space, bytes) in
-            [(Space::Shared, b.func.shared_bytes), (Space::Exchange, b.func.exchange_bytes)]
+            [(Space::Shared, shared_bytes), (Space::Exchange, b.func.exchange_bytes)]
         {
             if bytes > 0 {
                 let (live, saved) = (Access::weak(space, 4), self.reserve(bytes));

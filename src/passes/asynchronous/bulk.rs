@@ -1,0 +1,256 @@
+//! Does bulk copies, with the threads of a team taking their 16-byte pieces in turn.
+
+use super::copies::fill_from;
+use super::requests::synchronize;
+use super::tile::Tile;
+use crate::ir::asynchronous::{Bulk, Combine, Extent, Request, Route};
+use crate::ir::memory::{Access, Space};
+use crate::ir::tensor_map::Element;
+use crate::ir::{Builder, FaultKind, Function, Op, Special, Value, Values, cluster, mbarrier};
+use crate::lower;
+use crate::target::Target;
+
+pub(super) const PIECE_BYTES: u32 = 16;
+/// No shared memory holds more, so a longer copy has failed by then.
+const MAX_PIECES: u32 = (256 << 10) / PIECE_BYTES;
+/// The loads that a thread of a GPU starts before it stores the first.
+const MAX_BATCH: u32 = 8;
+/// What the H100 fills with, which is a NaN in every float type.
+const NAN_FILL: u32 = 0x7ff7_7ff7;
+
+/// The threads that do a copy.
+#[derive(Clone, Copy)]
+pub(super) struct Team {
+    pub index: Value,
+    pub size: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Piece {
+    pub shared: Value,
+    /// The address of the copy's other end.
+    pub far: Value,
+    /// How many of its bytes exist there.
+    pub bytes: Value,
+}
+
+struct Transfer<'a> {
+    team: Team,
+    bulk: Bulk,
+    target: &'a Target,
+    /// Without a tile, the far end is a run from `start`.
+    tile: Option<Tile<'a>>,
+    start: Value,
+    element: Value,
+    pieces: Value,
+}
+
+/// Expands the bulk copies that [`requests`](super::requests) gave to the block.
+pub fn run(func: &mut Function, threads: u32, target: &Target) {
+    Builder::rewrite(func, |b, _, inst| {
+        let Op::Request(Request::Bulk(bulk)) = inst.op else { return None };
+        let team = Team { index: b.special(Special::ThreadIndex), size: threads };
+        serve(b, team, bulk, &inst.args, target);
+        Some(Values::new())
+    });
+}
+
+pub(super) fn serve(b: &mut Builder, team: Team, bulk: Bulk, args: &[Value], target: &Target) {
+    let ([shared, barrier, mask], rest) = (std::array::from_fn(|index| args[index]), &args[3..]);
+    let tile = match bulk.extent {
+        Extent::Run => None,
+        Extent::Tile { rank } => Some(Tile::new(b, bulk.extent, rank, rest)),
+        Extent::Rows => Some(Tile::new(b, bulk.extent, 2, rest)),
+    };
+    let (pieces, element) = match &tile {
+        Some(tile) => (tile.pieces(b), tile.map.element),
+        None => (b.div_u(rest[1], PIECE_BYTES), rest[2]),
+    };
+    let pieces = b.min_u(pieces, MAX_PIECES);
+    let transfer = Transfer { team, bulk, target, tile, start: rest[0], element, pieces };
+    match (bulk.route, b.func.peers) {
+        (Route::Store, _) => transfer.write(b, shared, mask),
+        (Route::Multicast, peers @ 2..) => {
+            let (first, end) = (b.b32(0), b.b32(peers));
+            b.for_range(first, end, 1, |b, rank| {
+                let [shared, barrier] = [shared, barrier].map(|it| cluster::in_block(b, it, rank));
+                let is_named = has_bit(b, mask, rank);
+                b.if_then(is_named, |b| transfer.fill(b, shared, barrier));
+            });
+        }
+        _ => transfer.fill(b, shared, barrier),
+    }
+}
+
+fn has_bit(b: &mut Builder, mask: Value, place: Value) -> Value {
+    let shifted = b.shr_u(mask, place);
+    let bit = b.and(shifted, 1);
+    b.ne(bit, 0)
+}
+
+fn displace(b: &mut Builder, (space, address): (Space, Value), offset: Value) -> Value {
+    let offset = if space == Space::Global { b.zero_extend(offset) } else { offset };
+    b.add(address, offset)
+}
+
+impl Transfer<'_> {
+    fn far_space(&self) -> Space {
+        if self.bulk.route == Route::Send { Space::Shared } else { Space::Global }
+    }
+
+    fn piece(&self, b: &mut Builder, index: Value, shared: Value) -> Piece {
+        if let Some(tile) = &self.tile {
+            return tile.piece(b, index, shared);
+        }
+        let offset = b.mul(index, PIECE_BYTES);
+        let far = displace(b, (self.far_space(), self.start), offset);
+        Piece { shared: b.add(shared, offset), far, bytes: b.b32(PIECE_BYTES) }
+    }
+
+    fn for_each_piece(
+        &self,
+        b: &mut Builder,
+        shared: Value,
+        visit: impl FnOnce(&mut Builder, Piece),
+    ) {
+        b.for_range(self.team.index, self.pieces, self.team.size, |b, index| {
+            let piece = self.piece(b, index, shared);
+            visit(b, piece);
+        });
+    }
+
+    /// Copies into shared memory, and counts the bytes on its mbarrier.
+    fn fill(&self, b: &mut Builder, shared: Value, barrier: Value) {
+        match self.bulk.combine {
+            Some(combine) => self.for_each_piece(b, shared, |b, piece| {
+                self.combine(b, combine, piece.far, (Space::Shared, piece.shared), piece.bytes);
+            }),
+            None => self.load(b, shared),
+        }
+        // The block's own threads cannot look before the barrier that follows every request.
+        if b.func.peers > 1 && self.team.size > 1 {
+            synchronize(b);
+        }
+        let (is_first, bytes) = (b.eq(self.team.index, 0), b.mul(self.pieces, PIECE_BYTES));
+        b.if_then(is_first, |b| mbarrier::complete_transaction(b, barrier, bytes));
+    }
+
+    /// A batch that runs past the end copies the last piece again.
+    fn load(&self, b: &mut Builder, shared: Value) {
+        let size = self.team.size;
+        let each = b.func.as_const(self.pieces).map_or(2, |pieces| (pieces as u32).div_ceil(size));
+        let batch = if self.target.has_wide_subgroups() { each.clamp(1, MAX_BATCH) } else { 1 };
+        let [from, to] =
+            [self.far_space(), Space::Shared].map(|it| Access::weak(it, PIECE_BYTES as u8));
+        let last = b.sub(self.pieces, 1);
+        b.for_range(self.team.index, self.pieces, batch * size, |b, first| {
+            let load = |place: u32| {
+                let index = b.add(first, place * size);
+                let index = b.min_u(index, last);
+                let piece = self.piece(b, index, shared);
+                (piece, b.load(from, piece.far))
+            };
+            for (piece, words) in (0..batch).map(load).collect::<Vec<_>>() {
+                let words = match &self.tile {
+                    Some(tile) => as_loaded(b, tile, &words, piece.bytes),
+                    None => words,
+                };
+                b.store(to, piece.shared, &words);
+            }
+        });
+    }
+
+    /// Copies out of shared memory, leaving alone the bytes that `mask` does not name.
+    fn write(&self, b: &mut Builder, shared: Value, mask: Value) {
+        let is_ragged = self.tile.as_ref().map(|tile| tile.is_ragged(b));
+        self.for_each_piece(b, shared, |b, Piece { shared, far, bytes }| {
+            let to = (Space::Global, far);
+            if let Some(combine) = self.bulk.combine {
+                return self.combine(b, combine, shared, to, bytes);
+            }
+            let copy = |b: &mut Builder, width: u8, offset: Value| {
+                let (from, to) = (b.add(shared, offset), displace(b, to, offset));
+                let words = b.load(Access::weak(Space::Shared, width), from);
+                b.store(Access::weak(Space::Global, width), to, &words);
+            };
+            let (zero, is_full) = (b.b32(0), b.eq(bytes, PIECE_BYTES));
+            let is_masked = b.ne(mask, (1u32 << PIECE_BYTES) - 1);
+            let may_be_partial = is_ragged.map_or(is_masked, |it| b.or(it, is_masked));
+            let is_unmasked = b.not(is_masked);
+            let is_whole = b.and(is_full, is_unmasked);
+            b.if_then(is_whole, |b| copy(b, PIECE_BYTES as u8, zero));
+            let is_not_whole = b.not(is_whole);
+            let is_partial = b.and(may_be_partial, is_not_whole);
+            b.if_then(is_partial, |b| {
+                b.for_range(zero, bytes, 1, |b, offset| {
+                    let is_named = has_bit(b, mask, offset);
+                    b.if_then(is_named, |b| copy(b, 1, offset));
+                });
+            });
+        });
+    }
+
+    /// Combines the elements in `bytes` of shared memory with those at `to`.
+    fn combine(
+        &self,
+        b: &mut Builder,
+        combine: Combine,
+        from: Value,
+        to: (Space, Value),
+        bytes: Value,
+    ) {
+        let known = b.func.as_const(self.element);
+        let mut is_unsuited = b.pred(true);
+        for element in Element::ALL {
+            if !lower::combinable(combine, element) || known.is_some_and(|it| it != element as u64)
+            {
+                continue;
+            }
+            let (is_this, width) = (b.eq(self.element, element as u32), element.bits() / 8);
+            is_unsuited = b.xor(is_unsuited, is_this);
+            b.if_then(is_this, |b| {
+                let zero = b.b32(0);
+                b.for_range(zero, bytes, width, |b, offset| {
+                    let (from, address) = (b.add(from, offset), displace(b, to, offset));
+                    let operand = match *b.load(Access::weak(Space::Shared, width as u8), from) {
+                        [low, high] => b.pack(low, high),
+                        ref word => word[0],
+                    };
+                    let native_add = self.target.f32_atomic_add;
+                    lower::combine(b, (combine, element), (to.0, address), operand, native_add);
+                });
+            });
+        }
+        b.fault_if(is_unsuited, FaultKind::TensorMap);
+    }
+}
+
+/// What a load of a tile makes of the `words` at a piece that has `bytes` in the tensor.
+fn as_loaded(b: &mut Builder, tile: &Tile, words: &[Value], bytes: Value) -> Values {
+    let place = b.sub(tile.map.element, Element::Tf32 as u32);
+    let is_tf32 = b.le_u(place, Element::Tf32Ftz as u32 - Element::Tf32 as u32);
+    let words = b.if_else(
+        is_tf32,
+        |b| words.iter().map(|&word| round_to_tf32(b, word)).collect(),
+        |_| words.into(),
+    );
+    let (fills_with_nan, is_inside) = (b.ne(tile.map.fill, 0), b.ne(bytes, 0));
+    let (fill, is_ragged) = (b.select32(fills_with_nan, NAN_FILL, 0), tile.is_ragged(b));
+    b.if_else(
+        is_ragged,
+        |b| fill_from(b, &words, bytes, fill),
+        |b| words.iter().map(|&word| b.select(is_inside, word, fill)).collect(),
+    )
+}
+
+/// To nearest, and to even in a tie.
+fn round_to_tf32(b: &mut Builder, word: Value) -> Value {
+    const DROPPED_BITS: u32 = 13;
+    const DROPPED: u32 = (1 << DROPPED_BITS) - 1;
+    let (kept, magnitude) = (b.shr_u(word, DROPPED_BITS), b.and(word, i32::MAX));
+    let (odd, is_nan) = (b.and(kept, 1), b.gt_u(magnitude, f32::INFINITY.to_bits()));
+    let half = b.add(odd, DROPPED / 2);
+    let rounded = b.add(word, half);
+    let rounded = b.select32(is_nan, i32::MAX, rounded);
+    b.and(rounded, !DROPPED)
+}

@@ -1,0 +1,39 @@
+//! Folds the collectives that kernels use to pick a thread, so that analyses see which one it is.
+//!
+//! In a converged warp, `elect` picks lane 0, and a shuffle of the warp's own number changes nothing.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::smallvec;
+
+use crate::ir::cfg::Cfg;
+use crate::ir::sync::{Collective, WARP_SIZE};
+use crate::ir::{Builder, Function, Inst, Op, Value};
+use crate::passes::exits;
+use crate::passes::facts::Facts;
+use crate::passes::uniformity::{Group, Uniformity};
+
+pub fn run(func: &mut Function, threads: u32) {
+    if !threads.is_multiple_of(WARP_SIZE) {
+        return;
+    }
+    exits::unify(func);
+    let cfg = Cfg::new(func);
+    let warp = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Warp);
+    // The argument that is each such instruction's result.
+    let mut answers = SecondaryMap::<Inst, Option<usize>>::new();
+    for &block in cfg.order.iter().filter(|&&block| warp.is_converged(block)) {
+        for &inst in &func.blocks[block].insts {
+            let is_full = |mask: Value| func.as_const(mask) == Some(u32::MAX.into());
+            answers[inst] = match (func.insts[inst].op, &func.insts[inst].args[..]) {
+                (Op::Collective(Collective::Ballot), &[mask, vote]) if is_full(mask) => {
+                    (func.as_const(vote) == Some(1)).then_some(0)
+                }
+                (Op::Collective(Collective::Shuffle), &[mask, value, _]) if is_full(mask) => {
+                    warp.is_uniform(value).then_some(1)
+                }
+                _ => None,
+            };
+        }
+    }
+    Builder::rewrite(func, |_, inst, data| answers[inst].map(|index| smallvec![data.args[index]]));
+}

@@ -1,0 +1,183 @@
+//! Requests that wait in shared memory for the scheduler's next meeting.
+
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::expression::Expression;
+use super::requests::synchronize;
+use crate::ir::asynchronous::Async;
+use crate::ir::memory::Scope;
+use crate::ir::{Block, Builder, Function, Inst, Op, Special, Type, Value, Values};
+use crate::passes::warps::Words;
+
+/// A thread that finds this many requests waiting lets them be served first.
+const CAPACITY: u32 = 16;
+
+/// How the block learns an argument of a request.
+pub(super) enum Argument {
+    /// Each thread works it out. A constant so stays one, and a pointer can still be traced.
+    Rebuilt(Expression),
+    Passed(Type),
+}
+
+impl Argument {
+    pub fn new(func: &Function, value: Value, expression: Option<Expression>) -> Self {
+        expression.map_or(Self::Passed(func.ty(value)), Self::Rebuilt)
+    }
+
+    /// The words that passing these takes.
+    pub fn words(arguments: &[Self]) -> u32 {
+        let words = |argument: &Self| match argument {
+            Self::Rebuilt(_) => 0,
+            Self::Passed(ty) => ty.bits().div_ceil(32),
+        };
+        arguments.iter().map(words).sum()
+    }
+}
+
+/// An array in which each entry is a tag and the passed arguments of a request.
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    words: Words,
+    entries: u32,
+}
+
+impl Record {
+    pub fn new(func: &mut Function, entries: u32, argument_words: u32) -> Self {
+        Self { words: Words::new(func, entries * (1 + argument_words)), entries }
+    }
+
+    pub fn tag(self, b: &mut Builder, entry: Value) -> Value {
+        self.words.get(b, entry)
+    }
+
+    pub fn set_tag(self, b: &mut Builder, entry: Value, tag: Value) {
+        self.words.set(b, entry, tag);
+    }
+
+    pub fn write(self, b: &mut Builder, entry: Value, arguments: &[Argument], values: &[Value]) {
+        let mut index = entry;
+        for (argument, &value) in arguments.iter().zip(values) {
+            let words: Values = match argument {
+                Argument::Rebuilt(_) => continue,
+                Argument::Passed(Type::Pred) => smallvec![b.select32(value, 1, 0)],
+                Argument::Passed(Type::B32) => smallvec![value],
+                Argument::Passed(Type::B64) => smallvec![b.low(value), b.high(value)],
+            };
+            for word in words {
+                index = b.add(index, self.entries);
+                self.words.set(b, index, word);
+            }
+        }
+    }
+
+    /// All the arguments, as `thread` gave them.
+    pub fn read(
+        self,
+        b: &mut Builder,
+        entry: Value,
+        arguments: &[Argument],
+        thread: Value,
+    ) -> Values {
+        let mut index = entry;
+        let mut next = |b: &mut Builder| {
+            index = b.add(index, self.entries);
+            self.words.get(b, index)
+        };
+        let value = |argument: &Argument| match argument {
+            Argument::Rebuilt(expression) => expression.rebuild(b, thread),
+            Argument::Passed(Type::B32) => next(b),
+            Argument::Passed(Type::Pred) => {
+                let word = next(b);
+                b.ne(word, 0)
+            }
+            Argument::Passed(Type::B64) => {
+                let (low, high) = (next(b), next(b));
+                b.pack(low, high)
+            }
+        };
+        arguments.iter().map(value).collect()
+    }
+}
+
+pub(super) struct Queue {
+    /// The instructions that post here. An entry's tag is its place in this list.
+    sites: Vec<(Inst, Vec<Argument>)>,
+    tags: FxHashMap<Inst, usize>,
+    /// The tickets taken, which the scheduler clears before its first round.
+    length: Words,
+    record: Record,
+}
+
+impl Queue {
+    pub fn new(func: &mut Function, sites: &[Inst]) -> Self {
+        let argument = |&value: &Value| {
+            let expression = Expression::new(func, value, |_| false);
+            let is_common = expression.is_complete && !expression.reads_thread(func);
+            Argument::new(func, value, is_common.then_some(expression))
+        };
+        let tags = sites.iter().copied().zip(0..).collect();
+        let sites: Vec<(Inst, Vec<Argument>)> = sites
+            .iter()
+            .map(|&it| (it, func.insts[it].args.iter().map(argument).collect()))
+            .collect();
+        let words = sites.iter().map(|(_, arguments)| Argument::words(arguments)).max();
+        let record = Record::new(func, CAPACITY, words.unwrap_or(0));
+        Self { sites, tags, length: Words::new(func, 1), record }
+    }
+
+    /// Builds what a request becomes, or gives `None` if it is not one of the queue's.
+    pub fn post(&self, b: &mut Builder, inst: Inst, args: &[Value]) -> Option<()> {
+        let tag = *self.tags.get(&inst)?;
+        b.func.note("copies", "the block serves requests from a queue when it meets", b.span);
+        let none = b.b32(0);
+        let entry = b.repeat(&[none], |b, _| {
+            let ticket = self.length.increment(b, 0);
+            let is_full = b.ge_u(ticket, CAPACITY);
+            b.if_then(is_full, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+            (is_full, smallvec![ticket])
+        })[0];
+        self.record.write(b, entry, &self.sites[tag].1, args);
+        let tag = b.b32(tag as u32);
+        self.record.set_tag(b, entry, tag);
+        Some(())
+    }
+
+    /// Gives the function a new entry, with the arm that serves and empties the queue.
+    pub fn add_service(self, func: &mut Function) {
+        let [entry, service] = [(); 2].map(|()| func.add_block());
+        let kernel = std::mem::replace(&mut func.entry, entry);
+        let mut b = Builder::new(func, entry);
+        b.span = b.func.insts[self.sites[0].0].span;
+        let is_serving = b.value(Op::Async(Async::Serving), &[]);
+        b.branch(is_serving, service, kernel);
+
+        b.block = service;
+        let (zero, tickets) = (b.b32(0), self.length.get(&mut b, 0));
+        let (has_any, length) = (b.ne(tickets, 0), b.min_u(tickets, CAPACITY));
+        b.if_then(has_any, |b| {
+            synchronize(b);
+            let thread = b.special(Special::ThreadIndex);
+            let is_first = b.eq(thread, 0);
+            b.if_then(is_first, |b| self.length.set(b, 0, 0));
+            b.for_range(zero, length, 1, |b, entry| {
+                self.serve(b, entry);
+                synchronize(b);
+            });
+        });
+        b.inst(Op::Async(Async::Served), &[]);
+    }
+
+    fn serve(&self, b: &mut Builder, entry: Value) {
+        let arms: Vec<Block> = self.sites.iter().map(|_| b.func.add_block()).collect();
+        let (done, tag, nobody) = (b.func.add_block(), self.record.tag(b, entry), b.b32(0));
+        b.switch(tag, &arms);
+        for (arm, (inst, arguments)) in arms.into_iter().zip(&self.sites) {
+            (b.block, b.span) = (arm, b.func.insts[*inst].span);
+            let args = self.record.read(b, entry, arguments, nobody);
+            b.inst(b.func.insts[*inst].op, &args);
+            b.jump(done);
+        }
+        b.block = done;
+    }
+}
