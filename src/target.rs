@@ -80,6 +80,9 @@ pub struct Finishing {
     pub shared_int64_atomics: bool,
     /// Loads and stores by device address, and heap windows that have one.
     pub device_addresses: bool,
+    /// The driver may load from a device address that it finds uniform even when no lane is active,
+    /// and the address is then rubbish. lavapipe does, and a probe would crash the process.
+    pub speculates_uniform_loads: bool,
     /// `SPV_KHR_maximal_reconvergence`.
     pub maximal_reconvergence: bool,
     /// Dot products of packed bytes. Without finishing, wgpu supplies them everywhere.

@@ -55,6 +55,7 @@ struct Abilities {
     reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
     dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
     floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+    driver: vk::PhysicalDeviceDriverProperties<'static>,
 }
 
 impl Abilities {
@@ -71,7 +72,9 @@ impl Abilities {
         if has(khr::shader_integer_dot_product::NAME) {
             features = features.push_next(&mut found.dot);
         }
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut found.floats);
+        let mut properties = vk::PhysicalDeviceProperties2::default()
+            .push_next(&mut found.floats)
+            .push_next(&mut found.driver);
         let instance = adapter.shared_instance().raw_instance();
         let device = adapter.raw_physical_device();
         // SAFETY: each chained structure belongs to Vulkan 1.2 or to a supported extension.
@@ -84,7 +87,7 @@ impl Abilities {
 
     fn offered(&self, features: Features) -> Finishing {
         let all = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag == vk::TRUE);
-        let Self { core, layout, reconvergence, dot, floats } = self;
+        let Self { core, layout, reconvergence, dot, floats, driver } = self;
         // wgpu enables 8-bit arithmetic wherever it exists, and 16-bit storage with `SHADER_I16`.
         let narrow_types = features.contains(Features::SHADER_I16) && all(&[core.shader_int8]);
         let denorm_preserve = [
@@ -115,6 +118,7 @@ impl Abilities {
             integer_dot_product: all(&[dot.shader_integer_dot_product]),
             device_addresses: narrow_types
                 && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]),
+            speculates_uniform_loads: driver.driver_id == vk::DriverId::MESA_LLVMPIPE,
             split_fma: false,
             direct_matrices: false,
         }

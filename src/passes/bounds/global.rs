@@ -14,7 +14,8 @@ use crate::ir::cfg::{self, Cfg, Dominators};
 use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape};
 use crate::ir::memory::{Access, Scope, Space};
 use crate::ir::{
-    Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Value, Values,
+    Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Special, Value,
+    Values,
 };
 use crate::passes::facts::Facts;
 use crate::target::Target;
@@ -84,7 +85,8 @@ pub(super) fn run(
         let is_plain = access.is_plain() && !matches!(data.op, Op::Atomic(..));
         let (space, address, offset) = match binder.has_addresses && is_plain {
             true => {
-                (Space::Device, by_device_address(b, anchor, terms, slot), MARGIN + terms.constant)
+                let address = by_device_address(b, target, anchor, terms, slot);
+                (Space::Device, address, MARGIN + terms.constant)
             }
             false => {
                 let (address, offset) = by_binding(b, facts, anchor, terms, access.bytes);
@@ -100,8 +102,20 @@ pub(super) fn run(
 }
 
 /// The address, short of the margin and the constant.
-fn by_device_address(b: &mut Builder, anchor: Checked, terms: &Terms, slot: u16) -> Value {
-    let window = b.input64(|half| Input::DeviceAddress(slot, half));
+fn by_device_address(
+    b: &mut Builder,
+    target: &Target,
+    anchor: Checked,
+    terms: &Terms,
+    slot: u16,
+) -> Value {
+    let mut window = b.input64(|half| Input::DeviceAddress(slot, half));
+    if target.finishing.is_some_and(|it| it.speculates_uniform_loads) {
+        let (thread, zero) = (b.special(Special::ThreadIndex), b.input(Input::Zero));
+        let varying_zero = b.and(thread, zero);
+        let varying_zero = b.zero_extend(varying_zero);
+        window = b.add(window, varying_zero);
+    }
     let (base, index) = (b.zero_extend(anchor.base), b.zero_extend(anchor.index));
     let (start, element) = (b.add(window, base), b.shl(index, anchor.shift));
     let address = b.add(start, element);
