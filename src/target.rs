@@ -1,5 +1,7 @@
 //! All that the compiler knows of a GPU.
 
+use crate::ir::sync::WARP_SIZE;
+
 /// A device's limits and probed behaviour. Passes ask this, never a vendor's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
@@ -101,6 +103,11 @@ impl Finishing {
 }
 
 impl Target {
+    /// Whether each warp lies within one subgroup.
+    pub fn has_native_warps(&self) -> bool {
+        self.subgroup_size.is_some_and(|size| size.is_multiple_of(WARP_SIZE))
+    }
+
     /// A capable desktop GPU under stock wgpu, with nothing assumed that needs a probe. It stands
     /// in for a device when there is none.
     pub fn generic() -> Self {

@@ -180,6 +180,12 @@ impl<'f> Builder<'f> {
         self.select(condition, a, b)
     }
 
+    /// The `bits` of a B32 from bit `start` upward, which are fewer than 32.
+    pub fn field(&mut self, word: Value, start: u32, bits: u32) -> Value {
+        let lowered = self.shr_u(word, start);
+        self.and(lowered, (1u32 << bits) - 1)
+    }
+
     pub fn pack(&mut self, low: impl Operand, high: impl Operand) -> Value {
         let halves = [self.b32(low), self.b32(high)];
         self.value(Op::Pack, &halves)
@@ -202,6 +208,12 @@ impl<'f> Builder<'f> {
     pub fn lane(&mut self) -> Value {
         let index = self.special(Special::ThreadIndex);
         self.and(index, super::sync::WARP_SIZE - 1)
+    }
+
+    /// The number of the thread's warp in its warpgroup.
+    pub fn warp_in_group(&mut self) -> Value {
+        let index = self.special(Special::ThreadIndex);
+        self.field(index, super::sync::WARP_SIZE.ilog2(), 2)
     }
 
     pub fn input(&mut self, input: Input) -> Value {
@@ -321,6 +333,24 @@ impl<'f> Builder<'f> {
         self.branch(again, Edge { block: header, args: next.to_vec() }, after);
         self.block = after;
         next
+    }
+
+    /// A loop over the numbers below `count`, which is not zero, that carries values from trip to trip.
+    pub fn fold(
+        &mut self,
+        count: u32,
+        initial: &[Value],
+        step: impl FnOnce(&mut Self, Value, &[Value]) -> Values,
+    ) -> Values {
+        let initial = [initial, &[self.b32(0)]].concat();
+        let mut last = self.repeat(&initial, |b, carried| {
+            let (values, index) = (&carried[..carried.len() - 1], carried[carried.len() - 1]);
+            let (mut values, next) = (step(b, index, values), b.add(index, 1));
+            values.push(next);
+            (b.lt_u(next, count), values)
+        });
+        last.pop();
+        last
     }
 
     /// Runs `body` for each `step`th B32 from `start` up to `end`, which must be far from wrapping.

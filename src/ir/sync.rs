@@ -7,10 +7,11 @@ use super::matrix::Mma;
 use super::op::{Binary, Types};
 
 pub const WARP_SIZE: u32 = 32;
+pub const WARPGROUP_SIZE: u32 = 4 * WARP_SIZE;
 
 /// A barrier among a block's threads, which also orders their memory accesses.
 ///
-/// Each takes `number, count`: which of the 16 barriers, and how many threads complete it. A count
+/// Each takes `number, count`: which barrier, and how many threads complete it. A count
 /// of zero means every thread that has not exited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Barrier {
@@ -22,6 +23,9 @@ pub enum Barrier {
 }
 
 impl Barrier {
+    /// PTX names the barriers below this. Each warpgroup has one of those from here on.
+    pub const FIRST_FOR_WARPGROUPS: u32 = 16;
+
     pub(super) fn arg_types(self) -> &'static [Type] {
         match self {
             Self::Sync | Self::Arrive => &[B32, B32],

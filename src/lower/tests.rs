@@ -35,7 +35,7 @@ fn lower_body(body: &str) -> Result<Kernel, String> {
 fn bad_instructions_are_explained() {
     for (body, expected) in [
         ("ad.s32 r, r, r;", "`ad` is not a PTX instruction"),
-        ("wgmma.fence.sync.aligned;", "`wgmma` is not supported"),
+        ("istypep.texref p, d;", "`istypep` is not supported"),
         ("st.async.weak.b32 [r], r, [r];", "`st.async` is not supported"),
         ("mma.sync.aligned.m8n8k8.row.col.f64.f64.f64.f64 d, d, d, d;", "no form"),
         ("ld.global.fast.b32 r, [d];", "`.fast` is not supported in this `ld`"),
@@ -94,7 +94,7 @@ fn bad_modules_are_explained() {
 
 #[test]
 fn only_kernels_that_reach_an_error_fail() {
-    let text = ".func f() { wgmma.fence; } .entry bad() { call f; } .entry good() { ret; }";
+    let text = ".func f() { istypep; } .entry bad() { call f; } .entry good() { ret; }";
     let (sources, program) = load(&[text]).unwrap();
     assert!(lower(&sources, &program, "bad").is_err());
     assert!(lower(&sources, &program, "good").is_ok());
@@ -166,7 +166,7 @@ fn initialisers_hold_numbers_and_addresses() {
 #[test]
 fn linking_takes_the_strongest_definition() {
     let first = ".weak .global .u8 w = 1; .common .global .u8 c[2]; .global .u8 own = 3;
-        .extern .global .u8 e; .extern .func f(); .weak .func g() { wgmma.fence; }
+        .extern .global .u8 e; .extern .func f(); .weak .func g() { istypep; }
         .visible .entry k() { st.global.u8 [e], 0; call f; call g; }";
     let second = ".visible .global .u8 w = 2; .common .global .u8 c[5]; .global .u8 own = 4;
         .visible .global .u8 e; .visible .func g() {} .visible .func f(); .alias f, g;";

@@ -18,7 +18,6 @@ pub static FAMILY: Family = Family {
         refused("suq", SURFACES),
         refused("clusterlaunchcontrol", "cancelling blocks"),
         refused("multimem", "memory that spans several GPUs"),
-        refused("wgmma", "warpgroup matrices"),
         refused("tcgen05", "tensor memory"),
     ],
 };

@@ -75,6 +75,16 @@ impl Element {
         matches!(self, Self::S8 | Self::S4 | Self::S32)
     }
 
+    /// The sign bits in a register of floats. An integer has none to flip.
+    pub fn signs(self) -> u32 {
+        let sign = match self.small_float() {
+            Some((layout, padding)) => (layout.sign() as u32) << padding,
+            None if self.is_integer() || self == Self::F64 => return 0,
+            None => 1 << (self.bits() - 1),
+        };
+        (0..32).step_by(self.bits() as usize).map(|start| sign << start).sum()
+    }
+
     /// Whether `mma` takes this type only with a `.kind`.
     pub fn needs_kind(self) -> bool {
         self.small_float().is_some() && !matches!(self, Self::E4m3 | Self::E5m2)

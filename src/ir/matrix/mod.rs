@@ -5,11 +5,13 @@
 mod element;
 mod product;
 mod scaled;
+mod shared;
 pub mod sparse;
 
 pub use element::Element;
 pub use product::Product;
 pub use scaled::{ScaleType, Scales};
+pub use shared::{Descriptor, SharedMatrix};
 
 use super::float::Rounding;
 use super::sync::Collective;

@@ -29,11 +29,16 @@ pub(super) fn take_row_major(cx: &mut Context) -> Result<bool> {
     cx.require(&[("row", true), ("col", false)])
 }
 
+/// Takes a shape whose sides are powers of two.
 pub(super) fn take_shape(cx: &mut Context) -> Result<[u32; 3]> {
+    take_shape_if(cx, u16::is_power_of_two)
+}
+
+pub(super) fn take_shape_if(cx: &mut Context, is_side: fn(u16) -> bool) -> Result<[u32; 3]> {
     let shape = cx.take_with(|word| {
         let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
         let (n, k) = rest.split_once('k')?;
-        let side = |text: &str| text.parse().ok().filter(|it: &u16| it.is_power_of_two());
+        let side = |text: &str| text.parse().ok().filter(|&it| is_side(it));
         Some([side(m)?, side(n)?, side(k)?].map(u32::from))
     });
     shape.ok_or_else(|| cx.error(format!("this `{}` needs a valid shape", cx.opcode())))

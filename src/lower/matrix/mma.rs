@@ -59,12 +59,8 @@ fn mma(cx: &mut Context, is_sparse: bool) -> Result {
     let right = cx.read_vector(b, ty, depth as usize)?;
     let sums = form.read_sums(cx, c)?;
     if is_sparse {
-        let (metadata, selector) = (cx.source(Ty::B32)?, immediate(cx.operand()?)?);
-        let selectors = sparse::selectors(product.a, left.len());
-        if selector >= selectors.into() {
-            return Err(cx.error(format!("this sparsity selector must be less than {selectors}")));
-        }
-        left = sparse::expand(cx, product.a, &left, metadata, selector as u32);
+        let (metadata, selector) = take_sparsity(cx, product.a, left.len())?;
+        left = sparse::expand(cx, product.a, &left, metadata, selector);
     }
     let sums = match scaling {
         Some((ty, blocks)) => {
@@ -75,6 +71,16 @@ fn mma(cx: &mut Context, is_sparse: bool) -> Result {
         None => product.apply(cx, &left, &right, &sums),
     };
     form.write_sums(cx, d, &sums)
+}
+
+/// Takes the metadata and the selector, for A in this many registers.
+pub(super) fn take_sparsity(cx: &mut Context, a: Element, stored: usize) -> Result<(Value, u32)> {
+    let (metadata, selector) = (cx.source(Ty::B32)?, immediate(cx.operand()?)?);
+    let selectors = sparse::selectors(a, stored);
+    if selector >= selectors.into() {
+        return Err(cx.error(format!("this sparsity selector must be less than {selectors}")));
+    }
+    Ok((metadata, selector as u32))
 }
 
 /// The type of the scales and the number of blocks, if the kind has them.

@@ -5,6 +5,7 @@ mod mma;
 mod movement;
 mod quad_pairs;
 mod tiles;
+mod wgmma;
 mod wmma;
 
 use self::form::Form;
@@ -14,7 +15,7 @@ use crate::ir::matrix::Element;
 use crate::ir::sync::Aligned;
 
 pub static FAMILY: Family = Family {
-    title: "Warp matrices",
+    title: "Matrices",
     entries: &[
         plain("mma", mma::dense),
         plain("mma.sp", mma::sparse),
@@ -25,6 +26,11 @@ pub static FAMILY: Family = Family {
         plain("ldmatrix", movement::ldmatrix),
         plain("stmatrix", movement::stmatrix),
         plain("movmatrix", movement::movmatrix),
+        plain("wgmma.mma_async", wgmma::dense),
+        plain("wgmma.mma_async.sp", wgmma::sparse),
+        plain("wgmma.fence", wgmma::fence),
+        plain("wgmma.commit_group", wgmma::commit_group),
+        plain("wgmma.wait_group", wgmma::wait_group),
     ],
 };
 

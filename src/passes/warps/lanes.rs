@@ -49,7 +49,7 @@ pub(super) fn results(
         }
         Collective::Reduce(reduction) => {
             let identity = b.b32(identity(reduction));
-            fold(b, WARP_SIZE, &[identity], |b, lane, total| {
+            b.fold(WARP_SIZE, &[identity], |b, lane, total| {
                 let (word, bit) = (read(b, 0, lane), b.shr_u(participants, lane));
                 let bit = b.and(bit, 1);
                 let takes_part = b.ne(bit, 0);
@@ -70,31 +70,13 @@ fn identity(reduction: Reduction) -> u32 {
     }
 }
 
-/// A loop over the numbers below `count`, which is not zero, that carries values from trip to trip.
-pub(super) fn fold(
-    b: &mut Builder,
-    count: u32,
-    initial: &[Value],
-    step: impl FnOnce(&mut Builder, Value, &[Value]) -> Values,
-) -> Values {
-    let initial = [initial, &[b.b32(0)]].concat();
-    let mut last = b.repeat(&initial, |b, carried| {
-        let (values, index) = (&carried[..carried.len() - 1], carried[carried.len() - 1]);
-        let (mut values, next) = (step(b, index, values), b.add(index, 1));
-        values.push(next);
-        (b.lt_u(next, count), values)
-    });
-    last.pop();
-    last
-}
-
 /// For each of several tests, a bit for each lane that passes it.
 pub(super) fn select_lanes<const N: usize>(
     b: &mut Builder,
     tests: impl FnOnce(&mut Builder, Value) -> [Value; N],
 ) -> [Value; N] {
     let none = [b.b32(0); N];
-    let masks = fold(b, WARP_SIZE, &none, |b, lane, masks| {
+    let masks = b.fold(WARP_SIZE, &none, |b, lane, masks| {
         let passed = tests(b, lane);
         let with_lane = |(&mask, passed)| {
             let bit = b.select32(passed, 1, 0);

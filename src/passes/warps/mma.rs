@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::lanes::{self, Read};
+use super::lanes::Read;
 use crate::ir::float::{Format, Kind};
 use crate::ir::matrix::{Mma, QUAD, TILE_LINES};
 use crate::ir::{Builder, Value, Values};
@@ -16,7 +16,7 @@ pub(super) fn multiply(b: &mut Builder, mma: Mma, registers: &[Value], read: Rea
     let sums = numbers(b, mma, &registers[FACTOR_WORDS..]);
 
     // The lanes at one place in their quads hold the same inner indices as one another.
-    let sums = lanes::fold(b, QUAD, &sums, |b, member, sums| {
+    let sums = b.fold(QUAD, &sums, |b, member, sums| {
         let fetch = |b: &mut Builder, line: Value, words: std::ops::Range<usize>| -> Vec<Values> {
             let lane = b.quad_lane(line, member);
             let words: Values = words.map(|word| read(b, word, lane)).collect();

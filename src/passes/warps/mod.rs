@@ -75,7 +75,7 @@ pub fn run(
     }
     let machine = Machine {
         threads,
-        subgroup: target.subgroup_size.filter(|size| size.is_multiple_of(WARP_SIZE)),
+        subgroup: target.subgroup_size.filter(|_| target.has_native_warps()),
         subgroup_barrier: target.subgroup_barrier,
         direct_matrices: has_direct && force.matrix != Some(MatrixTier::Shuffle),
     };
@@ -156,6 +156,8 @@ impl Plan {
             [Group::Warp, Group::Block].map(|it| Uniformity::new(func, &cfg, &facts, it));
         let unpaired = pairing::uncertain(func, &cfg, &warp);
         let is_native = machine.subgroup.is_some();
+        let is_for_warpgroups =
+            |number| facts.unsigned(number).0 >= Barrier::FIRST_FOR_WARPGROUPS.into();
         let is_whole = |count| {
             func.as_const(count)
                 .is_some_and(|count| count == 0 || count == (machine.warps() * WARP_SIZE).into())
@@ -187,6 +189,7 @@ impl Plan {
                 Op::Barrier(Barrier::Arrive) => {
                     Some("a barrier that threads arrive at without waiting")
                 }
+                Op::Barrier(_) if whole_block && is_for_warpgroups(args[0]) => None,
                 Op::Barrier(_) if !is_whole(args[1]) || !block.is_uniform(args[0]) => {
                     Some("a barrier among part of the block")
                 }

@@ -8,10 +8,10 @@ use smallvec::smallvec;
 
 use crate::ir::sync::{Barrier, WARP_SIZE};
 use crate::ir::{Builder, Function, Op, Special, Type, Value, Var};
+use crate::passes::warps::Machine;
 use crate::passes::warps::exchange::Words;
-use crate::passes::warps::{Machine, lanes};
 
-const BARRIERS: u32 = 16;
+const BARRIERS: u32 = 2 * Barrier::FIRST_FOR_WARPGROUPS;
 
 /// What stands for a barrier's number, given the lanes that are `present` and those that vote.
 ///
@@ -115,7 +115,7 @@ impl Barriers {
     /// The votes of the warps that hold `count` tickets from `first`.
     fn votes(&self, b: &mut Builder, number: Value, first: Value, count: Value) -> Value {
         let none = b.b32(0);
-        lanes::fold(b, self.machine.warps(), &[none], |b, warp, total| {
+        b.fold(self.machine.warps(), &[none], |b, warp, total| {
             let (request, ticket) = (self.requests.get(b, warp), self.tickets.get(b, warp));
             let (theirs, place) = (b.and(request, BARRIERS - 1), b.sub(ticket, first));
             let (is_same_barrier, is_same_use) = (b.eq(theirs, number), b.lt_u(place, count));

@@ -8,8 +8,8 @@ use smallvec::smallvec;
 use crate::ir::memory::{Access, Space, status};
 use crate::ir::{Block, Builder, Edge, Function, Input, Special, Terminator, Type, Value};
 use crate::passes::accesses::status_word;
+use crate::passes::warps::Machine;
 use crate::passes::warps::exchange::barrier;
-use crate::passes::warps::{Machine, lanes};
 
 pub(super) struct Blocks {
     /// Jumps to the header for the first round.
@@ -97,7 +97,7 @@ impl Transfer {
         let local_bytes = b.func.local_bytes;
         if local_bytes > 0 {
             let saved = self.reserve(local_bytes * self.machine.threads);
-            lanes::fold(b, local_bytes / 4, &[], |b, word, _| {
+            b.fold(local_bytes / 4, &[], |b, word, _| {
                 let (row, thread) =
                     (b.mul(word, self.machine.threads), b.special(Special::ThreadIndex));
                 let index = b.add(row, thread);
