@@ -94,13 +94,12 @@ fn check(
         return b.add(group.base, group.first);
     }
     let start = b.add(group.base, group.first);
-    let last_start = size - (group.last - group.first + bytes);
-    let (mut passed, mut safe) = (b.le_u(start, last_start), b.min_u(start, last_start));
+    let mut passed = b.le_u(start, size - (group.last - group.first + bytes));
     if !aligned {
         let excess = b.and(start, bytes - 1);
         let is_aligned = b.eq(excess, 0);
-        (passed, safe) = (b.and(passed, is_aligned), b.and(safe, -bytes));
+        passed = b.and(passed, is_aligned);
     }
     faults.note_unless(b, passed, kind);
-    safe
+    b.select(passed, start, 0)
 }

@@ -191,7 +191,7 @@ impl Binder<'_> {
                 let (is_in_arena, is_in_window) = (b.eq(high, arena), b.lt_u(offset, limit));
                 let (is_inside, is_aligned) = (b.and(is_in_arena, is_in_window), b.eq(excess, 0));
                 let passed = b.and(is_inside, is_aligned);
-                self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
+                self.faults.note_first_unless(b, passed, FaultKind::GlobalAddress);
                 Checked { base: zero, index: b.select(passed, offset, 0), shift: 0 }
             }
         };
@@ -237,7 +237,7 @@ impl Binder<'_> {
         }
         b.block = failed;
         let never = b.pred(false);
-        self.faults.note_unless(b, never, FaultKind::GlobalAddress);
+        self.faults.note_first_unless(b, never, FaultKind::GlobalAddress);
         let args = inst.results.iter().map(|&result| b.like(result, 0)).collect();
         b.jump(Edge { block: merge, args });
         b.block = merge;
