@@ -145,7 +145,7 @@ pub fn run(
         func = tidy(func);
         pass!(requests::run, func, threads, target);
         func = tidy(func);
-        pass!(bulk::run, func, threads, target);
+        pass!(bulk::run, func, threads, target, optimizes);
         pass!(copies::run, func, optimizes);
         pass!(mbarriers::expand, func);
         func = tidy(func);

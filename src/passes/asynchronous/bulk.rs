@@ -1,6 +1,7 @@
 //! Does bulk copies, with the threads of a team taking their 16-byte pieces in turn.
 
 use super::copies::fill_from;
+use super::overlap;
 use super::requests::synchronize;
 use super::tile::Tile;
 use crate::ir::asynchronous::{Bulk, Combine, Extent, Request, Route};
@@ -25,6 +26,12 @@ pub(super) struct Team {
     pub size: u32,
 }
 
+impl Team {
+    pub fn block(b: &mut Builder, threads: u32) -> Self {
+        Self { index: b.special(Special::ThreadIndex), size: threads }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub shared: Value,
@@ -34,7 +41,7 @@ pub(super) struct Piece {
     pub bytes: Value,
 }
 
-struct Transfer<'a> {
+pub(super) struct Transfer<'a> {
     team: Team,
     bulk: Bulk,
     target: &'a Target,
@@ -45,29 +52,24 @@ struct Transfer<'a> {
     pieces: Value,
 }
 
-/// Expands the bulk copies that [`requests`](super::requests) gave to the block.
-pub fn run(func: &mut Function, threads: u32, target: &Target) {
+/// Expands the bulk copies that [`requests`](super::requests) gave to the block. With `overlaps`,
+/// those in loops may stay in flight.
+pub fn run(func: &mut Function, threads: u32, target: &Target, overlaps: bool) {
+    if overlaps {
+        overlap::run(func, threads, target);
+    }
     Builder::rewrite(func, |b, _, inst| {
         let Op::Request(Request::Bulk(bulk)) = inst.op else { return None };
-        let team = Team { index: b.special(Special::ThreadIndex), size: threads };
+        let team = Team::block(b, threads);
         serve(b, team, bulk, &inst.args, target);
         Some(Values::new())
     });
 }
 
 pub(super) fn serve(b: &mut Builder, team: Team, bulk: Bulk, args: &[Value], target: &Target) {
-    let ([shared, barrier, mask], rest) = (std::array::from_fn(|index| args[index]), &args[3..]);
-    let tile = match bulk.extent {
-        Extent::Run => None,
-        Extent::Tile { rank } => Some(Tile::new(b, bulk.extent, rank, rest)),
-        Extent::Rows => Some(Tile::new(b, bulk.extent, 2, rest)),
-    };
-    let (pieces, element) = match &tile {
-        Some(tile) => (tile.pieces(b), tile.map.element),
-        None => (b.div_u(rest[1], PIECE_BYTES), rest[2]),
-    };
-    let pieces = b.min_u(pieces, MAX_PIECES);
-    let transfer = Transfer { team, bulk, target, tile, start: rest[0], element, pieces };
+    let [shared, barrier, mask] = std::array::from_fn(|index| args[index]);
+    let transfer = Transfer::new(b, team, bulk, args, target);
+    transfer.check(b);
     match (bulk.route, b.func.peers) {
         (Route::Store, _) => transfer.write(b, shared, mask),
         (Route::Multicast, peers @ 2..) => {
@@ -82,6 +84,15 @@ pub(super) fn serve(b: &mut Builder, team: Team, bulk: Bulk, args: &[Value], tar
     }
 }
 
+/// The pieces that a copy has, if constants say.
+pub(super) fn known_pieces(func: &Function, extent: Extent, args: &[Value]) -> Option<u32> {
+    let pieces = match extent {
+        Extent::Run => func.as_const(args[4])? as u32 / PIECE_BYTES,
+        _ => Tile::known_pieces(func, extent, &args[3..])?,
+    };
+    Some(pieces.min(MAX_PIECES))
+}
+
 fn has_bit(b: &mut Builder, mask: Value, place: Value) -> Value {
     let shifted = b.shr_u(mask, place);
     let bit = b.and(shifted, 1);
@@ -93,7 +104,31 @@ fn displace(b: &mut Builder, (space, address): (Space, Value), offset: Value) ->
     b.add(address, offset)
 }
 
-impl Transfer<'_> {
+impl<'a> Transfer<'a> {
+    pub fn new(
+        b: &mut Builder,
+        team: Team,
+        bulk: Bulk,
+        args: &'a [Value],
+        target: &'a Target,
+    ) -> Self {
+        let rest = &args[3..];
+        let tile = (bulk.extent != Extent::Run).then(|| Tile::new(b, bulk.extent, rest));
+        let (pieces, element) = match &tile {
+            Some(tile) => (tile.pieces(b), tile.map.element),
+            None => (b.div_u(rest[1], PIECE_BYTES), rest[2]),
+        };
+        let pieces = match known_pieces(b.func, bulk.extent, args) {
+            Some(pieces) => b.b32(pieces),
+            None => b.min_u(pieces, MAX_PIECES),
+        };
+        Self { team, bulk, target, tile, start: rest[0], element, pieces }
+    }
+
+    pub fn check(&self, b: &mut Builder) {
+        self.tile.iter().for_each(|tile| tile.check(b));
+    }
+
     fn far_space(&self) -> Space {
         if self.bulk.route == Route::Send { Space::Shared } else { Space::Global }
     }
@@ -131,33 +166,51 @@ impl Transfer<'_> {
         if b.func.peers > 1 && self.team.size > 1 {
             synchronize(b);
         }
+        self.complete(b, barrier);
+    }
+
+    pub fn complete(&self, b: &mut Builder, barrier: Value) {
         let (is_first, bytes) = (b.eq(self.team.index, 0), b.mul(self.pieces, PIECE_BYTES));
         b.if_then(is_first, |b| mbarrier::complete_transaction(b, barrier, bytes));
     }
 
-    /// A batch that runs past the end copies the last piece again.
     fn load(&self, b: &mut Builder, shared: Value) {
         let size = self.team.size;
         let each = b.func.as_const(self.pieces).map_or(2, |pieces| (pieces as u32).div_ceil(size));
         let batch = if self.target.has_wide_subgroups() { each.clamp(1, MAX_BATCH) } else { 1 };
-        let [from, to] =
-            [self.far_space(), Space::Shared].map(|it| Access::weak(it, PIECE_BYTES as u8));
-        let last = b.sub(self.pieces, 1);
         b.for_range(self.team.index, self.pieces, batch * size, |b, first| {
-            let load = |place: u32| {
-                let index = b.add(first, place * size);
-                let index = b.min_u(index, last);
-                let piece = self.piece(b, index, shared);
-                (piece, b.load(from, piece.far))
-            };
-            for (piece, words) in (0..batch).map(load).collect::<Vec<_>>() {
-                let words = match &self.tile {
-                    Some(tile) => as_loaded(b, tile, &words, piece.bytes),
-                    None => words,
-                };
-                b.store(to, piece.shared, &words);
-            }
+            let pieces = self.batch(b, first, batch, shared);
+            let words = self.fetch(b, &pieces);
+            self.deposit(b, &pieces, &words);
         });
+    }
+
+    /// A thread's `count` pieces from `first`. Any past the end is the last piece again.
+    pub fn batch(&self, b: &mut Builder, first: Value, count: u32, shared: Value) -> Vec<Piece> {
+        let last = b.sub(self.pieces, 1);
+        let piece = |place: u32| {
+            let index = b.add(first, place * self.team.size);
+            let index = b.min_u(index, last);
+            self.piece(b, index, shared)
+        };
+        (0..count).map(piece).collect()
+    }
+
+    pub fn fetch(&self, b: &mut Builder, pieces: &[Piece]) -> Vec<Value> {
+        let access = Access::weak(self.far_space(), PIECE_BYTES as u8);
+        pieces.iter().flat_map(|piece| b.load(access, piece.far)).collect()
+    }
+
+    /// Stores what [`Self::fetch`] gave.
+    pub fn deposit(&self, b: &mut Builder, pieces: &[Piece], words: &[Value]) {
+        let access = Access::weak(Space::Shared, PIECE_BYTES as u8);
+        for (piece, words) in pieces.iter().zip(words.chunks(access.words())) {
+            let words = match &self.tile {
+                Some(tile) => as_loaded(b, tile, words, piece.bytes),
+                None => words.into(),
+            };
+            b.store(access, piece.shared, &words);
+        }
     }
 
     /// Copies out of shared memory, leaving alone the bytes that `mask` does not name.

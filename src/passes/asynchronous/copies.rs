@@ -15,7 +15,7 @@ use crate::ir::{Block, Builder, Function, Inst, Op, Operand, Type, Value, Values
 use crate::passes::ssa;
 
 /// The most bytes that a thread keeps in registers across a loop's trips.
-const MAX_HELD_BYTES: u32 = 256;
+pub(super) const MAX_HELD_BYTES: u32 = 256;
 
 /// A copy between its load and its store.
 struct InFlight {

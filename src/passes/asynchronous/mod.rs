@@ -6,6 +6,7 @@ pub mod copies;
 pub mod elections;
 mod expression;
 pub mod mbarriers;
+mod overlap;
 mod queue;
 pub mod requests;
 mod tile;

@@ -3,10 +3,11 @@
 use super::bulk::{PIECE_BYTES, Piece};
 use crate::ir::asynchronous::Extent;
 use crate::ir::tensor_map::{self, Element, MapValues};
-use crate::ir::{Builder, FaultKind, Value};
+use crate::ir::{Builder, FaultKind, Function, Value};
 
 /// The most elements that a box has along one axis.
 const MAX_EXTENT: u32 = 256;
+const GATHERED_ROWS: u32 = 4;
 /// Log2 of the bits in a piece.
 const LOG_PIECE_BITS: u32 = (8 * PIECE_BYTES).ilog2();
 
@@ -19,10 +20,14 @@ pub(super) struct Tile<'a> {
     counts: Vec<Value>,
 }
 
+fn rank(extent: Extent) -> u8 {
+    if let Extent::Tile { rank } = extent { rank } else { 2 }
+}
+
 impl<'a> Tile<'a> {
     /// A map that a kernel wrote may hold anything, so each divisor is kept from zero.
-    pub fn new(b: &mut Builder, extent: Extent, rank: u8, args: &'a [Value]) -> Self {
-        let (map, coordinates) = MapValues::split(args, rank);
+    pub fn new(b: &mut Builder, extent: Extent, args: &'a [Value]) -> Self {
+        let (map, coordinates) = MapValues::split(args, rank(extent));
         let log_bits = Element::log_bits(b, map.element);
         let mut counts = Vec::new();
         for (index, axis) in map.axes.iter().enumerate() {
@@ -32,7 +37,7 @@ impl<'a> Tile<'a> {
                     let bits = b.shl(elements, log_bits);
                     b.shr_u(bits, LOG_PIECE_BITS)
                 }
-                (_, Extent::Rows) => b.b32(4),
+                (_, Extent::Rows) => b.b32(GATHERED_ROWS),
                 _ => {
                     let (last, step) = (b.sub(elements, 1), b.max_u(axis.step, 1));
                     let steps = b.div_u(last, step);
@@ -41,10 +46,26 @@ impl<'a> Tile<'a> {
             };
             counts.push(b.max_u(count, 1));
         }
-        let tile = Self { map, extent, coordinates, log_bits, counts };
-        let is_misaligned = tile.splits_piece(b, coordinates[0]);
+        Self { map, extent, coordinates, log_bits, counts }
+    }
+
+    /// What [`Self::pieces`] will fold to, if the map is made of constants that make sense.
+    pub fn known_pieces(func: &Function, extent: Extent, args: &[Value]) -> Option<u32> {
+        let (map, _) = MapValues::split(args, rank(extent));
+        let known = |value| func.as_const(value).filter(|it| (1..=MAX_EXTENT.into()).contains(it));
+        let element = Element::ALL.get(func.as_const(map.element)? as usize)?;
+        let columns = (known(map.axes[0].extent)? * u64::from(element.bits())) >> LOG_PIECE_BITS;
+        let pieces = map.axes[1..].iter().try_fold(columns.max(1), |pieces, axis| match extent {
+            Extent::Rows => Some(pieces * u64::from(GATHERED_ROWS)),
+            _ => Some(pieces * known(axis.extent)?.div_ceil(known(axis.step)?)),
+        });
+        pieces?.try_into().ok()
+    }
+
+    /// A tile must start at a multiple of 16 bytes.
+    pub fn check(&self, b: &mut Builder) {
+        let is_misaligned = self.splits_piece(b, self.coordinates[0]);
         b.fault_if(is_misaligned, FaultKind::TensorMap);
-        tile
     }
 
     pub fn pieces(&self, b: &mut Builder) -> Value {

@@ -1,0 +1,137 @@
+//! Keeps a loop's bulk loads in flight, in registers, while the block goes on with its work.
+//!
+//! The block loads the pieces and counts them on the mbarrier at once. It stores them when it waits
+//! on that mbarrier, or else just before the same instruction loads again. Nothing can tell, as long
+//! as the whole block makes every wait together.
+
+use cranelift_entity::SecondaryMap;
+
+use super::bulk::{self, PIECE_BYTES, Team, Transfer};
+use super::copies::MAX_HELD_BYTES;
+use super::requests::synchronize;
+use crate::ir::asynchronous::{Async, Bulk, Request, Route};
+use crate::ir::cfg::{Cfg, Loops};
+use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, Values, Var};
+use crate::passes::facts::Facts;
+use crate::passes::uniformity::{Group, Uniformity};
+use crate::passes::{exits, ssa};
+use crate::target::Target;
+
+/// A CPU gains nothing, and is slow to compile the unrolled pieces.
+const MAX_HELD_BYTES_ON_CPU: u32 = 2 * PIECE_BYTES;
+
+/// A bulk load between its two halves.
+struct InFlight<'a> {
+    inst: Inst,
+    bulk: Bulk,
+    threads: u32,
+    target: &'a Target,
+    is_pending: Var,
+    /// Those of the instruction's arguments that are not constants.
+    args: Vec<Option<Var>>,
+    pieces_each: u32,
+    words: Vec<Var>,
+}
+
+pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
+    let is_unseen = |op| matches!(op, Op::Async(Async::Test | Async::Serving));
+    if func.peers > 1 || func.any_op(is_unseen) {
+        return;
+    }
+    exits::unify(func);
+    let cfg = Cfg::new(func);
+    let uniformity = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Block);
+    let (loops, mut held) = (Loops::new(&cfg), SecondaryMap::<Block, u32>::new());
+    let budget = if target.has_wide_subgroups() { MAX_HELD_BYTES } else { MAX_HELD_BYTES_ON_CPU };
+    let mut chosen = Vec::new();
+    for &block in &cfg.order {
+        for &inst in &func.blocks[block].insts {
+            let args = &func.insts[inst].args;
+            let is_together = || {
+                uniformity.is_converged(block) && args.iter().all(|&it| uniformity.is_uniform(it))
+            };
+            match (func.insts[inst].op, loops.innermost(block)) {
+                (Op::Async(Async::Await), _) if !is_together() => return,
+                (Op::Request(Request::Bulk(bulk)), Some(header)) if bulk.route == Route::Load => {
+                    let each =
+                        bulk::known_pieces(func, bulk.extent, args).map(|it| it.div_ceil(threads));
+                    let fits =
+                        |&each: &u32| each > 0 && held[header] + each * PIECE_BYTES <= budget;
+                    if let Some(each) = each.filter(fits) {
+                        held[header] += each * PIECE_BYTES;
+                        chosen.push((inst, bulk, each));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    let start = |(inst, bulk, pieces_each)| {
+        let args = func.insts[inst].args.clone().into_iter();
+        let args = args
+            .map(|arg| func.as_const(arg).is_none().then(|| func.vars.push(func.ty(arg))))
+            .collect();
+        let words = (0..pieces_each * PIECE_BYTES / 4).map(|_| func.vars.push(Type::B32)).collect();
+        let is_pending = func.vars.push(Type::Pred);
+        InFlight { inst, bulk, threads, target, is_pending, args, pieces_each, words }
+    };
+    let loads: Vec<InFlight> = chosen.into_iter().map(start).collect();
+    Builder::rewrite(func, |b, inst, data| {
+        if data.op == Op::Async(Async::Await) {
+            loads.iter().for_each(|load| load.store_if_awaited(b, data.args[0]));
+            b.span = data.span;
+        }
+        loads.iter().find(|load| load.inst == inst)?.load(b, &data.args);
+        Some(Values::new())
+    });
+    ssa::run(func);
+}
+
+impl InFlight<'_> {
+    fn load(&self, b: &mut Builder, args: &[Value]) {
+        b.func.note("copies", "bulk loads stay in flight until the block waits for them", b.span);
+        let is_pending = b.get(self.is_pending);
+        b.if_then(is_pending, |b| self.store(b));
+        let team = Team::block(b, self.threads);
+        let transfer = Transfer::new(b, team, self.bulk, args, self.target);
+        transfer.check(b);
+        let pieces = transfer.batch(b, team.index, self.pieces_each, args[0]);
+        let words = transfer.fetch(b, &pieces);
+        self.words.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
+        for (kept, &arg) in self.args.iter().zip(args) {
+            kept.iter().for_each(|&var| b.set(var, arg));
+        }
+        b.set(self.is_pending, true);
+        transfer.complete(b, args[1]);
+    }
+
+    fn args(&self, b: &mut Builder) -> Vec<Value> {
+        let given = b.func.insts[self.inst].args.clone();
+        self.args
+            .iter()
+            .zip(given)
+            .map(|(var, constant)| var.map_or(constant, |it| b.get(it)))
+            .collect()
+    }
+
+    fn store(&self, b: &mut Builder) {
+        b.span = b.func.insts[self.inst].span;
+        let (team, args) = (Team::block(b, self.threads), self.args(b));
+        let transfer = Transfer::new(b, team, self.bulk, &args, self.target);
+        let pieces = transfer.batch(b, team.index, self.pieces_each, args[0]);
+        let words: Vec<Value> = self.words.iter().map(|&var| b.get(var)).collect();
+        transfer.deposit(b, &pieces, &words);
+        b.set(self.is_pending, false);
+    }
+
+    /// The scheduler would let a warp through the wait before the others had stored.
+    fn store_if_awaited(&self, b: &mut Builder, barrier: Value) {
+        let (is_pending, own) = (b.get(self.is_pending), self.args(b)[1]);
+        let is_awaited = b.eq(own, barrier);
+        let is_due = b.and(is_pending, is_awaited);
+        b.if_then(is_due, |b| {
+            self.store(b);
+            synchronize(b);
+        });
+    }
+}
