@@ -3,7 +3,8 @@
 use super::data::Data;
 use super::link::{FunctionId, FunctionInfo, Item, Links};
 use super::{Result, body};
-use crate::ir::Function;
+use crate::ir::float::Format;
+use crate::ir::{Function, InstData, Op};
 use crate::syntax::ast::{StateSpace, Statement, Variable};
 use crate::syntax::{self, Diagnostic, SourceMap};
 use crate::target::Target;
@@ -15,6 +16,8 @@ pub struct Program {
     pub(super) links: Links,
     pub(super) data: Data,
     kernels: Vec<(String, FunctionId)>,
+    /// Whether a file asks for its f64 instructions to run as f32, as the first GPUs did.
+    demotes_f64: bool,
 }
 
 /// A variable in the module's data.
@@ -83,7 +86,8 @@ impl Program {
             let is_chosen = links.function(function.file, name) == Some(id);
             (function.is_kernel && function.body.is_some() && is_chosen).then(|| (name.into(), id))
         });
-        Ok(Self { kernels: kernels.collect(), links, data })
+        let demotes_f64 = modules.iter().any(|module| module.target.contains(&"map_f64_to_f32"));
+        Ok(Self { kernels: kernels.collect(), links, data, demotes_f64 })
     }
 
     /// Parses every body, reached or not.
@@ -121,6 +125,16 @@ impl Program {
         let &(_, kernel) = self.kernels.iter().find(|kernel| kernel.0 == name)?;
         Some(signature(sources, &self.links.functions[kernel]).and_then(|signature| {
             let function = body::lower_kernel(self, sources, target, kernel, &signature)?;
+            let is_f64 =
+                |inst: &&InstData| matches!(inst.op, Op::Float(op) if op.format == Format::F64);
+            if self.demotes_f64
+                && let Some(inst) = function.insts.values().find(is_f64)
+            {
+                return Err(Diagnostic::new(
+                    inst.span,
+                    "f64 under `map_f64_to_f32` is not supported",
+                ));
+            }
             Ok(Kernel { signature, function })
         }))
     }
