@@ -23,12 +23,15 @@ Arrays = dict[str, NDArray[Any]]
 
 ROOT = Path(__file__).resolve().parent.parent
 ASSETS = ROOT / "assets"
+# Every other kernel is built for Ampere.
+ARCHITECTURES = {"neighbourhood": b"compute_100a"}
 
 
 def compile_kernel(folder: Path) -> None:
     source = folder / "kernel.cu"
     _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), b"kernel.cu", 0, [], [])
-    options = [b"--gpu-architecture=compute_80", b"--include-path=" + bytes(folder)]
+    architecture = ARCHITECTURES.get(folder.name, b"compute_80")
+    options = [b"--gpu-architecture=" + architecture, b"--include-path=" + bytes(folder)]
     (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
 
     def text(size: Callable[[Any], tuple[int, int]], read: Callable[[Any, bytes], Any]) -> str:
@@ -78,8 +81,14 @@ def raygen(rng: Generator) -> Arrays:
     return {"source": source, "image": image, "image.expected": restored}
 
 
+def neighbourhood(rng: Generator) -> Arrays:
+    q, k = ((rng.integers(-2, 3, (rows, 64)) / 4).astype(np.float16) for rows in [128, 1664])
+    out = 13 * 13 + (q.astype(np.float64) @ k.T).sum(axis=1)
+    return {"q": q, "k": k, "out.expected": out.astype(np.float32)}
+
+
 def main() -> None:
-    for make_data in [saxpy, matmul, softmax, raygen]:
+    for make_data in [saxpy, matmul, softmax, raygen, neighbourhood]:
         folder = ASSETS / make_data.__name__
         compile_kernel(folder)
         for name, array in make_data(np.random.default_rng(0)).items():

@@ -37,6 +37,10 @@ pub enum Async {
     ClusterArrive,
     /// Waits for the others to arrive there.
     ClusterWait,
+    /// `shared, columns`: allocates [tensor memory](super::tensor), and stores its address.
+    Allocate,
+    /// Frees some tensor memory.
+    Free,
 }
 
 /// Work that one thread asks for and the whole block does, in the order asked.
@@ -44,6 +48,7 @@ pub enum Async {
 pub enum Request {
     /// `shared, mbarrier, mask`, and then what the [`Extent`] takes.
     Bulk(Bulk),
+    Tensor(super::tensor::Work),
 }
 
 /// A copy of many 16-byte pieces. One into shared memory counts its bytes on the mbarrier.
@@ -93,7 +98,7 @@ impl Async {
     pub(super) fn arg_types(self) -> Types {
         match self {
             Self::Copy { .. } => smallvec![B32, B64, B32],
-            Self::Test | Self::Await => smallvec![B32; 2],
+            Self::Test | Self::Await | Self::Allocate => smallvec![B32; 2],
             _ => smallvec![],
         }
     }

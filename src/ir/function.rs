@@ -164,6 +164,10 @@ pub enum FaultKind {
     LocalAddress,
     #[error("an address lies outside the kernel's parameters")]
     ParamAddress,
+    #[error("an address lies outside the block's allocated tensor memory")]
+    TensorAddress,
+    #[error("a descriptor of this matrix operation is invalid, or asks for what is not supported")]
+    MatrixDescriptor,
     #[error("the kernel ran `trap`")]
     Trap,
     #[error("an assertion failed")]
@@ -209,6 +213,8 @@ pub struct Function {
     pub exchange_bytes: u32,
     /// Bytes of [`Space::Scratch`](super::memory::Space::Scratch).
     pub scratch_bytes: u32,
+    /// Bytes of [`Space::Tensor`](super::memory::Space::Tensor), once it is allocated.
+    pub tensor_bytes: u32,
     /// Bytes of local memory, once `locals` are laid out.
     pub local_bytes: u32,
     /// Bytes of kernel parameters.
@@ -236,6 +242,7 @@ impl Function {
             peers: 1,
             exchange_bytes: 0,
             scratch_bytes: 0,
+            tensor_bytes: 0,
             local_bytes: 0,
             param_bytes: 0,
             faults: Vec::new(),

@@ -18,6 +18,8 @@ pub enum Space {
     Local,
     /// The kernel's parameters, which are read-only.
     Param,
+    /// The block's [tensor memory](super::tensor).
+    Tensor,
     /// The heap window in this slot. Passes make this of [`Self::Global`].
     Window(u16),
     /// The device's own B64 addresses. Passes make this of [`Self::Global`].
@@ -85,7 +87,7 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn weak(space: Space, bytes: u8) -> Self {
+    pub const fn weak(space: Space, bytes: u8) -> Self {
         Self { space, bytes, order: Order::Weak, offset: 0 }
     }
 

@@ -43,6 +43,7 @@ mod op;
 mod print;
 pub mod service;
 pub mod sync;
+pub mod tensor;
 pub mod tensor_map;
 mod verify;
 

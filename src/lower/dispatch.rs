@@ -34,6 +34,7 @@ static FAMILIES: &[&Family] = &[
     &super::bulk::FAMILY,
     &super::tensor_map::FAMILY,
     &super::cluster::FAMILY,
+    &super::tensor::FAMILY,
     &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];

@@ -56,6 +56,7 @@ mod program;
 mod scope;
 mod special;
 mod stack;
+mod tensor;
 mod tensor_map;
 #[cfg(test)]
 mod tests;

@@ -18,6 +18,7 @@ pub static FAMILY: Family = Family {
         refused("suq", SURFACES),
         refused("clusterlaunchcontrol", "cancelling blocks"),
         refused("multimem", "memory that spans several GPUs"),
-        refused("tcgen05", "tensor memory"),
+        refused("tcgen05.mma.ws", "weight-stationary products"),
+        refused("tcgen05.ld.red.sync.aligned", "reductions of tensor memory"),
     ],
 };

@@ -57,7 +57,7 @@ impl<'a> LoopExits<'a> {
         from.filter(move |&from| self.cfg.is_back_edge(from, header))
     }
 
-    fn is_inside(&self, header: Block, value: Value) -> bool {
+    pub fn is_inside(&self, header: Block, value: Value) -> bool {
         let block = match self.func.def(value) {
             Def::Const(_) => None,
             Def::Param(block) => Some(block),

@@ -25,6 +25,7 @@ mod spaces;
 mod specialize;
 mod ssa;
 pub mod structurize;
+mod tensor;
 mod uniformity;
 mod waits;
 mod warp_synchronous;
@@ -136,7 +137,7 @@ pub fn run(
     }
 
     // From asynchronous work to plain accesses.
-    if func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_))) {
+    if func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_)) || tensor::is_access(op)) {
         pass!(clusters::barriers, func, threads, shape.cluster_size(), shape.dynamic_shared_bytes);
         if pass!(mbarriers::find_waits, func) {
             func = tidy(func);
@@ -145,6 +146,7 @@ pub fn run(
         func = tidy(func);
         pass!(requests::run, func, threads, target);
         func = tidy(func);
+        pass!(tensor::run, func, threads, target)?;
         pass!(bulk::run, func, threads, target, optimizes);
         pass!(copies::run, func, optimizes);
         pass!(mbarriers::expand, func);
@@ -164,6 +166,7 @@ pub fn run(
         pass!(clusters::join_memories, func);
     }
     let windows = pass!(bounds::run, func, threads, &shape.heap, target);
+    pass!(tensor::place, func);
     pass!(warps::run, func, threads, target, &options.force)?;
     if func.peers > 1 {
         pass!(clusters::move_to_scratch, func);

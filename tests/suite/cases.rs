@@ -12,8 +12,6 @@ use crate::{in_repository, name_below, trial};
 
 /// The cases, or folders of them, that need what is not built yet. Each must be refused.
 const WAITING: &[&str] = &[
-    "blackwell",
-    "seeds/neighborhood_tcgen05",
     "tensor/cp_async_gemm",
     "tensor/ldmatrix_stmatrix",
     "tensor/triton_attention",

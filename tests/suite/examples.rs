@@ -9,11 +9,12 @@ use libtest_mimic::Trial;
 use crate::{in_repository, trial};
 
 /// Each example, its arguments, and the folder of its original kernel.
-const EXAMPLES: [(&str, &[&str], &str); 4] = [
+const EXAMPLES: [(&str, &[&str], &str); 5] = [
     ("matmul", &["128"], "matmul_mma"),
     ("softmax", &["2", "--keys", "1100"], "softmax"),
     ("raygen", &["72"], "raygen"),
     ("decode", &["100000"], "decode"),
+    ("neighbourhood", &[], "neighborhood_tcgen05"),
 ];
 
 pub fn trials() -> Vec<Trial> {

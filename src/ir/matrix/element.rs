@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use crate::ir::float::{Format, Kind, Layout, Top};
 use crate::ir::{Builder, Value, Values};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     F16,
     Bf16,

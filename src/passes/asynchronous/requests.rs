@@ -122,7 +122,7 @@ fn requests_in(func: &Function, block: Block) -> impl Iterator<Item = Inst> {
 }
 
 /// A barrier among all of the block's threads.
-pub(super) fn synchronize(b: &mut Builder) {
+pub fn synchronize(b: &mut Builder) {
     let args = [b.b32(BARRIER), b.b32(0)];
     b.inst(Op::Barrier(Barrier::Sync), &args);
 }

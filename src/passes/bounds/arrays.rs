@@ -23,6 +23,7 @@ struct Group {
 fn limits(func: &Function, space: Space) -> Option<(i64, FaultKind)> {
     let (bytes, kind) = match space {
         Space::Shared => (func.shared_bytes, FaultKind::SharedAddress),
+        Space::Tensor => (func.tensor_bytes, FaultKind::TensorAddress),
         Space::Local => (func.local_bytes, FaultKind::LocalAddress),
         Space::Param => (func.param_bytes.max(1).next_multiple_of(16), FaultKind::ParamAddress),
         _ => return None,

@@ -258,21 +258,27 @@ fn insts_with_blocks(func: &Function, cfg: &Cfg) -> impl Iterator<Item = (Block,
 
 fn writes_global(op: Op) -> bool {
     !matches!(op, Op::Load(_))
-        && op.access().is_some_and(|it| matches!(it.space, Space::Window(_) | Space::Device))
+        && op
+            .access()
+            .is_some_and(|it| matches!(it.space, Space::Window(_) | Space::Device | Space::Scratch))
 }
 
-/// The instructions that a store to global memory may come before. Only a barrier among them needs
-/// to order that memory, which costs more.
+/// The instructions that a store to global memory may come before, with no barrier between. Only a
+/// barrier among them needs to order that memory, which costs more.
 fn after_global_stores(func: &Function) -> EntitySet<Inst> {
     let cfg = Cfg::new(func);
-    let writes = |inst: Inst| u32::from(writes_global(func.insts[inst].op));
+    let step = |stored: u32, &inst: &Inst| match func.insts[inst].op {
+        Op::Barrier(_) => 0,
+        op => stored | u32::from(writes_global(op)),
+    };
     let mut stored: SecondaryMap<Block, u32> =
         cfg::propagate(func, &cfg, false, |block, stored| {
-            func.blocks[block].insts.iter().fold(stored, |stored, &inst| stored | writes(inst))
+            func.blocks[block].insts.iter().fold(stored, step)
         });
     let after = insts_with_blocks(func, &cfg).filter(|&(block, inst)| {
-        stored[block] |= writes(inst);
-        stored[block] != 0
+        let before = stored[block];
+        stored[block] = step(before, &inst);
+        before != 0
     });
     let mut insts = EntitySet::new();
     insts.extend(after.map(|(_, inst)| inst));
