@@ -224,7 +224,8 @@ fn kernel_inputs(g: &Generator, stack: Input) -> Vec<Input> {
     let in_shared = |name, size| format!("mov.u32 %?, {name}; mad.lo.u32 %?, %thread, {size}, %?");
     let generic = "cvta.global.u64 %?, %cell; cvt.u64.u32 %a, %own; cvta.shared.u64 %a, %a; \
         cvta.local.u64 %e, %stack; setp.lt.s32 %q, %first, 0; \
-        selp.b64 %?, <%?|%?|%a>, <%a|%e>, %q; setp.lt.s32 %q, %second, 0; selp.b64 %?, %?, <%?|%e>, %q";
+        selp.b64 %?, <%?|%?|%a>, <%a|%e>, %q; setp.lt.s32 %q, %second, 0; \
+        selp.b64 %?, %?, <%?|%e>, %q";
     let posts = "mov.u32 %?, posts; mad.lo.u32 %t, %thread, 4, %?; st.shared.u32 [%t], %first; \
         bar.sync 0";
     vec![
