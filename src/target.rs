@@ -12,8 +12,6 @@ pub struct Target {
     pub subgroup_barrier: bool,
     /// Whether a memory fence may stand in divergent code.
     pub divergent_fence: bool,
-    /// Whether the driver silently ends loops once an invocation has made too many trips.
-    pub caps_loops: bool,
     pub max_invocations: u32,
     pub max_shared_bytes: u32,
     pub max_immediate_bytes: u32,
@@ -115,7 +113,6 @@ impl Target {
             subgroup_size: None,
             subgroup_barrier: false,
             divergent_fence: true,
-            caps_loops: false,
             max_invocations: 1024,
             max_shared_bytes: 32 << 10,
             max_immediate_bytes: 128,

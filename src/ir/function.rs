@@ -182,8 +182,6 @@ pub enum FaultKind {
     CrowdedMbarrier,
     #[error("the tensor map does not suit this instruction, or the tile is misaligned")]
     TensorMap,
-    #[error("the driver cut a long loop short; use a newer one, such as lavapipe 26")]
-    CappedLoop,
 }
 
 /// A choice of the compiler's, for `--explain`, with the PTX that caused it.

@@ -172,9 +172,7 @@ pub fn run(
         pass!(clusters::move_to_scratch, func);
     }
     pass!(layout::shared, func, threads, target)?;
-    if target.caps_loops {
-        pass!(exits::detect_capped_loops, func);
-    }
+
     pass!(accesses::run, func, target);
 
     pass!(floats::legalize, func, target, options);

@@ -37,7 +37,6 @@ struct Findings {
     f32_flushes: bool,
     saturating_conversions: bool,
     accurate_estimates: [bool; 3],
-    caps_loops: bool,
     split_fma: bool,
     direct_matrices: bool,
 }
@@ -84,7 +83,6 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     })?;
 
     target.subgroup_size = found.subgroup_size;
-    target.caps_loops = found.caps_loops;
     let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
     target.floats = Floats {
         f32_subnormals: found.f32.subnormals,
@@ -117,7 +115,6 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>) -> Target {
         subgroup_size: None,
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
         divergent_fence: device.adapter_info().backend != Backend::Metal,
-        caps_loops: false,
         max_invocations: limits
             .max_compute_invocations_per_workgroup
             .min(limits.max_compute_workgroup_size_x),
@@ -147,6 +144,14 @@ struct Prober<'a> {
 
 impl Prober<'_> {
     fn run_all(&self, target: &Target) -> Result<Findings> {
+        if self.caps_loops()? {
+            let info = self.gpu.device.adapter_info();
+            return Err(Error::NoAdapter(format!(
+                "{} ({}) silently ends long loops early, so its results would be wrong; use a newer \
+                 driver, such as the lavapipe that scripts/with-gpu installs",
+                info.name, info.driver_info
+            )));
+        }
         let subgroup_size = self.subgroup_size(target.max_invocations)?;
         let (f32, split_fma) = self.f32_arithmetic()?;
         Ok(Findings {
@@ -163,7 +168,6 @@ impl Prober<'_> {
             f32_flushes: self.f32_flushes()?,
             saturating_conversions: self.saturating_conversions()?,
             accurate_estimates: self.accurate_estimates()?,
-            caps_loops: self.caps_loops()?,
             direct_matrices: subgroup_size == Some(32) && self.direct_matrices()?,
         })
     }

@@ -35,7 +35,6 @@ pub fn run() -> Result<Status> {
 fn abilities(target: &Target) -> Vec<(&'static str, String)> {
     let floats = target.floats;
     let subgroup = target.subgroup_size.map(|size| format!("{size} lanes"));
-    let loops = if target.caps_loops { "cut short by the driver" } else { "run to their end" };
     let limits = format!(
         "{} threads and {} KiB shared a block, {} bindings of {} MiB",
         target.max_invocations,
@@ -63,7 +62,6 @@ fn abilities(target: &Target) -> Vec<(&'static str, String)> {
     vec![
         ("subgroups", subgroup.unwrap_or_else(|| "no fixed size".to_owned())),
         ("limits", limits),
-        ("long loops", loops.to_owned()),
         ("optional types", present(&types)),
         ("optional atomics", present(&atomics)),
         ("exact in hardware", present(&exact)),
