@@ -1,9 +1,10 @@
 //! What the blocks of a cluster do together.
 
+use super::address::Segment;
 use super::copy::mark;
 use super::{Context, Family, Result, Ty, plain, typed};
 use crate::ir::asynchronous::Async;
-use crate::ir::{Special, cluster};
+use crate::ir::{Builder, Special, Value, cluster, mbarrier};
 
 pub static FAMILY: Family = Family {
     title: "Clusters",
@@ -11,6 +12,8 @@ pub static FAMILY: Family = Family {
         plain("barrier.cluster", barrier),
         typed("mapa", &[Ty::U32, Ty::U64], mapa),
         typed("getctarank", &[Ty::U32, Ty::U64], getctarank),
+        typed("clusterlaunchcontrol.try_cancel.async", &[Ty::B128], try_cancel),
+        typed("clusterlaunchcontrol.query_cancel", &[Ty::B128], query_cancel),
     ],
 };
 
@@ -21,13 +24,19 @@ fn barrier(cx: &mut Context) -> Result {
     mark(cx, op)
 }
 
+/// A block that is alone in its cluster knows no addresses but its own.
+fn in_peer(b: &mut Builder, address: Value, rank: Value) -> Value {
+    let size = cluster::size(b);
+    let (is_alone, theirs) = (b.eq(size, 1), cluster::in_block(b, address, rank));
+    b.select(is_alone, address, theirs)
+}
+
 /// A generic address differs only in its high word, which stays as it is.
 fn mapa(cx: &mut Context, ty: Ty) -> Result {
     cx.take("shared::cluster");
     let (d, address, rank) = (cx.operand()?, cx.source(ty)?, cx.source(Ty::U32)?);
-    let (own, size) = (cx.resize(address, Ty::U32), cluster::size(cx));
-    let (is_alone, theirs) = (cx.eq(size, 1), cluster::in_block(cx, own, rank));
-    let mut mapped = cx.select(is_alone, own, theirs);
+    let own = cx.resize(address, Ty::U32);
+    let mut mapped = in_peer(cx, own, rank);
     if ty == Ty::U64 {
         let window = cx.high(address);
         mapped = cx.pack(mapped, window);
@@ -42,4 +51,39 @@ fn getctarank(cx: &mut Context, ty: Ty) -> Result {
     let (address, own_rank) = (cx.resize(address, Ty::U32), cx.special(Special::ClusterRank));
     let rank = cluster::owner(cx, address, own_rank);
     cx.write(d, Ty::U32, rank)
+}
+
+/// A request to take over another cluster's work may always fail, and here it does.
+fn try_cancel(cx: &mut Context, ty: Ty) -> Result {
+    cx.expect("mbarrier::complete_tx::bytes")?;
+    let named = cx.take_segment(Segment::Param);
+    cx.shared_operand(named)?;
+    let (barrier, bytes) = (cx.shared_operand(named)?, cx.b32(ty.bytes()));
+    if !cx.take("multicast::cluster::all") {
+        mbarrier::complete_transaction(cx, barrier, bytes);
+        return Ok(());
+    }
+    let (first, size) = (cx.b32(0), cluster::size(cx));
+    cx.for_range(first, size, 1, |b, rank| {
+        let barrier = in_peer(b, barrier, rank);
+        mbarrier::complete_transaction(b, barrier, bytes);
+    });
+    mark(cx, Async::ReachPeers)
+}
+
+fn query_cancel(cx: &mut Context, ty: Ty) -> Result {
+    let [d, response] = cx.operands()?;
+    cx.read_parts(response, ty)?;
+    let axes = ["get_first_ctaid::x", "get_first_ctaid::y", "get_first_ctaid::z"];
+    let (ty, lanes) = if cx.take("is_canceled") {
+        (Ty::Pred, 1)
+    } else if cx.take_any(&axes) {
+        (Ty::B32, 1)
+    } else {
+        ["get_first_ctaid", "v4"].iter().try_for_each(|word| cx.expect(word))?;
+        (Ty::B32, 4)
+    };
+    cx.take_type(&[ty])?;
+    let nothing = cx.func.constant(ty.ir(), 0);
+    cx.write_vector(d, ty, &vec![nothing; lanes])
 }

@@ -16,7 +16,6 @@ pub static FAMILY: Family = Family {
         refused("sust", SURFACES),
         refused("sured", SURFACES),
         refused("suq", SURFACES),
-        refused("clusterlaunchcontrol", "cancelling blocks"),
         refused("multimem", "memory that spans several GPUs"),
         refused("tcgen05.mma.ws", "weight-stationary products"),
         refused("tcgen05.ld.red.sync.aligned", "reductions of tensor memory"),

@@ -171,7 +171,7 @@ impl<'a> Analysis<'a> {
         for &block in &blocks[1..] {
             let is_repeated = self.graph.loops.innermost(block) != self.graph.loops.innermost(fork)
                 && self.graph.loops.around(block).any(|header| blocks.contains(&header));
-            if !self.dominators.dominates(fork, block) || (is_repeated && !requests.is_empty()) {
+            if !self.dominators.dominates(fork, block) {
                 return None;
             }
             for &inst in &func.blocks[block].insts {
@@ -179,9 +179,11 @@ impl<'a> Analysis<'a> {
                     Op::Request(_) if !solitary.contains(&inst) => {
                         requests.push(self.defer(fork, block, inst).filter(|_| !is_repeated)?);
                     }
-                    op if requests.is_empty() || op.is_pure() => {}
-                    Op::Async(Async::Drain) => is_drained = true,
-                    Op::Barrier(_) | Op::Async(Async::Await | Async::Test | Async::ClusterWait) => {
+                    op if op.is_pure() => {}
+                    Op::Async(Async::Drain) => is_drained |= !requests.is_empty(),
+                    // A thread that waits here, on either side, may be waiting for a request.
+                    Op::Barrier(_) | Op::Async(Async::Await | Async::Test) => return None,
+                    op if is_repeated && op.access().is_some_and(|it| !it.is_plain()) => {
                         return None;
                     }
                     _ if is_drained => return None,

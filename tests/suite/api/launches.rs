@@ -151,6 +151,10 @@ fn bad_launches_are_refused() -> Result<()> {
         (launch(LaunchConfig::new([1; 3], [64, 32, 1])), "2048 threads"),
         (launch(ONE_THREAD.with_shared_bytes(u32::MAX)), "shared memory"),
         (launch(LaunchConfig { cluster: Some([0, 1, 1]), ..ONE_THREAD }), "does not divide"),
+        (
+            launch(LaunchConfig { grid: [17, 1, 1], cluster: Some([17, 1, 1]), ..ONE_THREAD }),
+            "may have 16 blocks",
+        ),
         (stream.launch(&count, &LaunchConfig::for_elements(1), &[]), ".reqntid"),
         (stream.launch(&poke, &ONE_THREAD, &[&0u64]), "takes 2 arguments (.u64, .u64)"),
         (stream.launch(&poke, &ONE_THREAD, &[&0u64, &0u32]), "`.u64 distance` takes 8"),

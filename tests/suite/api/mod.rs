@@ -1,5 +1,6 @@
 //! The Rust API, as an application uses it.
 
+mod copies;
 mod launches;
 mod memory;
 mod streams;
@@ -22,7 +23,7 @@ macro_rules! tests {
 use tests;
 
 pub fn trials() -> Vec<Trial> {
-    let tests = [launches::TESTS, memory::TESTS, streams::TESTS].concat();
+    let tests = [copies::TESTS, launches::TESTS, memory::TESTS, streams::TESTS].concat();
     tests.into_iter().map(|(name, test)| crate::trial(format!("api::{name}"), test)).collect()
 }
 
