@@ -69,6 +69,8 @@ pub enum Input {
     WindowBase(u16, Half),
     /// Where the device itself keeps the window in this slot.
     DeviceAddress(u16, Half),
+    /// Where the device itself keeps the scratch.
+    ScratchAddress(Half),
     /// The bytes bound in this slot.
     WindowSize(u16),
     /// The high word of the heap's first address. Its low word is zero.

@@ -55,6 +55,9 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) -> Result<(), 
     }
     func.shared_bytes = resident + std::mem::take(&mut func.exchange_bytes);
 
+    // As for the heap, this spares each access the driver's own bounds check.
+    let by_address =
+        target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
     Builder::rewrite(func, |b, inst, data| {
         let access = data.op.access()?;
         match access.space {
@@ -66,7 +69,15 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) -> Result<(), 
             Space::Scratch => {
                 let workgroup = workgroup_index(b);
                 let slice = b.mul(workgroup, b.func.scratch_bytes);
-                b.func.insts[inst].args[0] = b.add(slice, data.args[0]);
+                let mut address = b.add(slice, data.args[0]);
+                if by_address && access.is_plain() && !matches!(data.op, Op::Atomic(..)) {
+                    let (start, offset) =
+                        (b.input64(Input::ScratchAddress), b.zero_extend(address));
+                    address = b.add(start, offset);
+                    b.func.insts[inst].op =
+                        data.op.with_access(Access { space: Space::Device, ..access });
+                }
+                b.func.insts[inst].args[0] = address;
             }
             _ => {}
         }

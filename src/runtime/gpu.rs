@@ -102,6 +102,14 @@ impl Gpu {
         self.buffer(label, size, STORAGE_USAGE)
     }
 
+    /// A storage buffer with its device address, which is zero on a device that has none.
+    pub fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
+        match self.has_addresses {
+            true => super::vulkan::addressable_storage(self, label, size),
+            false => Ok((self.storage(label, size)?, 0)),
+        }
+    }
+
     /// Builds a pipeline with no checks added to it.
     ///
     /// # Safety

@@ -10,7 +10,6 @@ use super::batch::{Command, Place};
 use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::submitter::Submitter;
-use super::vulkan;
 use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, REACH, RootPointer, RootSource};
 
 /// As CUDA aligns allocations.
@@ -212,10 +211,7 @@ impl Heap {
 
 impl Window {
     fn new(address: u64, bytes: u64, gpu: &Gpu) -> Result<Self> {
-        let (buffer, device_address) = match gpu.has_addresses {
-            true => vulkan::addressable_storage(gpu, "heap", bytes)?,
-            false => (gpu.storage("heap", bytes)?, 0),
-        };
+        let (buffer, device_address) = gpu.addressed_storage("heap", bytes)?;
         Ok(Self { buffer, address, device_address, bytes })
     }
 

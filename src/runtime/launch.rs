@@ -116,7 +116,7 @@ struct Launch<'a> {
 #[derive(Clone, Copy)]
 struct Inputs<'a> {
     launch: &'a Launch<'a>,
-    heap: &'a Heap,
+    resources: &'a Resources,
     id: u32,
     slice: Slice,
     resumed: bool,
@@ -154,7 +154,7 @@ impl Launch<'_> {
             }));
         };
         for slice in slices {
-            let inputs = Inputs { launch: self, heap: resources.heap(), id, slice, resumed: false };
+            let inputs = Inputs { launch: self, resources, id, slice, resumed: false };
             if let Some(at) = resources.scratch().filter(|_| interface.clears_scratch) {
                 let blocks: u64 = slice.workgroups.into_iter().map(u64::from).product();
                 let bytes = blocks * u64::from(interface.scratch_bytes);
@@ -224,10 +224,11 @@ impl Inputs<'_> {
                 half(self.window(slot).map_or(0, |it| it.address), part)
             }
             Input::DeviceAddress(slot, part) => {
-                half(self.heap.device_address(self.window(slot)), part)
+                half(self.resources.heap().device_address(self.window(slot)), part)
             }
+            Input::ScratchAddress(part) => half(self.resources.scratch_address(), part),
             Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
-            Input::HeapBase => half(self.heap.base(), Half::High),
+            Input::HeapBase => half(self.resources.heap().base(), Half::High),
             Input::LaunchId => self.id,
             Input::MultiprocessorCount => MULTIPROCESSORS,
             Input::Service(service, part) => half(self.launch.service(service).unwrap_or(0), part),
@@ -241,6 +242,6 @@ impl Inputs<'_> {
             Resource::Window(number) => Some(*number),
             _ => None,
         });
-        self.heap.window(numbers.nth(slot.into())?)
+        self.resources.heap().window(numbers.nth(slot.into())?)
     }
 }

@@ -20,6 +20,7 @@ pub struct Resources {
     gpu: Gpu,
     heap: Heap,
     scratch: Option<wgpu::Buffer>,
+    scratch_address: u64,
     /// Each stream has a status buffer of its own, so that no fault hides another stream's.
     streams: FxHashMap<StreamId, StreamBindings>,
 }
@@ -32,7 +33,13 @@ struct StreamBindings {
 impl Resources {
     pub fn new(gpu: &Gpu, window_bits: u32) -> Result<Self> {
         let heap = Heap::new(gpu.clone(), window_bits)?;
-        Ok(Self { gpu: gpu.clone(), heap, scratch: None, streams: FxHashMap::default() })
+        Ok(Self {
+            gpu: gpu.clone(),
+            heap,
+            scratch: None,
+            scratch_address: 0,
+            streams: FxHashMap::default(),
+        })
     }
 
     pub fn heap(&self) -> &Heap {
@@ -67,10 +74,16 @@ impl Resources {
     /// Makes the scratch buffer at least this large.
     pub fn reserve_scratch(&mut self, bytes: u64) -> Result<()> {
         if self.scratch.as_ref().map_or(0, wgpu::Buffer::size) < bytes {
-            self.scratch = Some(self.gpu.storage("scratch", bytes.next_power_of_two())?);
+            let (buffer, address) =
+                self.gpu.addressed_storage("scratch", bytes.next_power_of_two())?;
+            (self.scratch, self.scratch_address) = (Some(buffer), address);
             self.forget_bind_groups();
         }
         Ok(())
+    }
+
+    pub fn scratch_address(&self) -> u64 {
+        self.scratch_address
     }
 
     pub fn scratch(&self) -> Option<Place> {
