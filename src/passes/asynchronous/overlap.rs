@@ -95,6 +95,8 @@ impl InFlight<'_> {
         let team = Team::block(b, self.threads);
         let transfer = Transfer::new(b, team, self.bulk, args, self.target);
         transfer.check(b);
+        // One thread does this. At the end, its branch would make what is kept look divergent.
+        transfer.complete(b, args[1]);
         let pieces = transfer.batch(b, team.index, self.pieces_each, args[0]);
         let words = transfer.fetch(b, &pieces);
         self.words.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
@@ -102,7 +104,6 @@ impl InFlight<'_> {
             kept.iter().for_each(|&var| b.set(var, arg));
         }
         b.set(self.is_pending, true);
-        transfer.complete(b, args[1]);
     }
 
     fn args(&self, b: &mut Builder) -> Vec<Value> {
