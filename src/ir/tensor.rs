@@ -45,7 +45,7 @@ impl Cell {
 /// Work that one thread asks for. Every argument is a B32, and addresses are PTX's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
-    /// Takes [`Operands`].
+    /// Takes the [`Operands`] of one or more steps, which have the same D.
     Multiply(Multiply),
     /// `address, descriptor...`: copies a matrix from shared memory, with `words` in each row.
     Copy { rows: Rows, words: u8, element: Element },
@@ -132,6 +132,11 @@ pub struct Operands(pub Vec<Value>);
 
 impl Operands {
     pub const COUNT: usize = Field::HasUe8m0Scales as usize + 1;
+
+    /// The steps of a product with these arguments.
+    pub fn split(args: &[Value]) -> Vec<Self> {
+        args.chunks(Self::COUNT).map(|step| Self(step.to_vec())).collect()
+    }
 
     pub fn descriptor(&self, field: Field) -> Descriptor {
         Descriptor(self.words(field))

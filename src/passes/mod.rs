@@ -144,6 +144,10 @@ pub fn run(
         }
         pass!(elections::run, func, threads);
         func = tidy(func);
+        if pass!(tensor::chains::run, func) {
+            func = tidy(func);
+            pass!(tensor::chains::run, func);
+        }
         pass!(requests::run, func, threads, target);
         func = tidy(func);
         pass!(tensor::run, func, threads, target)?;

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::patch::{Extent, MAX_SUMS, Patch, Warps, warp_number};
-use super::product::Step;
+use super::product::Chain;
 use super::{is_access, work};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg;
@@ -62,17 +62,12 @@ pub(super) fn run(func: &mut Function, warps: Warps) -> FxHashMap<Inst, Vec<Var>
     held
 }
 
-pub(super) fn multiply(
-    b: &mut Builder,
-    warps: Warps,
-    form: Multiply,
-    operands: &Operands,
-    vars: &[Var],
-) {
+pub(super) fn multiply(b: &mut Builder, chain: &Chain, vars: &[Var]) {
     b.func.note("matrix tier", "accumulators stay in registers through the loop", b.span);
-    let patch = own_patch(b, Extent::new(b.func, warps, operands).0, operands);
+    let operands = &chain.steps[0];
+    let patch = own_patch(b, Extent::new(b.func, chain.warps, operands).0, operands);
     let cells: Values = vars.iter().map(|&var| b.get(var)).collect();
-    let cells = Step { form, operands, patch: &patch }.apply(b, &cells);
+    let cells = chain.apply(b, &patch, &cells);
     vars.iter().zip(cells).for_each(|(&var, cell)| b.set(var, cell));
 }
 
@@ -151,7 +146,7 @@ fn accumulators(loops: &LoopExits, header: Block, warps: Warps) -> Option<Vec<Ac
                 })) if loops.loops.innermost(block) == Some(header) => {}
                 Some(_) => return None,
             }
-            let operands = Operands(args.to_vec());
+            let operands = Operands::split(args).swap_remove(0);
             let (base, offset) = split_addend(func, operands[Field::D]);
             let (extent, patches) = Extent::new(func, warps, &operands);
             if patches? > warps.count || loops.is_inside(header, base) {

@@ -2,6 +2,7 @@
 //!
 //! [`run`] follows the pass that moves each request to where the whole block runs it.
 
+pub mod chains;
 mod held;
 mod patch;
 mod product;
@@ -9,6 +10,7 @@ mod product;
 use cranelift_entity::EntitySet;
 
 use self::patch::Warps;
+use self::product::Chain;
 use crate::ir::asynchronous::{Async, Request};
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::matrix::{Descriptor, Element, SharedMatrix};
@@ -34,10 +36,10 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> Result<(), Dia
         let args = &data.args[..];
         match work(data.op)? {
             Work::Multiply(form) => {
-                let operands = Operands(args.to_vec());
+                let chain = Chain { warps, form, steps: Operands::split(args) };
                 match held.get(&inst) {
-                    Some(sums) => held::multiply(b, warps, form, &operands, sums),
-                    None => product::in_memory(b, warps, form, &operands),
+                    Some(sums) => held::multiply(b, &chain, sums),
+                    None => chain.in_memory(b),
                 }
             }
             Work::Copy { rows, words, element } => {

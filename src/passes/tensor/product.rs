@@ -14,19 +14,52 @@ use crate::ir::{Builder, Value, Values};
 
 const FLAG: &[(u32, bool)] = &[(0, false), (1, true)];
 
-/// Multiplies patch after patch, with the sums loaded from tensor memory and stored again.
-pub(super) fn in_memory(b: &mut Builder, warps: Warps, form: Multiply, operands: &Operands) {
-    let (extent, _) = Extent::new(b.func, warps, operands);
-    let (count, warp, zero) = (extent.count(b, operands), warp_number(b), b.b32(0));
-    b.repeat(&[zero], |b, first| {
-        let number = b.add(first[0], warp);
-        let patch = extent.patch(b, operands, number);
-        let sums = patch.load(b, operands[Field::D]);
-        let sums = Step { form, operands, patch: &patch }.apply(b, &sums);
-        patch.store(b, operands[Field::D], &sums);
-        let next = b.add(first[0], warps.count);
-        (b.lt_u(next, count), Values::from_elem(next, 1))
-    });
+/// Products that are added to the same sums, one after another.
+pub(super) struct Chain {
+    pub warps: Warps,
+    pub form: Multiply,
+    pub steps: Vec<Operands>,
+}
+
+impl Chain {
+    /// Multiplies patch after patch, with the sums loaded from tensor memory and stored again.
+    pub fn in_memory(&self, b: &mut Builder) {
+        let operands = &self.steps[0];
+        let (extent, known) = Extent::new(b.func, self.warps, operands);
+        let count = match known {
+            Some(count) => b.b32(count),
+            None => extent.count(b, operands),
+        };
+        let (warp, zero) = (warp_number(b), b.b32(0));
+        b.for_range(zero, count, self.warps.count, |b, first| {
+            let number = b.add(first, warp);
+            let patch = extent.patch(b, operands, number);
+            let cells = patch.load(b, operands[Field::D]);
+            let cells = self.apply(b, &patch, &cells);
+            patch.store(b, operands[Field::D], &cells);
+        });
+    }
+
+    /// Takes the contents of the patch's cells, and gives their new contents.
+    pub fn apply(&self, b: &mut Builder, patch: &Patch, cells: &[Value]) -> Values {
+        let form = self.form;
+        if self.warps.are_native || self.steps.len() == 1 {
+            let step = |cells: Values, operands| Step { form, operands, patch }.apply(b, &cells);
+            return self.steps.iter().fold(cells.into(), step);
+        }
+        b.fold(self.steps.len() as u32, cells, |b, index, cells| {
+            let mut operands = Operands(self.steps[0].0.clone());
+            for (number, step) in (0..).zip(&self.steps) {
+                let is_now = b.eq(index, number);
+                for (chosen, &value) in operands.0.iter_mut().zip(&step.0) {
+                    if *chosen != value {
+                        *chosen = b.select(is_now, value, *chosen);
+                    }
+                }
+            }
+            Step { form, operands: &operands, patch }.apply(b, cells)
+        })
+    }
 }
 
 /// Builds the option that `code` names, or all of them if that is not a constant. The last stands in
@@ -49,15 +82,14 @@ fn choose<T: Copy>(
     }
 }
 
-pub(super) struct Step<'a> {
-    pub form: Multiply,
-    pub operands: &'a Operands,
-    pub patch: &'a Patch,
+struct Step<'a> {
+    form: Multiply,
+    operands: &'a Operands,
+    patch: &'a Patch,
 }
 
 impl Step<'_> {
-    /// Takes the contents of the patch's cells, and gives their new contents.
-    pub fn apply(&self, b: &mut Builder, cells: &[Value]) -> Values {
+    fn apply(&self, b: &mut Builder, cells: &[Value]) -> Values {
         let (left, right) = (self.left(b), self.right(b));
         let sums = self.first_sums(b, cells);
         let sums = self.with_product(b, &|b, product| match self.form.blocks {
