@@ -26,6 +26,8 @@ use crate::target::Target;
 
 /// Kernels number their own barriers upward from zero.
 const BARRIER: u32 = 15;
+/// The most threads whose requests at one instruction each get code of their own.
+const MAX_UNROLLED: u32 = 4;
 
 /// The threads `first`, `first + step` and so on, which include all that may make a request.
 #[derive(Clone, Copy)]
@@ -85,7 +87,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) {
         let mut b = Builder::new(func, block);
         synchronize(&mut b);
         for request in &region.requests {
-            notes.insert(request.inst, (request, request.serve(&mut b)));
+            notes.insert(request.inst, (request, request.serve(&mut b, target)));
         }
         b.terminate(onward);
     }
@@ -250,7 +252,7 @@ impl Deferred {
         b.set(note.is_made, true);
     }
 
-    fn serve(&self, b: &mut Builder) -> Note {
+    fn serve(&self, b: &mut Builder, target: &Target) -> Note {
         let (op, Candidates { first, step, count }) = (b.func.insts[self.inst].op, self.candidates);
         b.span = b.func.insts[self.inst].span;
         b.func.note("copies", "the block serves an elected thread's request in place", b.span);
@@ -269,8 +271,7 @@ impl Deferred {
             b.set(note.is_made, false);
             synchronize(b);
         }
-        let (start, end) = (b.b32(0), b.b32(count));
-        b.for_range(start, end, 1, |b, place| {
+        let serve_one = |b: &mut Builder, place: Value| {
             let thread = thread_at(b, place);
             let is_made = match &self.path {
                 Some(path) => path.iter().fold(b.pred(true), |all, (condition, outcome)| {
@@ -288,7 +289,14 @@ impl Deferred {
                 b.inst(op, &args);
             });
             synchronize(b);
-        });
+        };
+        // A load stays in flight only until its own instruction runs again.
+        let unrolls = self.path.is_some() && count <= MAX_UNROLLED && target.has_wide_subgroups();
+        let places: Vec<Value> = (0..=count).map(|place| b.b32(place)).collect();
+        match unrolls {
+            true => places[..count as usize].iter().for_each(|&place| serve_one(b, place)),
+            false => b.for_range(places[0], places[count as usize], 1, serve_one),
+        }
         note
     }
 }
