@@ -40,7 +40,8 @@ pub struct SharedMatrix {
     swizzle_mask: Value,
     swizzle_shift: Value,
     phase: Value,
-    /// The address, before swizzling, of the thread's word, or of the piece that it is packed in.
+    start: Value,
+    /// The distance, before swizzling, to the thread's word or to the piece that it is packed in.
     origin: Value,
     word: Value,
 }
@@ -87,13 +88,13 @@ impl SharedMatrix {
             swizzle_mask: b.sub(span, piece),
             swizzle_shift: b.select32(is_wide, 2, 3),
             phase: b.shl(phase, 7),
+            start,
             origin: start,
             word,
         };
         let word = if matrix.packed_bits().is_some() { b.and(word, !3) } else { word };
         let inner = b.mul(word, matrix.parts() as u32);
-        let offset = matrix.offset(b, line, inner);
-        matrix.origin = b.add(start, offset);
+        matrix.origin = matrix.offset(b, line, inner);
         matrix
     }
 
@@ -151,7 +152,8 @@ impl SharedMatrix {
         [second, span, byte].into_iter().fold(first, |sum, term| b.add(sum, term))
     }
 
-    /// Whole periods of the swizzle are added after it, so that many loads share one address.
+    /// Whole periods of the swizzle are added after it, so that many loads, and all the stages of a
+    /// pipeline, share one swizzled address.
     fn address(&self, b: &mut Builder, lines: u32, inner: u32) -> Value {
         let (lines, inner) = (b.b32(lines), b.b32(inner));
         let offset = self.offset(b, lines, inner);
@@ -159,13 +161,19 @@ impl SharedMatrix {
             (b.shl(self.swizzle_mask, self.swizzle_shift), b.ne(self.swizzle_mask, 0));
         let period_mask = b.or(sources, 127);
         let period_mask = b.select(is_swizzled, period_mask, 0);
-        let near = b.and(offset, period_mask);
-        let (plain, far) = (b.add(self.origin, near), b.sub(offset, near));
+        let whole_periods = b.not(period_mask);
+        let plain = [self.start, offset].into_iter().fold(self.origin, |sum, term| {
+            let near = b.and(term, period_mask);
+            b.add(sum, near)
+        });
         let in_pattern = b.sub(plain, self.phase);
         let flips = b.shr_u(in_pattern, self.swizzle_shift);
         let flips = b.and(flips, self.swizzle_mask);
         let swizzled = b.xor(plain, flips);
-        b.add(swizzled, far)
+        [self.start, offset].into_iter().fold(swizzled, |sum, term| {
+            let far = b.and(term, whole_periods);
+            b.add(sum, far)
+        })
     }
 
     /// The thread's four elements of a piece, one to a byte.
