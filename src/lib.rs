@@ -5,6 +5,7 @@
 pub mod compile;
 pub mod emit;
 pub mod finish;
+pub mod image;
 pub mod ir;
 pub mod launch;
 pub mod lower;

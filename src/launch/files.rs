@@ -6,12 +6,44 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Error, Result, at};
+use super::{Error, Result, at, choose_entry};
+use crate::image;
+use crate::lower::Program;
+use crate::syntax::SourceMap;
 
 /// Reads PTX or TOML. Bytes that are not UTF-8, which old compilers leave in comments, are replaced.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(at(path.display()))?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The units of PTX in a text file, a fat binary, a cubin, an executable or a library.
+pub fn read_units(path: &Path) -> Result<Vec<String>> {
+    let bytes = fs::read(path).map_err(at(path.display()))?;
+    image::units(&bytes, image::DEFAULT_CAPABILITY).map_err(at(path.display()))
+}
+
+/// The unit of a file that holds `entry`, or without a name the only kernel.
+pub fn read_unit(path: &Path, entry: Option<&str>) -> Result<String> {
+    let mut units = read_units(path)?;
+    if units.len() == 1 {
+        return Ok(units.remove(0));
+    }
+    let programs = units.iter().map(|unit| index_unit(path, unit)).collect::<Result<Vec<_>>>()?;
+    let kernels: Vec<_> = programs.iter().map(|(_, program)| program.kernel_names()).collect();
+    let name = choose_entry(entry, &kernels.concat())?;
+    let holder = kernels.iter().position(|names| names.contains(&name));
+    Ok(units.swap_remove(holder.expect("the entry was chosen among these")))
+}
+
+/// Indexes and links a unit of the file at `path`.
+pub fn index_unit(path: &Path, unit: &str) -> Result<(SourceMap, Program)> {
+    let mut sources = SourceMap::default();
+    for (name, text) in image::files(&path.to_string_lossy(), unit) {
+        sources.add(&name, text);
+    }
+    let program = Program::load(&sources).map_err(|error| Error::Input(sources.render(&error)))?;
+    Ok((sources, program))
 }
 
 /// The files under `root` whose names end in `ending`, in order of name. A file is its own result,

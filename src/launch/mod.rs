@@ -28,7 +28,7 @@ pub use cuda::Cuda;
 pub use driver::{Anywarp, Driver, choose_entry};
 pub use dtype::{Dtype, Number};
 pub use field::{Address, Field, TensorMap};
-pub use files::{find, read_text, write_atomically};
+pub use files::{find, index_unit, read_text, read_unit, read_units, write_atomically};
 pub use fill::Fill;
 pub use prepared::{Prepared, Timing};
 pub use spec::{BufferSpec, Dims, Expect, Pointer, Spec};
@@ -100,7 +100,7 @@ impl Launch {
     pub fn new(spec: Spec, folder: &Path) -> Result<Self> {
         let ptx = spec.ptx.ok_or_else(|| Error::Input("missing field `ptx`".to_owned()))?;
         let ptx_path = folder.join(ptx);
-        let ptx = read_text(&ptx_path)?;
+        let ptx = read_unit(&ptx_path, spec.entry.as_deref())?;
         let mut inputs = vec![ptx_path.clone()];
         let mut buffers = Vec::new();
         for (name, buffer) in &spec.buffers {

@@ -93,9 +93,9 @@ impl Adapter {
         adapters.into_iter().map(Self).collect()
     }
 
-    /// The fastest adapter whose name contains `name`.
-    pub(super) fn choose(name: Option<&str>) -> Result<Self> {
-        let adapters = Self::all();
+    /// The adapters whose names contain `name`, of which there is at least one.
+    pub(super) fn matching(name: Option<&str>) -> Result<Vec<Self>> {
+        let mut adapters = Self::all();
         let Some(fastest) = adapters.first() else {
             return Err(Error::NoAdapter(
                 "found no Vulkan, Metal or DX12 adapter; install your GPU's driver, or run under \
@@ -109,15 +109,27 @@ impl Adapter {
                 let name = fastest.info().name;
                 NOTE.call_once(|| eprintln!("note: found no GPU, so kernels run slowly on {name}"));
             }
-            return Ok(fastest.clone());
+            return Ok(adapters);
         };
         let names: Vec<_> = adapters.iter().map(|adapter| adapter.info().name).collect();
-        let matches = |candidate: &String| candidate.to_lowercase().contains(&name.to_lowercase());
-        let index = names.iter().position(matches).ok_or_else(|| {
-            let names = names.join(", ");
-            Error::InvalidOption(format!("no adapter's name contains `{name}`; there is {names}"))
-        })?;
-        Ok(adapters[index].clone())
+        adapters
+            .retain(|adapter| adapter.info().name.to_lowercase().contains(&name.to_lowercase()));
+        if adapters.is_empty() {
+            let message =
+                format!("no adapter's name contains `{name}`; there is {}", names.join(", "));
+            return Err(Error::InvalidOption(message));
+        }
+        Ok(adapters)
+    }
+
+    /// The adapter that [`Device::with_options`] would open, and then the others like it that
+    /// `name` allows: those of the same graphics API, and GPUs only if it is one.
+    pub fn peers(name: Option<&str>) -> Result<Vec<Self>> {
+        let mut adapters = Self::matching(name)?;
+        let class = |adapter: &Self| (adapter.info().backend, adapter.info().is_cpu());
+        let first = class(&adapters[0]);
+        adapters.retain(|adapter| class(adapter) == first);
+        Ok(adapters)
     }
 
     pub fn info(&self) -> AdapterInfo {

@@ -63,6 +63,9 @@ impl Device {
     /// None is required.
     pub const USEFUL_FEATURES: wgpu::Features = USEFUL_FEATURES;
 
+    /// What `%nsmid` reads. No graphics API tells the real number.
+    pub const MULTIPROCESSORS: u32 = 16;
+
     /// Opens the fastest adapter, with [`DeviceOptions::from_env`].
     pub fn new() -> Result<Self> {
         Self::with_options(&DeviceOptions::from_env()?)
@@ -70,7 +73,7 @@ impl Device {
 
     /// Opens the fastest adapter that the options allow.
     pub fn with_options(options: &DeviceOptions) -> Result<Self> {
-        Adapter::choose(options.adapter_name.as_deref())?.open(options)
+        Adapter::matching(options.adapter_name.as_deref())?[0].open(options)
     }
 
     /// Runs kernels on an application's own device, within the features and limits that it was
@@ -116,14 +119,20 @@ impl Device {
         &self.context.target
     }
 
+    /// Whether an address belongs to the heap, allocated or not, and so is no host pointer.
+    pub fn reserves(&self, address: u64) -> bool {
+        super::lock(&self.context.resources).heap().reserves(address)
+    }
+
     /// A new stream.
     pub fn stream(&self) -> Stream {
         Stream::new(Arc::clone(&self.context))
     }
 
-    /// Loads PTX text. `name` is the file name that errors show.
+    /// Loads PTX text, or a unit of an [`image`](crate::image). `name` is the file name that errors show.
     pub fn load_module(&self, name: &str, ptx: &str) -> Result<Module> {
-        self.link_module(&[(name, ptx)])
+        let files = crate::image::files(name, ptx);
+        self.link_module(&Vec::from_iter(files.iter().map(|(name, text)| (name.as_str(), *text))))
     }
 
     /// Links several files, each a name and its text.

@@ -170,6 +170,14 @@ impl Heap {
             .is_some_and(|last| address < last.address + last.bytes)
     }
 
+    /// Whether an address lies among those that an arena has reserved on the host.
+    pub fn reserves(&self, address: u64) -> bool {
+        let is_in = |(&first, arena): (&u16, &Arena)| {
+            (self.address(first)..arena.allocator.initial_range().end).contains(&address)
+        };
+        self.arenas.iter().any(is_in)
+    }
+
     pub fn window(&self, number: u16) -> Option<&Window> {
         let (first, arena) = self.arenas.range(..=number).next_back()?;
         arena.windows.get(usize::from(number - first))

@@ -77,6 +77,16 @@ impl Kernel {
         &self.0.ir.signature
     }
 
+    /// The static shared memory of a block.
+    pub fn shared_bytes(&self) -> u32 {
+        self.0.ir.function.shared_bytes
+    }
+
+    /// The local memory of a thread, before any of it becomes registers.
+    pub fn local_bytes(&self) -> u64 {
+        self.0.ir.function.locals.values().map(|local| u64::from(local.bytes)).sum()
+    }
+
     /// The compiler's choices for a launch of this shape.
     pub fn explain(&self, config: &LaunchConfig) -> Result<Vec<Explanation>> {
         config.check(&self.0.ir)?;

@@ -22,8 +22,6 @@ use crate::ir::{Axis, Half, Input};
 const SCRATCH_BUDGET: u64 = 256 << 20;
 /// A launch is recorded whole, so its size needs a bound. One that reaches it would run for days.
 const MAX_DISPATCHES: usize = 1 << 22;
-/// What `%nsmid` reads. No graphics API tells the real number.
-const MULTIPROCESSORS: u32 = 16;
 
 /// A kernel's parameters, padded to 16 bytes.
 type Parameters = SmallVec<[u8; 256]>;
@@ -230,7 +228,7 @@ impl Inputs<'_> {
             Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
             Input::HeapBase => half(self.resources.heap().base(), Half::High),
             Input::LaunchId => self.id,
-            Input::MultiprocessorCount => MULTIPROCESSORS,
+            Input::MultiprocessorCount => super::Device::MULTIPROCESSORS,
             Input::Service(service, part) => half(self.launch.service(service).unwrap_or(0), part),
             Input::Resumed => self.resumed.into(),
             Input::Zero => 0,

@@ -64,12 +64,16 @@ impl Module {
         Ok(lock(kernels).entry(name.to_owned()).or_insert(kernel).clone())
     }
 
+    /// The names of the `.global` and `.const` variables.
+    pub fn variable_names(&self) -> Vec<&str> {
+        self.0.program.symbols().iter().map(|symbol| symbol.name.as_str()).collect()
+    }
+
     /// The bytes of a `.global` or `.const` variable.
     pub fn variable(&self, name: &str) -> Result<Buffer<u8>> {
         let symbols = self.0.program.symbols();
-        let symbol = (symbols.iter().find(|symbol| symbol.name == name)).ok_or_else(|| {
-            not_found("variable", name, symbols.iter().map(|it| it.name.as_str()))
-        })?;
+        let symbol = (symbols.iter().find(|symbol| symbol.name == name))
+            .ok_or_else(|| not_found("variable", name, self.variable_names()))?;
         self.0.data.slice(symbol.offset as usize..(symbol.offset + symbol.bytes) as usize)
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use anywarp::emit::write;
-use anywarp::launch::find;
+use anywarp::launch::{find, read_units};
 use anywarp::target::{Options, Target};
 
 use crate::offline::{PtxFile, ShapeArgs};
@@ -14,7 +14,7 @@ use crate::{Status, bad_input};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// PTX files, or folders to search for them
+    /// PTX files, fat binaries, cubins, executables or libraries, or folders to search for PTX
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Print the compiler's choices, and the line that caused each
@@ -49,7 +49,14 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn file(&mut self, path: &Path) -> Result<()> {
-        let file = match PtxFile::open(path) {
+        match read_units(path) {
+            Ok(units) => units.iter().try_for_each(|unit| self.unit(path, unit)),
+            Err(error) => self.refuse(path, &error.into()),
+        }
+    }
+
+    fn unit(&mut self, path: &Path, unit: &str) -> Result<()> {
+        let file = match PtxFile::new(path, unit) {
             Ok(file) => file,
             Err(error) => return self.refuse(path, &error),
         };

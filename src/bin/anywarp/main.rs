@@ -4,6 +4,7 @@ mod argument;
 mod bench;
 mod check;
 mod devices;
+mod exec;
 mod offline;
 mod output;
 mod run;
@@ -28,6 +29,8 @@ enum Command {
     Devices,
     /// Time kernels, alone or beside NVIDIA's driver
     Bench(bench::Args),
+    /// Run a CUDA program on the drop-in libraries
+    Exec(exec::Args),
 }
 
 const AFTER_HELP: &str = "\
@@ -39,6 +42,7 @@ Environment:
   ANYWARP_FAST_MATH  1 turns on --fast-math
   ANYWARP_FORCE      Paths to force, for testing: no-finish, no-opt, scheduler, ...
   ANYWARP_CACHE_DIR  Where probe results are kept
+  ANYWARP_DUMP_DIR   Where `exec` writes each launch as a case
   RUST_LOG           What to log, as in anywarp=debug";
 
 /// How a command ended. The worst of several outcomes is their maximum.
@@ -80,6 +84,7 @@ impl Command {
             Self::Translate(args) => offline::on_compiler_stack(move || translate::run(&args)),
             Self::Devices => devices::run(),
             Self::Bench(args) => bench::run(&args),
+            Self::Exec(args) => exec::run(&args),
         }
     }
 }

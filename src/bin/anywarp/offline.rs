@@ -7,12 +7,12 @@ use anyhow::Result;
 use anywarp::Explanation;
 use anywarp::compile::{COMPILER_STACK_BYTES, Code, Shape, compile};
 use anywarp::ir::heap::HeapShape;
-use anywarp::launch::{Dims, read_text};
+use anywarp::launch::{Dims, index_unit};
 use anywarp::lower::Program;
 use anywarp::syntax::{Diagnostic, SourceMap};
 use anywarp::target::{Options, Target};
 
-use crate::{Status, bad_input};
+use crate::Status;
 
 const DEFAULT_BLOCK: [u32; 3] = [128, 1, 1];
 const MAX_THREADS: u128 = 1024;
@@ -53,10 +53,8 @@ pub struct Translation {
 }
 
 impl PtxFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let mut sources = SourceMap::default();
-        sources.add(&path.to_string_lossy(), &read_text(path)?);
-        let program = Program::load(&sources).map_err(|error| bad_input(sources.render(&error)))?;
+    pub fn new(path: &Path, unit: &str) -> Result<Self> {
+        let (sources, program) = index_unit(path, unit)?;
         Ok(Self { sources, program })
     }
 

@@ -12,7 +12,7 @@ use crate::{Status, argument, bad_input};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A launch file, a folder that holds a launch.toml, or a PTX file
+    /// A launch file, a folder that holds a launch.toml, or a file that holds PTX
     file: PathBuf,
     /// Write every buffer as DIR/<buffer>.npy
     #[arg(long, value_name = "DIR")]

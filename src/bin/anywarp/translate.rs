@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use anywarp::emit::write;
-use anywarp::launch::{choose_entry, write_atomically};
+use anywarp::launch::{choose_entry, read_unit, write_atomically};
 use anywarp::target::Target;
 
 use crate::offline::{PtxFile, ShapeArgs};
@@ -14,7 +14,7 @@ use crate::{Status, bad_input, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A PTX file
+    /// A PTX file, or a fat binary, cubin, executable or library that holds PTX
     file: PathBuf,
     /// The language to write
     #[arg(long, value_name = "LANGUAGE")]
@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<Status> {
         return Err(bad_input("SPIR-V is binary: give -o FILE, or redirect the output"));
     }
     let options = args.compile.options()?.compile;
-    let file = PtxFile::open(&args.file)?;
+    let file = PtxFile::new(&args.file, &read_unit(&args.file, args.entry.as_deref())?)?;
     let name = choose_entry(args.entry.as_deref(), &file.program.kernel_names())?;
     let translation = file.translate(name, &args.shape, &args.to.target(), &options);
     let module = translation.map_err(|error| bad_input(file.sources.render(&error)))?.module;

@@ -14,8 +14,6 @@ use api::{Api, Handle};
 use self::api::{Attribute, RawConfig};
 use super::driver::check_variable_size;
 use super::{Driver, Error, Launch, Result, choose_entry};
-use crate::lower::Program;
-use crate::syntax::SourceMap;
 use crate::{LaunchConfig, TensorLayout, TensorMap};
 
 /// The driver has threads of its own, so it is never unloaded.
@@ -274,9 +272,7 @@ fn entry_name(launch: &Launch) -> Result<String> {
     if let Some(entry) = &launch.entry {
         return Ok(entry.clone());
     }
-    let mut sources = SourceMap::default();
-    sources.add(&launch.ptx_path.to_string_lossy(), &launch.ptx);
-    let program = Program::load(&sources).map_err(|error| Error::Input(sources.render(&error)))?;
+    let (_, program) = super::index_unit(&launch.ptx_path, &launch.ptx)?;
     choose_entry(None, &program.kernel_names()).map(str::to_owned)
 }
 

@@ -1,0 +1,112 @@
+//! Events.
+
+use std::sync::{Arc, Mutex};
+
+use abi::{Out, Result, Status, entry_points};
+
+use crate::context::{self, Context};
+use crate::handle::Handle;
+use crate::stream::{self, Capture, Stream};
+use crate::work::Work;
+use crate::{lock, require};
+
+const DISABLE_TIMING: u32 = 2;
+/// In a capture, asks for a node that records the event or waits for it.
+const EXTERNAL: u32 = 1;
+
+pub struct Event {
+    flags: u32,
+    state: Mutex<State>,
+}
+
+#[derive(Clone)]
+enum State {
+    New,
+    Recorded(Arc<Context>, anywarp::Event),
+    Captured(Arc<Capture>),
+}
+
+impl Event {
+    fn state(&self) -> State {
+        lock(&self.state).clone()
+    }
+
+    pub fn record(&self, context: &Arc<Context>) -> Result {
+        let point = context.attempt(|| context.stream.record_event())?;
+        *lock(&self.state) = State::Recorded(Arc::clone(context), point);
+        Ok(())
+    }
+
+    /// Makes a context's later work run after the event.
+    pub fn hold_back(&self, context: &Context) -> Result {
+        match self.state() {
+            State::Recorded(owner, point) => owner.attempt(|| context.stream.wait(&point)),
+            _ => Ok(()),
+        }
+    }
+
+    fn timed(&self) -> Result<(Arc<Context>, anywarp::Event)> {
+        match self.state() {
+            State::Recorded(context, point) if self.flags & DISABLE_TIMING == 0 => {
+                Ok((context, point))
+            }
+            State::Captured(_) => Err(Status::CAPTURED_EVENT),
+            _ => Err(Status::INVALID_HANDLE),
+        }
+    }
+}
+
+entry_points! {
+    fn cuEventCreate(event: Out<Handle<Event>>, flags: u32) {
+        context::current()?;
+        require(flags < 8)?;
+        event.set(Handle::new(Event { flags, state: Mutex::new(State::New) }))
+    }
+
+    fn cuEventDestroy | cuEventDestroy_v2(event: Handle<Event>) {
+        event.remove().map(drop)
+    }
+
+    fn cuEventRecord(event: Handle<Event>, stream: Handle<Stream>) {
+        cuEventRecordWithFlags(event, stream, 0)
+    }
+
+    fn cuEventRecordWithFlags(event: Handle<Event>, stream: Handle<Stream>, flags: u32) {
+        let (event, stream) = (event.get()?, stream::find(stream)?);
+        let Some(capture) = stream.capture().filter(|_| flags != EXTERNAL) else {
+            return stream.enqueue(Work::Record(event));
+        };
+        *lock(&event.state) = State::Captured(capture);
+        Ok(())
+    }
+
+    fn cuStreamWaitEvent(handle: Handle<Stream>, event: Handle<Event>, flags: u32) {
+        let (event, stream) = (event.get()?, stream::find(handle)?);
+        match event.state() {
+            State::Captured(capture) if capture.is_open() && flags != EXTERNAL => {
+                if stream::is_legacy(handle) {
+                    return Err(Status::STREAM_CAPTURE_IMPLICIT);
+                }
+                stream.join(&capture)
+            }
+            _ => stream.enqueue(Work::Wait(event)),
+        }
+    }
+
+    /// A query waits too, so it never finds the event unreached.
+    fn cuEventSynchronize | cuEventQuery(event: Handle<Event>) {
+        match event.get()?.state() {
+            State::New => Ok(()),
+            State::Recorded(context, point) => context.wait(|| point.synchronize()),
+            State::Captured(_) => Err(Status::CAPTURED_EVENT),
+        }
+    }
+
+    fn cuEventElapsedTime | cuEventElapsedTime_v2(milliseconds: Out<f32>, start: Handle<Event>,
+                                                  end: Handle<Event>) {
+        let ((_, start), (context, end)) = (start.get()?.timed()?, end.get()?.timed()?);
+        let (forward, backward) =
+            context.wait(|| Ok((end.elapsed_since(&start)?, start.elapsed_since(&end)?)))?;
+        milliseconds.set(1e3 * (forward.as_secs_f32() - backward.as_secs_f32()))
+    }
+}

@@ -1,0 +1,178 @@
+//! Launching kernels.
+
+use std::sync::Arc;
+
+use abi::{Arguments, In, KernelParams, LaunchRequest, Result, Status};
+use abi::{complain, entry_points, unsupported};
+use anywarp::LaunchConfig;
+use anywarp::lower::Parameter;
+use cudarc::driver::sys::CUlaunchAttributeID::*;
+
+use crate::context::{Context, current};
+use crate::device::driver;
+use crate::function::Function;
+use crate::handle::Handle;
+use crate::mirror::host_bytes;
+use crate::stream::{Stream, enqueue};
+use crate::work::Work;
+use crate::{dump, lock, memory, require};
+
+/// A launch, with its own copy of the arguments.
+#[derive(Clone)]
+pub struct Launch {
+    pub function: Arc<Function>,
+    pub config: LaunchConfig,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl Launch {
+    pub fn new(params: KernelParams) -> Result<Self> {
+        let function = Handle::<Function>::from_raw(params.function).get()?;
+        let kernel = function.kernel(&current()?)?;
+        let (name, parameters) = (&kernel.signature().name, &kernel.signature().parameters);
+        let (asked, allowed) = (params.shared_bytes, function.max_dynamic_shared_bytes(&kernel));
+        if asked > allowed {
+            let message = format!(
+                "cannot launch `{name}` with {asked} bytes of dynamic shared memory: its attribute \
+                 allows {allowed}"
+            );
+            return Err(complain(Status::INVALID_VALUE, message));
+        }
+        require(params.arguments.is_null() || params.extra.is_null())?;
+        let mut arguments = match params.extra.is_null() {
+            true => listed_arguments(params.arguments, parameters)?,
+            false => packed_arguments(params.extra, parameters)?,
+        };
+        arguments.iter_mut().try_for_each(|argument| translate_host_pointers(argument))?;
+        let config = LaunchConfig::new(params.grid, params.block).with_shared_bytes(asked);
+        Ok(Self { function, config, arguments })
+    }
+
+    pub fn run(&self, context: &Arc<Context>) -> Result {
+        let (kernel, driver) = (self.function.kernel(context)?, driver()?);
+        if let Some(folder) = &driver.dump_dir {
+            context.attempt(|| lock(&context.mirrors).push(&context.stream))?;
+            dump::write(folder.as_ref(), self, context)?;
+        }
+        {
+            // No wait on another thread may come between the push and the launch.
+            let mut mirrors = lock(&context.mirrors);
+            context.attempt(|| mirrors.push(&context.stream))?;
+            context
+                .attempt(|| context.stream.launch_raw(&kernel, &self.config, &self.arguments))?;
+        }
+        let LaunchConfig { grid, block, .. } = self.config;
+        let name = &kernel.signature().name;
+        log::info!(target: "anywarp::cuda", "launched {name} {grid:?} {block:?}");
+        if driver.launches_block { context.synchronize() } else { Ok(()) }
+    }
+}
+
+fn listed_arguments(list: Arguments, parameters: &[Parameter]) -> Result<Vec<Vec<u8>>> {
+    // SAFETY: the caller gave a pointer to a value for each parameter.
+    unsafe {
+        let values = list.slice(parameters.len())?.iter().zip(parameters);
+        values.map(|(value, it)| Ok(value.slice(it.bytes as usize)?.to_vec())).collect()
+    }
+}
+
+/// `extra` is pairs of a key and a value, up to a zero key. They give one buffer and its size.
+fn packed_arguments(extra: In<usize>, parameters: &[Parameter]) -> Result<Vec<Vec<u8>>> {
+    const BUFFER: usize = 1;
+    const SIZE: usize = 2;
+
+    // SAFETY: the words are read in order, and no further than the zero key.
+    let word = |index: usize| Ok::<_, Status>(unsafe { extra.slice(index + 1)? }[index]);
+    let (mut start, mut bytes, mut at) = (0, 0, 0);
+    while word(at)? != 0 {
+        match (word(at)?, word(at + 1)?) {
+            (BUFFER, value) => start = value as u64,
+            // SAFETY: the value points to a `size_t`.
+            (SIZE, value @ 1..) => bytes = unsafe { *std::ptr::with_exposed_provenance(value) },
+            _ => return Err(Status::INVALID_VALUE),
+        }
+        at += 2;
+    }
+    let argument = |it: &Parameter| {
+        require(start != 0 && (it.offset + it.bytes) as usize <= bytes)?;
+        // SAFETY: this lies within the buffer.
+        Ok(unsafe { host_bytes(start + u64::from(it.offset), it.bytes as usize) }.to_vec())
+    };
+    parameters.iter().map(argument).collect()
+}
+
+/// A kernel may be handed a pointer to pinned memory, which the device sees at another address.
+fn translate_host_pointers(argument: &mut [u8]) -> Result {
+    for word in argument.as_chunks_mut().0 {
+        let address = u64::from_le_bytes(*word);
+        if let Some(allocation) = memory::find(address) {
+            *word = allocation.device_address(address)?.to_le_bytes();
+        }
+    }
+    Ok(())
+}
+
+pub fn config(request: &LaunchRequest) -> Result<LaunchConfig> {
+    let hints = [
+        CU_LAUNCH_ATTRIBUTE_IGNORE,
+        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
+        CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+        CU_LAUNCH_ATTRIBUTE_PRIORITY,
+        CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
+        CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+        CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
+        CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+    ];
+    let mut config =
+        LaunchConfig::new(request.grid, request.block).with_shared_bytes(request.shared_bytes);
+    // SAFETY: the caller gave that many attributes.
+    for attribute in unsafe { request.attributes.slice(request.attribute_count as usize)? } {
+        let (id, [x, y, z, ..]) = (attribute.id, attribute.value);
+        if id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE as u32 {
+            config.cooperative = x != 0;
+        } else if id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION as u32 {
+            config.cluster = Some([x, y, z]);
+        } else if !hints.into_iter().any(|hint| hint as u32 == id) {
+            return unsupported(format_args!("launch attribute {id}"));
+        }
+    }
+    Ok(config)
+}
+
+fn start(
+    function: usize,
+    config: LaunchConfig,
+    stream: Handle<Stream>,
+    arguments: Arguments,
+    extra: In<usize>,
+) -> Result {
+    let LaunchConfig { grid, block, shared_bytes, .. } = config;
+    let params = KernelParams { function, grid, block, shared_bytes, arguments, extra };
+    enqueue(stream, Work::Launch(Launch { config, ..Launch::new(params)? }))
+}
+
+entry_points! {
+    fn cuLaunchKernel(
+        function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
+        shared_bytes: u32, stream: Handle<Stream>, arguments: Arguments, extra: In<usize>,
+    ) {
+        let config = LaunchConfig::new([grid_x, grid_y, grid_z], [x, y, z]);
+        start(function, LaunchConfig { shared_bytes, ..config }, stream, arguments, extra)
+    }
+
+    fn cuLaunchCooperativeKernel(
+        function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
+        shared_bytes: u32, stream: Handle<Stream>, arguments: Arguments,
+    ) {
+        let config = LaunchConfig::new([grid_x, grid_y, grid_z], [x, y, z]);
+        let config = LaunchConfig { shared_bytes, cooperative: true, ..config };
+        start(function, config, stream, arguments, In::NULL)
+    }
+
+    fn cuLaunchKernelEx(request: In<LaunchRequest>, function: usize, arguments: Arguments,
+                        extra: In<usize>) {
+        let request = request.get()?;
+        start(function, config(&request)?, Handle::from_raw(request.stream), arguments, extra)
+    }
+}

@@ -1,0 +1,56 @@
+//! The linker calls. They gather PTX in one image, which is linked when it is loaded.
+
+use std::sync::Mutex;
+
+use abi::{In, Out, Result, Text, entry_points, unsupported};
+use anywarp::image;
+
+use crate::handle::Handle;
+use crate::{lock, module, require};
+
+#[derive(Default)]
+pub struct Linker {
+    units: Mutex<Vec<String>>,
+    /// The program may read this until it destroys the linker.
+    image: Mutex<String>,
+}
+
+fn add(linker: Handle<Linker>, input_type: u32, unit: impl FnOnce() -> Result<String>) -> Result {
+    const LIBRARY: u32 = 4;
+    if input_type >= LIBRARY {
+        return unsupported("linking an archive or NVVM bitcode");
+    }
+    let (linker, unit) = (linker.get()?, unit()?);
+    lock(&linker.units).push(unit);
+    Ok(())
+}
+
+entry_points! {
+    fn cuLinkCreate | cuLinkCreate_v2(_count: u32, _options: usize, _values: usize,
+                                      linker: Out<Handle<Linker>>) {
+        linker.set(Handle::new(Linker::default()))
+    }
+
+    fn cuLinkAddData | cuLinkAddData_v2(linker: Handle<Linker>, input_type: u32, data: In<u8>,
+                                        bytes: usize) {
+        // SAFETY: the caller gave that many bytes.
+        add(linker, input_type, || module::unit(unsafe { data.slice(bytes)? }))
+    }
+
+    fn cuLinkAddFile | cuLinkAddFile_v2(linker: Handle<Linker>, input_type: u32, path: Text) {
+        add(linker, input_type, || module::unit_in_file(path))
+    }
+
+    fn cuLinkComplete(linker: Handle<Linker>, start: Out<*const u8>, bytes: Out<usize>) {
+        let linker = linker.get()?;
+        let (units, mut image) = (lock(&linker.units), lock(&linker.image));
+        require(!units.is_empty())?;
+        *image = image::link(&units) + "\0";
+        bytes.offer(image.len());
+        start.set(image.as_ptr())
+    }
+
+    fn cuLinkDestroy(linker: Handle<Linker>) {
+        linker.remove().map(drop)
+    }
+}

@@ -1,0 +1,258 @@
+//! Allocations of every kind, in one map from addresses.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use abi::{Out, Result, Status, complain, entry_points, unsupported};
+use anywarp::Buffer;
+use region::Protection;
+
+use crate::context::{Context, current};
+use crate::device::NOMINAL_MEMORY_BYTES;
+use crate::handle::Handle;
+use crate::mirror::host_bytes;
+use crate::stream::{self, Stream};
+use crate::{lock, require};
+
+const HOST_ALLOC_DEVICE_MAP: u32 = 2;
+const PITCH_ALIGNMENT: usize = 256;
+
+static ALLOCATIONS: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Device,
+    Managed,
+    /// A module's variable, which only its module frees.
+    Variable,
+    Pinned,
+    Registered,
+    /// The device's copy of pinned or registered memory.
+    Alias,
+}
+
+#[derive(Clone)]
+pub struct Allocation {
+    pub context: Arc<Context>,
+    pub kind: Kind,
+    pub start: u64,
+    pub bytes: usize,
+    pub flags: u32,
+    /// Where the host sees the memory, if it does.
+    pub host: Option<u64>,
+    /// Where kernels see it, if they do yet.
+    pub buffer: Option<Buffer<u8>>,
+    _pages: Option<Arc<Vec<u8>>>,
+}
+
+/// The allocation that holds an address.
+pub fn find(address: u64) -> Option<Allocation> {
+    let allocations = lock(&ALLOCATIONS);
+    let (start, allocation) = allocations.range(..=address).next_back()?;
+    (address - start < allocation.bytes as u64).then(|| allocation.clone())
+}
+
+fn system_error(error: region::Error) -> Status {
+    complain(Status::OPERATING_SYSTEM, error)
+}
+
+impl Allocation {
+    pub fn on_device(context: &Arc<Context>, kind: Kind, buffer: Buffer<u8>) -> Self {
+        let (context, start, bytes) = (Arc::clone(context), buffer.address(), buffer.len());
+        let buffer = Some(buffer);
+        Self { context, kind, start, bytes, flags: 0, host: None, buffer, _pages: None }
+    }
+
+    fn allocate(kind: Kind, bytes: usize) -> Result<Self> {
+        let context = current()?;
+        require(bytes > 0)?;
+        let buffer = context.attempt(|| context.stream.alloc_zeros(bytes))?;
+        Ok(Self::on_device(&context, kind, buffer))
+    }
+
+    fn on_host(kind: Kind, start: u64, bytes: usize, flags: u32) -> Result<Self> {
+        let (context, host) = (current()?, Some(start));
+        Ok(Self { context, kind, start, bytes, flags, host, buffer: None, _pages: None })
+    }
+
+    /// Lets the host use device memory at the device's own addresses.
+    pub fn shared_with_host(mut self) -> Result<Self> {
+        let buffer = self.buffer.clone().ok_or(Status::INVALID_VALUE)?;
+        let contents = self.context.wait(|| self.context.stream.download(&buffer))?;
+        let start = std::ptr::with_exposed_provenance::<u8>(self.start as usize);
+        // SAFETY: the heap reserves a buffer's addresses on the host while the buffer lives, and
+        // the mirror keeps it alive.
+        unsafe {
+            region::protect(start, self.bytes, Protection::READ_WRITE).map_err(system_error)?;
+            host_bytes(self.start, self.bytes).copy_from_slice(&contents);
+            lock(&self.context.mirrors).add(self.start, buffer, contents);
+        }
+        self.host = Some(self.start);
+        Ok(self)
+    }
+
+    pub fn publish(self) -> u64 {
+        let start = self.start;
+        lock(&ALLOCATIONS).insert(start, self);
+        start
+    }
+
+    /// Where kernels see one of the allocation's addresses. Host memory gets a copy on the device
+    /// when this is first asked.
+    pub fn device_address(&self, address: u64) -> Result<u64> {
+        let offset = address - self.start;
+        if let Some(buffer) = &self.buffer {
+            return Ok(buffer.address() + offset);
+        }
+        let context = &self.context;
+        let mut allocations = lock(&ALLOCATIONS);
+        let entry = allocations.get_mut(&self.start).ok_or(Status::INVALID_VALUE)?;
+        if let Some(buffer) = &entry.buffer {
+            return Ok(buffer.address() + offset);
+        }
+        let buffer = context.attempt(|| context.stream.alloc_zeros(self.bytes))?;
+        entry.buffer = Some(buffer.clone());
+        // SAFETY: freeing or unregistering the memory removes the mirror.
+        unsafe { lock(&context.mirrors).add(self.start, buffer.clone(), vec![0; self.bytes]) };
+        let alias = Self { host: self.host, ..Self::on_device(context, Kind::Alias, buffer) };
+        let start = alias.start;
+        allocations.insert(start, alias);
+        Ok(start + offset)
+    }
+}
+
+/// Frees the allocation that starts at an address, which must be of one of these kinds.
+pub fn free(address: u64, kinds: &[Kind]) -> Result {
+    let found = find(address).filter(|it| it.start == address && kinds.contains(&it.kind));
+    let Allocation { context, host, buffer, _pages, .. } = found.ok_or(Status::INVALID_VALUE)?;
+    let mut result = context.check();
+    if let (Some(host), Some(_)) = (host, &buffer) {
+        result = context.synchronize();
+        lock(&context.mirrors).remove(host);
+    }
+    let mut allocations = lock(&ALLOCATIONS);
+    allocations.remove(&address);
+    buffer.map(|buffer| allocations.remove(&buffer.address()));
+    result
+}
+
+pub fn free_all(context: &Context) {
+    *lock(&context.mirrors) = Default::default();
+    lock(&ALLOCATIONS).retain(|_, it| !std::ptr::eq(&*it.context, context));
+}
+
+fn refuse_capture(stream: Handle<Stream>) -> Result {
+    match stream::find(stream)?.capture() {
+        Some(_) => unsupported("allocating or freeing in a graph"),
+        None => Ok(()),
+    }
+}
+
+entry_points! {
+    fn cuMemAlloc_v2(address: Out<u64>, bytes: usize) {
+        require(!address.is_null())?;
+        address.set(Allocation::allocate(Kind::Device, bytes)?.publish())
+    }
+
+    fn cuMemAllocPitch_v2(address: Out<u64>, pitch: Out<usize>, width: usize, height: usize,
+                          _element_bytes: u32) {
+        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Status::OUT_OF_MEMORY)?;
+        pitch.set(row)?;
+        cuMemAlloc_v2(address, row.saturating_mul(height))
+    }
+
+    fn cuMemAllocManaged(address: Out<u64>, bytes: usize, flags: u32) {
+        require(!address.is_null() && matches!(flags, 1 | 2))?;
+        address.set(Allocation::allocate(Kind::Managed, bytes)?.shared_with_host()?.publish())
+    }
+
+    fn cuMemFree_v2(address: u64) {
+        current()?;
+        if address == 0 { Ok(()) } else { free(address, &[Kind::Device, Kind::Managed]) }
+    }
+
+    fn cuMemAllocAsync(address: Out<u64>, bytes: usize, stream: Handle<Stream>) {
+        refuse_capture(stream)?;
+        if bytes == 0 { address.set(0) } else { cuMemAlloc_v2(address, bytes) }
+    }
+
+    fn cuMemFreeAsync(address: u64, stream: Handle<Stream>) {
+        refuse_capture(stream)?;
+        cuMemFree_v2(address)
+    }
+
+    fn cuMemHostAlloc(address: Out<u64>, bytes: usize, flags: u32) {
+        require(!address.is_null() && flags < 8)?;
+        if bytes == 0 {
+            return address.set(0);
+        }
+        if flags & HOST_ALLOC_DEVICE_MAP != 0 {
+            let mapped = Allocation { flags, ..Allocation::allocate(Kind::Pinned, bytes)? };
+            return address.set(mapped.shared_with_host()?.publish());
+        }
+        let (mut pages, page) = (Vec::<u8>::new(), region::page::size());
+        pages.try_reserve_exact(bytes.saturating_add(page)).map_err(|_| Status::OUT_OF_MEMORY)?;
+        let start = pages.as_mut_ptr().expose_provenance().next_multiple_of(page) as u64;
+        let pinned = Allocation::on_host(Kind::Pinned, start, bytes, flags)?;
+        address.set(Allocation { _pages: Some(Arc::new(pages)), ..pinned }.publish())
+    }
+
+    fn cuMemAllocHost_v2(address: Out<u64>, bytes: usize) {
+        cuMemHostAlloc(address, bytes, 0)
+    }
+
+    fn cuMemFreeHost(address: u64) {
+        if address == 0 { Ok(()) } else { free(address, &[Kind::Pinned]) }
+    }
+
+    fn cuMemHostRegister | cuMemHostRegister_v2(address: u64, bytes: usize, flags: u32) {
+        require(address != 0 && bytes > 0)?;
+        let end = address.checked_add(bytes as u64).ok_or(Status::INVALID_VALUE)?;
+        if find(address).is_some() || lock(&ALLOCATIONS).range(address..end).next().is_some() {
+            return Err(Status::HOST_MEMORY_ALREADY_REGISTERED);
+        }
+        Allocation::on_host(Kind::Registered, address, bytes, flags)?.publish();
+        Ok(())
+    }
+
+    fn cuMemHostUnregister(address: u64) {
+        find(address).ok_or(Status::HOST_MEMORY_NOT_REGISTERED)?;
+        free(address, &[Kind::Registered])
+    }
+
+    fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: u64, flags: u32) {
+        require(flags == 0)?;
+        let allocation = find(host).filter(|it| it.host.is_some()).ok_or(Status::INVALID_VALUE)?;
+        address.set(allocation.device_address(host)?)
+    }
+
+    fn cuMemHostGetFlags(flags: Out<u32>, host: u64) {
+        flags.set(find(host).filter(|it| it.host.is_some()).ok_or(Status::INVALID_VALUE)?.flags)
+    }
+
+    fn cuMemGetAddressRange_v2(start: Out<u64>, bytes: Out<usize>, address: u64) {
+        let allocation = find(address).ok_or(Status::NOT_FOUND)?;
+        start.offer(allocation.start);
+        bytes.offer(allocation.bytes);
+        Ok(())
+    }
+
+    fn cuMemGetInfo_v2(unused: Out<usize>, total: Out<usize>) {
+        let ordinal = current()?.ordinal;
+        let counts = |it: &&Allocation| it.context.ordinal == ordinal && it.buffer.is_some();
+        let used = lock(&ALLOCATIONS).values().filter(counts).map(|it| it.bytes).sum();
+        unused.offer(NOMINAL_MEMORY_BYTES.saturating_sub(used));
+        total.offer(NOMINAL_MEMORY_BYTES);
+        Ok(())
+    }
+
+    /// These only steer where pages lie, and managed memory is on both sides at all times.
+    fn cuMemPrefetchAsync | cuMemPrefetchAsync_v2 | cuMemAdvise | cuMemAdvise_v2(address: u64) {
+        require(find(address).is_some_and(|allocation| allocation.host.is_some()))
+    }
+
+    fn cuStreamAttachMemAsync(stream: Handle<Stream>, address: u64) {
+        stream::find(stream)?;
+        cuMemPrefetchAsync(address)
+    }
+}

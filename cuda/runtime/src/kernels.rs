@@ -1,0 +1,188 @@
+//! The code that compilers register when a program starts, and launching it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::CString;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use abi::{Arguments, In, KernelParams, LaunchRequest, Out, Result, Status, Text, entry_points};
+
+use crate::device::enter;
+
+/// A fat binary. It is loaded on first use, since programs hold some that have no PTX.
+#[derive(Default)]
+pub struct Image {
+    wrapper: usize,
+    library: OnceLock<Result<usize>>,
+    /// Each managed variable's name, and the host's pointer to it.
+    managed: Mutex<Vec<(CString, usize)>>,
+}
+
+/// Kernels and variables, by the address of what stands for them on the host.
+static SYMBOLS: Mutex<BTreeMap<usize, (&Image, Arc<CString>)>> = Mutex::new(BTreeMap::new());
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Dim3([u32; 3]);
+
+thread_local!(static PENDING: RefCell<Vec<(Dim3, Dim3, usize, usize)>> = RefCell::default());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Image {
+    fn library(&self) -> Result<usize> {
+        enter()?;
+        *self.library.get_or_init(|| {
+            let none = 0usize;
+            let library =
+                ask!(usize, cuLibraryLoadData(self.wrapper, none, none, 0u32, none, none, 0u32))?;
+            for (name, pointer) in lock(&self.managed).iter() {
+                call!(cuLibraryGetManaged(*pointer, none, library, name.as_ptr()))?;
+            }
+            Ok(library)
+        })
+    }
+}
+
+fn function(stub: usize) -> Result<usize> {
+    let found = lock(&SYMBOLS).get(&stub).cloned();
+    let (image, name) = found.ok_or(Status::INVALID_DEVICE_FUNCTION)?;
+    ask!(usize, cuLibraryGetKernel(image.library()?, name.as_ptr()))
+}
+
+/// A variable's address and size.
+pub fn variable(shadow: usize) -> Result<(u64, usize)> {
+    let (image, name) = lock(&SYMBOLS).get(&shadow).cloned().ok_or(Status::INVALID_SYMBOL)?;
+    let mut bytes = 0usize;
+    Ok((ask!(u64, cuLibraryGetGlobal(&raw mut bytes, image.library()?, name.as_ptr()))?, bytes))
+}
+
+/// `cudaLaunchConfig_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Config<'a> {
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: usize,
+    stream: usize,
+    attributes: In<'a, abi::LaunchAttribute>,
+    attribute_count: u32,
+}
+
+fn check_shape(Dim3(grid): Dim3, Dim3(block): Dim3, shared_bytes: usize) -> Result<u32> {
+    let threads = block.into_iter().fold(1, u32::saturating_mul);
+    if grid.contains(&0) || !(1..=1024).contains(&threads) {
+        return Err(Status::INVALID_CONFIGURATION);
+    }
+    shared_bytes.try_into().map_err(|_| Status::INVALID_VALUE)
+}
+
+fn for_driver<'a>(params: In<KernelParams<'a>>) -> Result<KernelParams<'a>> {
+    Ok(KernelParams { function: function(params.get()?.function)?, ..params.get()? })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> &'static Image {
+    Box::leak(Box::new(Image { wrapper, ..Image::default() }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaInitModule(image: &Image) -> bool {
+    crate::guard(|| image.library().map(drop)) == Status::SUCCESS
+}
+
+entry_points! {
+    fn __cudaRegisterFatBinaryEnd() {
+        Ok(())
+    }
+
+    fn __cudaUnregisterFatBinary(image: &Image) {
+        lock(&SYMBOLS).retain(|_, (owner, _)| !std::ptr::eq(*owner, image));
+        Ok(())
+    }
+
+    fn __cudaRegisterFunction | __cudaRegisterVar
+        (image: &'static Image, host: usize, _device: usize, name: Text) {
+        lock(&SYMBOLS).insert(host, (image, Arc::new(name.get()?.to_owned())));
+        Ok(())
+    }
+
+    fn __cudaRegisterManagedVar(image: &Image, pointer: usize, _device: usize, name: Text) {
+        lock(&image.managed).push((name.get()?.to_owned(), pointer));
+        Ok(())
+    }
+
+    fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: usize, stream: usize) {
+        PENDING.with_borrow_mut(|pending| pending.push((grid, block, shared_bytes, stream)));
+        Ok(())
+    }
+
+    fn __cudaPopCallConfiguration(grid: Out<Dim3>, block: Out<Dim3>, shared_bytes: Out<usize>,
+                                  stream: Out<usize>) {
+        let top = PENDING.with_borrow_mut(Vec::pop).ok_or(Status::MISSING_CONFIGURATION)?;
+        grid.set(top.0).and(block.set(top.1)).and(shared_bytes.set(top.2)).and(stream.set(top.3))
+    }
+
+    /// The stub serves as the handle, so that an error in the kernel is its launch's.
+    fn __cudaGetKernel(kernel: Out<usize>, stub: usize) {
+        kernel.set(stub)
+    }
+
+    fn cudaLaunchKernel | __cudaLaunchKernel(stub: usize, grid: Dim3, block: Dim3,
+                                             arguments: Arguments, shared: usize, stream: usize) {
+        let (shared, [a, b, c], [x, y, z]) = (check_shape(grid, block, shared)?, grid.0, block.0);
+        call!(cuLaunchKernel(function(stub)?, a, b, c, x, y, z, shared, stream, arguments, 0usize))
+    }
+
+    fn cudaLaunchCooperativeKernel(stub: usize, grid: Dim3, block: Dim3, arguments: Arguments,
+                                   shared: usize, on: usize) {
+        let (shared, [a, b, c], [x, y, z]) = (check_shape(grid, block, shared)?, grid.0, block.0);
+        call!(cuLaunchCooperativeKernel(function(stub)?, a, b, c, x, y, z, shared, on, arguments))
+    }
+
+    fn cudaLaunchKernelExC(config: In<Config>, stub: usize, arguments: Arguments) {
+        let Config { grid, block, shared_bytes, stream, attributes, attribute_count } =
+            config.get()?;
+        let shared_bytes = check_shape(grid, block, shared_bytes)?;
+        let (grid, block) = (grid.0, block.0);
+        let request =
+            LaunchRequest { grid, block, shared_bytes, stream, attributes, attribute_count };
+        call!(cuLaunchKernelEx(&raw const request, function(stub)?, arguments, 0usize))
+    }
+
+    fn cudaGraphAddKernelNode(node: usize, graph: usize, after: usize, count: usize,
+                              params: In<KernelParams>) {
+        call!(cuGraphAddKernelNode(node, graph, after, count, In::from(&for_driver(params)?)))
+    }
+
+    fn cudaGraphExecKernelNodeSetParams(exec: usize, node: usize, params: In<KernelParams>) {
+        call!(cuGraphExecKernelNodeSetParams(exec, node, In::from(&for_driver(params)?)))
+    }
+
+    /// Sets what every version of `cudaFuncAttributes` has: three sizes and seven numbers.
+    fn cudaFuncGetAttributes(result: Out<[u32; 13]>, stub: usize) {
+        let function = function(stub)?;
+        let mut words = [0; 13];
+        let places = [6, 0, 2, 4, 7, 8, 9, 10, 11, 12];
+        for (attribute, place) in (0u32..).zip(places) {
+            words[place] = ask!(u32, cuFuncGetAttribute(attribute, function))?;
+        }
+        result.set(words)
+    }
+
+    fn cudaFuncSetAttribute(stub: usize, attribute: u32, value: u32) {
+        call!(cuFuncSetAttribute(function(stub)?, attribute, value))
+    }
+
+    fn cudaFuncSetCacheConfig(stub: usize, preference: u32) {
+        call!(cuFuncSetCacheConfig(function(stub)?, preference))
+    }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor
+        | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        (blocks: Out<u32>, stub: usize, threads: i32, shared: usize) {
+        call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function(stub)?, threads, shared))
+    }
+}

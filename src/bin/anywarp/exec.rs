@@ -1,0 +1,91 @@
+//! `anywarp exec`.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::OsString;
+use std::hash::BuildHasher;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use anyhow::{Context, Result};
+use anywarp::DeviceOptions;
+use rustc_hash::FxBuildHasher;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+
+use crate::{Status, bad_input};
+
+/// The loader's search path, and each library with the names that programs know it by.
+const LOADER: (&str, [(&str, &[&str]); 2]) = if cfg!(windows) {
+    ("PATH", [("cuda", &["nvcuda.dll"]), ("cudart", &["cudart64_12.dll", "cudart64_13.dll"])])
+} else if cfg!(target_vendor = "apple") {
+    ("DYLD_LIBRARY_PATH", [("cuda", &["libcuda.dylib"]), ("cudart", &["libcudart.dylib"])])
+} else {
+    let runtime = &["libcudart.so", "libcudart.so.12", "libcudart.so.13"];
+    ("LD_LIBRARY_PATH", [("cuda", &["libcuda.so", "libcuda.so.1"]), ("cudart", runtime)])
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The compute capability that the program is told of [default: 8.0]
+    #[arg(long, value_name = "MAJOR.MINOR")]
+    capability: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> Result<Status> {
+    let folder = link_libraries()?;
+    let inherited = env::var_os(LOADER.0).unwrap_or_default();
+    let others = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+    let mut command = Command::new(&args.command[0]);
+    command
+        .args(&args.command[1..])
+        .env(LOADER.0, env::join_paths([folder.clone()].into_iter().chain(others))?)
+        // Triton would prefer a libcuda that ldconfig knows.
+        .env("TRITON_LIBCUDA_PATH", &folder)
+        .envs(args.capability.iter().map(|it| ("ANYWARP_COMPUTE_CAPABILITY", it)));
+    Err(bad_input(format!("cannot run {}: {}", args.command[0].display(), become_it(command))))
+}
+
+/// Makes a folder in which the libraries beside this executable have NVIDIA's names.
+fn link_libraries() -> Result<PathBuf> {
+    let executable = env::current_exe()?;
+    let cache = DeviceOptions::from_env()?.cache_dir;
+    let cache = cache.ok_or_else(|| bad_input("there is no home folder: set ANYWARP_CACHE_DIR"))?;
+    let name = format!("lib-{:016x}", FxBuildHasher.hash_one(&executable));
+    let folder = std::path::absolute(cache.join(name))?;
+    fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    for (library, names) in LOADER.1 {
+        let file = executable.with_file_name(format!("{DLL_PREFIX}{library}{DLL_SUFFIX}"));
+        if !file.exists() {
+            let file = file.display();
+            return Err(bad_input(format!(
+                "{file} is missing: `cargo build --workspace` makes it"
+            )));
+        }
+        names.iter().try_for_each(|name| link(&file, &folder.join(name)))?;
+    }
+    Ok(folder)
+}
+
+fn link(file: &Path, name: &Path) -> Result<()> {
+    match symlink(file, name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result.with_context(|| format!("cannot make {}", name.display())),
+    }
+}
+
+/// Ends this process as the program ends, so it returns only if the program cannot start.
+fn become_it(mut command: Command) -> io::Error {
+    #[cfg(unix)]
+    return std::os::unix::process::CommandExt::exec(&mut command);
+    #[cfg(not(unix))]
+    match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(error) => error,
+    }
+}
