@@ -1,0 +1,89 @@
+"""Runs real CUDA clients under `anywarp exec`. scripts/test-clients installs them."""
+
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+TARGET = HERE.parents[1] / "target"
+ANYWARP = TARGET / "debug/anywarp"
+CUDA12 = TARGET / "clients/cuda12"
+KIT12 = CUDA12 / "targets/x86_64-linux"
+CUDA13 = Path(sysconfig.get_path("purelib")) / "nvidia/cu13"
+
+Word = str | Path
+NVCC13: list[Word] = [CUDA13 / "bin/nvcc", "-cudart=none", f"-L{CUDA13}/lib", "-l:libcudart.so.13"]
+COMPILERS: dict[str, list[Word]] = {
+    "nvcc12": [CUDA12 / "bin/nvcc", "-ccbin=g++", "-cudart=shared", f"-L{KIT12}/lib"],
+    "nvcc13": NVCC13,
+    "clang": [
+        CUDA12 / "bin/clang++",
+        *("--sysroot=/", "--gcc-toolchain=/usr", f"--cuda-path={KIT12}", "--cuda-gpu-arch=sm_80"),
+        *("--cuda-include-ptx=all", "-O2", f"-L{KIT12}/lib", "-Wl,--no-as-needed", "-lcudart"),
+    ],
+}
+
+
+def run(*command: Word, status: int = 0, **variables: str) -> subprocess.CompletedProcess[str]:
+    env = os.environ | variables
+    done = subprocess.run(
+        command, env=env, capture_output=True, text=True, timeout=300, check=False
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def launch(*command: Word, launches: int, **variables: str) -> str:
+    """Runs a program, checks that anywarp ran its launches, and returns its output."""
+    done = run(ANYWARP, "exec", "--", *command, status=0, RUST_LOG="anywarp::cuda", **variables)
+    assert done.stderr.count("anywarp::cuda] launched") >= launches, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("client", "launches"), [("tinygrad", 8), ("triton", 1), ("numba", 1), ("bindings", 2)]
+)
+def test_python(client: str, launches: int) -> None:
+    launch(sys.executable, HERE / f"with_{client}.py", launches=launches, DEV="CUDA:PTX")
+
+
+def test_cudarc_and_its_dumped_launch(tmp_path: Path) -> None:
+    launch(TARGET / "debug/examples/cudarc_client", launches=1, ANYWARP_DUMP_DIR=str(tmp_path))
+    (case,) = tmp_path.iterdir()
+    assert "b1: " in run(ANYWARP, "run", case).stdout
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_compiler(compiler: str, tmp_path: Path) -> None:
+    program = tmp_path / "program"
+    # clang includes this header of cuRAND's, and the program uses nothing from it.
+    (tmp_path / "curand_mtgp32_kernel.h").touch()
+    run(*COMPILERS[compiler], f"-I{tmp_path}", HERE / "runtime.cu", "-o", program)
+    assert launch(program, launches=7) == "host\ndevice 3\n"
+    assert "2 of 2 kernels translate" in run(ANYWARP, "check", program).stdout
+
+
+def test_thrust(tmp_path: Path) -> None:
+    run(*NVCC13, HERE / "thrust.cu", "-o", tmp_path / "program")
+    launch(tmp_path / "program", launches=4)
+
+
+def test_machine_code_names_the_flag(tmp_path: Path) -> None:
+    cubin = tmp_path / "kernels.cubin"
+    run(*NVCC13, "-cubin", "-arch=sm_80", HERE / "runtime.cu", "-o", cubin)
+    assert "-lineinfo" in run(ANYWARP, "check", cubin, status=2).stderr
+
+
+def test_static_runtime_names_the_flag(tmp_path: Path) -> None:
+    program = tmp_path / "program"
+    run(CUDA13 / "bin/nvcc", f"-L{CUDA13}/lib", HERE / "runtime.cu", "-o", program)
+    assert "-cudart shared" in run(ANYWARP, "exec", program, status=-signal.SIGABRT).stderr
+
+
+def test_exit_status() -> None:
+    run(ANYWARP, "exec", "--", "sh", "-c", "exit 7", status=7)
