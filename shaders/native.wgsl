@@ -1,15 +1,11 @@
 // Finishing replaces the bodies of these functions with instructions that naga lacks. They are
 // called only for targets that have those instructions.
 
-// One lane's part of a 16x8x16 product of f16 matrices, added to an f32 matrix, in the order of
-// `mma.sync`'s registers.
-fn native_mma(
-    a0: u32, a1: u32, a2: u32, a3: u32,
-    b0: u32, b1: u32,
-    c0: u32, c1: u32, c2: u32, c3: u32,
-) -> vec4<u32> {
-    return vec4(c0, c1, c2, c3);
-}
+// One lane's part of a matrix product, in the order of `mma.sync`'s registers.
+fn native_mma_f16(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
+fn native_mma_bf16(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
+fn native_mma_s8(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
+fn native_mma_u8(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
 
 // Accesses of this many bytes at a device address. A narrow load zero-extends.
 fn native_load_1(address: u64) -> u32 { return u32(); }

@@ -1,5 +1,8 @@
 //! All that the compiler knows of a GPU.
 
+use serde::{Deserialize, Serialize};
+
+use crate::ir::matrix::Mma;
 use crate::ir::sync::WARP_SIZE;
 
 /// A device's limits and probed behaviour. Passes ask this, never a vendor's name.
@@ -27,6 +30,7 @@ pub struct Target {
     /// Whether storage buffers have an f32 atomic add.
     pub f32_atomic_add: bool,
     pub floats: Floats,
+    pub matrix_unit: Option<MatrixUnit>,
     /// What finishing may use. `None` asks for a module that stock wgpu runs as it is.
     pub finishing: Option<Finishing>,
 }
@@ -87,8 +91,43 @@ pub struct Finishing {
     pub maximal_reconvergence: bool,
     /// Dot products of packed bytes. Without finishing, wgpu supplies them everywhere.
     pub integer_dot_product: bool,
-    /// 16x8x16 matrices of f16 into f32, whose elements lie in lanes as `mma.sync` has them.
-    pub direct_matrices: bool,
+    pub direct_matrices: DirectMatrices,
+}
+
+/// Square cooperative matrices of f16 into f32, which a probe has shown to work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct MatrixUnit {
+    /// 8 or 16.
+    pub side: u32,
+    /// The most invocations that the device may put in a subgroup.
+    pub widest_subgroup: u32,
+}
+
+/// For each of [`Mma::DIRECT`], whether there are matrices of its
+/// shape whose elements lie in lanes as `mma.sync` has them, and then in which order.
+pub type DirectMatrices = [Option<RegisterOrder>; 4];
+
+/// The order of a lane's four registers of A among a cooperative matrix's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum RegisterOrder {
+    ByRows,
+    /// As in PTX.
+    ByColumns,
+}
+
+/// The tiers above shuffling that products may take. At most one has f16.
+#[derive(Clone, Copy, Default)]
+pub struct MatrixTiers {
+    pub direct: DirectMatrices,
+    pub staged: Option<MatrixUnit>,
+}
+
+impl MatrixTiers {
+    /// The names of the types that the direct tier has.
+    pub fn direct_types(self) -> impl Iterator<Item = &'static str> {
+        let all = Mma::DIRECT.into_iter().chain([Mma::Tf32]);
+        all.filter(move |mma| mma.on_unit().among(self.direct).is_some()).map(Mma::name)
+    }
 }
 
 impl Finishing {
@@ -104,6 +143,35 @@ impl Target {
     /// Whether each warp lies within one subgroup.
     pub fn has_native_warps(&self) -> bool {
         self.subgroup_size.is_some_and(|size| size.is_multiple_of(WARP_SIZE))
+    }
+
+    /// Fails, with the path and its needs, if a tier is forced that the device lacks.
+    pub fn matrix_tiers(&self, force: &Force) -> Result<MatrixTiers, &'static str> {
+        let direct = self.finishing.map(|it| it.direct_matrices).unwrap_or_default();
+        let none = MatrixTiers::default();
+        match (force.matrix, self.subgroup_size) {
+            (None, _) => {
+                let staged = self.matrix_unit.filter(|_| Mma::F16.among(direct).is_none());
+                Ok(MatrixTiers { direct, staged })
+            }
+            (Some(MatrixTier::Shuffle), _) => Ok(none),
+            (Some(MatrixTier::Direct), _) if direct != none.direct => {
+                Ok(MatrixTiers { direct, ..none })
+            }
+            (Some(MatrixTier::Direct), _) => Err(
+                "`matrix=direct`, which needs finishing and a matrix unit laid out as NVIDIA's are",
+            ),
+            (Some(MatrixTier::Staged), _) if self.matrix_unit.is_some() => {
+                Ok(MatrixTiers { staged: self.matrix_unit, ..none })
+            }
+            (Some(MatrixTier::Staged), _) => Err("`matrix=staged`, which needs a matrix unit"),
+            (Some(MatrixTier::Emulated), Some(widest_subgroup @ 8..=32)) if self.f16 => {
+                Ok(MatrixTiers { staged: Some(MatrixUnit { side: 8, widest_subgroup }), ..none })
+            }
+            (Some(MatrixTier::Emulated), _) => {
+                Err("`matrix=emulated`, which needs f16 and subgroups of 8 to 32 lanes")
+            }
+        }
     }
 
     /// A capable desktop GPU under stock wgpu, with nothing assumed that needs a probe. It stands
@@ -125,6 +193,7 @@ impl Target {
             int64_atomics: true,
             f32_atomic_add: false,
             floats: Floats { f32_fused_fma: true, f64_fused_fma: true, ..Floats::default() },
+            matrix_unit: None,
             finishing: None,
         }
     }
@@ -153,13 +222,15 @@ pub struct Force {
 pub enum MatrixTier {
     Direct,
     Staged,
+    /// The staged tier in 8x8 tiles, with plain arithmetic in the place of the matrix unit.
+    Emulated,
     Shuffle,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
     "ANYWARP_FORCE has no path `{0}`; it takes no-finish, no-opt, scheduler, suspend, \
-     subgroup=64 and matrix=direct|staged|shuffle"
+     subgroup=64 and matrix=direct|staged|emulated|shuffle"
 )]
 pub struct UnknownPath(String);
 
@@ -178,6 +249,7 @@ impl std::str::FromStr for Force {
                 "subgroup=64" => force.subgroup_64 = true,
                 "matrix=direct" => force.matrix = Some(MatrixTier::Direct),
                 "matrix=staged" => force.matrix = Some(MatrixTier::Staged),
+                "matrix=emulated" => force.matrix = Some(MatrixTier::Emulated),
                 "matrix=shuffle" => force.matrix = Some(MatrixTier::Shuffle),
                 _ => return Err(UnknownPath(path.to_owned())),
             }

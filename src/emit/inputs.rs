@@ -17,7 +17,7 @@ pub(super) struct Inputs {
 }
 
 impl Emitter<'_> {
-    fn built_in(&mut self, built_in: BuiltIn, components: usize) -> Expr {
+    pub(super) fn built_in(&mut self, built_in: BuiltIn, components: usize) -> Expr {
         let declare = || self.b.built_in(built_in, components);
         *self.inputs.built_ins.entry(built_in).or_insert_with(declare)
     }

@@ -12,13 +12,14 @@ mod integer;
 mod interface;
 mod library;
 mod memory;
+mod staging;
 mod subgroup;
 mod views;
 pub mod write;
 
 pub use interface::{ENTRY_POINT, Interface, Resource};
 pub(crate) use memory::Transfer;
-pub(crate) use subgroup::NATIVE_MMA;
+pub(crate) use subgroup::native_mma;
 pub(crate) use views::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
 
 use cranelift_entity::SecondaryMap;
@@ -42,8 +43,10 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
         library: library::Importer::default(),
         views: views::Views::new(func, target),
         inputs: inputs::Inputs::default(),
+        stage: None,
         values: SecondaryMap::new(),
     };
+    emitter.stage = func.staging.map(|area| emitter.declare_stage(area));
     emitter.body(&kernel.structure);
     let module = emitter.b.finish(kernel.threads);
     (module, interface)
@@ -69,6 +72,7 @@ struct Emitter<'a> {
     library: library::Importer,
     views: views::Views,
     inputs: inputs::Inputs,
+    stage: Option<staging::Stage>,
     values: SecondaryMap<Value, Place>,
 }
 

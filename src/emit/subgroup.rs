@@ -1,15 +1,18 @@
 //! Subgroup operations and barriers.
 
-use naga::{Barrier, Expression, GatherMode, Scalar, Statement, SubgroupOperation};
+use naga::{Barrier, BuiltIn, Expression, GatherMode, Scalar, Statement, SubgroupOperation};
 use smallvec::smallvec;
 
 use super::builder::Expr;
 use super::{Emitter, Exprs};
+use crate::ir::Value;
+use crate::ir::matrix::Mma;
 use crate::ir::sync::{Reduction, SubgroupOp};
-use crate::ir::{Type, Value};
 
 /// The function in `shaders/` whose body finishing replaces with the matrix unit's instruction.
-pub const NATIVE_MMA: &str = "native_mma";
+pub fn native_mma(mma: Mma) -> String {
+    format!("native_mma_{}", mma.name())
+}
 
 impl Emitter<'_> {
     pub(super) fn subgroup(&mut self, op: SubgroupOp, args: &[Value]) -> Exprs {
@@ -24,10 +27,25 @@ impl Emitter<'_> {
                 self.b.components(words, 4)
             }
             SubgroupOp::Reduce(reduction) => smallvec![self.reduce(reduction, args[0])],
-            SubgroupOp::Mma => self.call(NATIVE_MMA, args, &[Type::B32; 4]),
+            SubgroupOp::Mma(mma) => self.mma(mma, args),
+            SubgroupOp::Staging(op) => self.staging(op, args),
+            SubgroupOp::Place => [BuiltIn::SubgroupId, BuiltIn::NumSubgroups]
+                .into_iter()
+                .map(|it| self.built_in(it, 1))
+                .collect(),
             SubgroupOp::SubgroupBarrier { global } => self.barrier(Barrier::SUB_GROUP, global),
             SubgroupOp::WorkgroupBarrier { global } => self.barrier(Barrier::empty(), global),
         }
+    }
+
+    fn mma(&mut self, mma: Mma, args: &[Value]) -> Exprs {
+        let function = self.library.import(&native_mma(mma), &mut self.b.module);
+        let words: Exprs = args.iter().map(|&arg| self.bits(arg)).collect();
+        let (factors, c) = words.split_at(Mma::A_WORDS + Mma::B_WORDS);
+        let (a, b) = factors.split_at(Mma::A_WORDS);
+        let operands = [a, b, c].map(|words| self.b.compose(words));
+        let d = self.b.call(function, &operands, Scalar::U32);
+        self.b.components(d, mma.c_words())
     }
 
     fn barrier(&mut self, mut flags: Barrier, global: bool) -> Exprs {

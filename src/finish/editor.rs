@@ -42,9 +42,13 @@ impl Editor {
         self.0.module()
     }
 
-    pub fn require(&mut self, capability: Capability) {
+    pub fn has(&self, capability: Capability) -> bool {
         let wanted = [Operand::Capability(capability)];
-        if !self.module_ref().capabilities.iter().any(|declared| declared.operands == wanted) {
+        self.module_ref().capabilities.iter().any(|declared| declared.operands == wanted)
+    }
+
+    pub fn require(&mut self, capability: Capability) {
+        if !self.has(capability) {
             self.capability(capability);
         }
     }

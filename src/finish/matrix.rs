@@ -2,54 +2,115 @@
 //!
 //! Vulkan does not say which lane holds which element, so a probe must pass before this is used.
 
-use half::f16;
 use rspirv::dr::Error;
-use rspirv::spirv::{Capability, CooperativeMatrixUse as Use, Scope, Word};
+use rspirv::spirv::{
+    Capability, CooperativeMatrixOperands as Signs, CooperativeMatrixUse as Use, FPEncoding, Scope,
+    Word,
+};
 
 use super::editor::Editor;
-use crate::emit::NATIVE_MMA;
+use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
-use crate::ir::sync::WARP_SIZE;
-use crate::target::Finishing;
+use crate::target::{DirectMatrices, RegisterOrder};
 
-/// Swaps the body of the library's matrix function, and returns whether the module has it.
-pub(super) fn finish(editor: &mut Editor) -> Result<bool, Error> {
-    let Some(registers) = editor.begin_new_body(NATIVE_MMA)? else { return Ok(false) };
+/// Swaps the bodies of the library's matrix functions, and returns whether the module has
+/// cooperative matrices, of these or of naga's.
+pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, Error> {
+    for (mma, order) in Mma::DIRECT.into_iter().zip(unit) {
+        if let Some(order) = order
+            && let Some(operands) = editor.begin_new_body(&native_mma(mma))?
+        {
+            multiply(editor, mma, order, &operands)?;
+        }
+    }
+    Ok(editor.has(Capability::CooperativeMatrixKHR))
+}
+
+/// The types of a factor and of a sum.
+fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
     editor.require_extension("SPV_KHR_cooperative_matrix");
     editor.require(Capability::CooperativeMatrixKHR);
-    editor.require(Capability::Float16);
-
-    let (word, half, single) =
-        (editor.type_int(32, 0), editor.type_float(16, None), editor.type_float(32, None));
-    let (pair, words) = (editor.type_vector(half, 2), editor.type_vector(word, 4));
-    let halves = |editor: &mut Editor, order: &[usize]| -> Result<Vec<Word>, Error> {
-        let mut elements = Vec::new();
-        for &register in order {
-            let both = editor.bitcast(pair, None, registers[register])?;
-            for index in 0..2 {
-                elements.push(editor.composite_extract(half, None, both, [index])?);
-            }
+    let encoding = match mma {
+        Mma::F16 => {
+            editor.require(Capability::Float16);
+            None
         }
-        Ok(elements)
+        Mma::Bf16 => {
+            editor.require_extension("SPV_KHR_bfloat16");
+            editor.require(Capability::BFloat16TypeKHR);
+            editor.require(Capability::BFloat16CooperativeMatrixKHR);
+            Some(FPEncoding::BFloat16KHR)
+        }
+        _ => {
+            editor.require(Capability::Int8);
+            return [8, 32].map(|bits| editor.type_int(bits, (mma == Mma::S8).into()));
+        }
     };
-    let a = halves(editor, &[0, 2, 1, 3])?;
-    let b = halves(editor, &[4, 5])?;
-    let c = registers[6..].iter().map(|&register| editor.bitcast(single, None, register));
-    let c = c.collect::<Result<Vec<_>, _>>()?;
+    [editor.type_float(16, encoding), editor.type_float(32, None)]
+}
 
-    let (_, a) = matrix(editor, half, [16, 16], Use::MatrixAKHR, &a)?;
-    let (_, b) = matrix(editor, half, [16, 8], Use::MatrixBKHR, &b)?;
-    let (ty, c) = matrix(editor, single, [16, 8], Use::MatrixAccumulatorKHR, &c)?;
-    let d = editor.cooperative_matrix_mul_add_khr(ty, None, a, b, c, None)?;
+/// `operands` are vectors of the words of A, B and C.
+fn multiply(
+    editor: &mut Editor,
+    mma: Mma,
+    order: RegisterOrder,
+    operands: &[Word],
+) -> Result<(), Error> {
+    let ([factor, sum], word) = (element_types(editor, mma), editor.type_int(32, 0));
+    let elements =
+        |editor: &mut Editor, vector, order: &[u32], ty, count| -> Result<Vec<Word>, Error> {
+            let mut elements = Vec::new();
+            for &index in order {
+                let register = editor.composite_extract(word, None, vector, [index])?;
+                if count == 1 {
+                    elements.push(cast(editor, word, ty, register)?);
+                    continue;
+                }
+                let run = editor.type_vector(ty, count);
+                let run = editor.bitcast(run, None, register)?;
+                for index in 0..count {
+                    elements.push(editor.composite_extract(ty, None, run, [index])?);
+                }
+            }
+            Ok(elements)
+        };
+    let a_order = match order {
+        RegisterOrder::ByRows => [0, 2, 1, 3],
+        RegisterOrder::ByColumns => [0, 1, 2, 3],
+    };
+    let (run, depth) = (u32::BITS / mma.bits(), mma.depth());
+    let a = elements(editor, operands[0], &a_order, factor, run)?;
+    let b = elements(editor, operands[1], &[0, 1], factor, run)?;
+    let c = elements(editor, operands[2], &[0, 1, 2, 3], sum, 1)?;
+
+    let (_, a) = matrix(editor, factor, [16, depth], Use::MatrixAKHR, &a)?;
+    let (_, b) = matrix(editor, factor, [depth, 8], Use::MatrixBKHR, &b)?;
+    let (ty, c) = matrix(editor, sum, [16, 8], Use::MatrixAccumulatorKHR, &c)?;
+    let signed = Signs::MATRIX_A_SIGNED_COMPONENTS_KHR
+        | Signs::MATRIX_B_SIGNED_COMPONENTS_KHR
+        | Signs::MATRIX_C_SIGNED_COMPONENTS_KHR
+        | Signs::MATRIX_RESULT_SIGNED_COMPONENTS_KHR;
+    let d = editor.cooperative_matrix_mul_add_khr(
+        ty,
+        None,
+        a,
+        b,
+        c,
+        (mma == Mma::S8).then_some(signed),
+    )?;
     let mut results = Vec::new();
     for index in 0..4 {
-        let element = editor.composite_extract(single, None, d, [index])?;
-        results.push(editor.bitcast(word, None, element)?);
+        let element = editor.composite_extract(sum, None, d, [index])?;
+        results.push(cast(editor, sum, word, element)?);
     }
+    let words = editor.type_vector(word, 4);
     let results = editor.composite_construct(words, None, results)?;
     editor.ret_value(results)?;
-    editor.select_function(None)?;
-    Ok(true)
+    editor.select_function(None)
+}
+
+fn cast(editor: &mut Editor, from: Word, to: Word, value: Word) -> Result<Word, Error> {
+    if from == to { Ok(value) } else { editor.bitcast(to, None, value) }
 }
 
 /// The type and value of a matrix of which this lane holds `elements`.
@@ -68,50 +129,4 @@ fn matrix(
         matrix = editor.composite_insert(ty, None, element, matrix, [index])?;
     }
     Ok((ty, matrix))
-}
-
-/// The words that each lane gives the probe: A, B and C. It leaves D in place of C.
-const PROBE_WORDS: usize = 10;
-
-/// A shader of one warp that multiplies the fragments in the buffer at binding 0.
-pub fn matrix_probe(finishing: &Finishing) -> Result<Vec<u32>, String> {
-    let source = concat!(
-        include_str!("../../shaders/native.wgsl"),
-        include_str!("../../shaders/probes/matrix.wgsl")
-    );
-    let module = naga::front::wgsl::parse_str(source).map_err(|it| it.emit_to_string(source))?;
-    super::spirv(&module, finishing)
-}
-
-/// Small scattered integers, so that every sum is exact and a misplaced element shows.
-fn probe_element(operand: usize, (row, column): (u32, u32)) -> f32 {
-    let seed = (operand as u32 * 16 + row) * 16 + column;
-    (seed.wrapping_mul(seed + 7).wrapping_mul(0x9e37_79b9) >> 27) as f32 - 16.0
-}
-
-pub fn matrix_probe_input() -> Vec<u32> {
-    let mut words = Vec::new();
-    for lane in 0..WARP_SIZE {
-        let element =
-            |it: usize, index| probe_element(it, Mma::F16.fragments()[it].place(lane, index));
-        for (fragment, registers) in [(0, 4), (1, 2)] {
-            let half = |index| u32::from(f16::from_f32(element(fragment, index)).to_bits());
-            words.extend((0..registers).map(|it| half(2 * it) | half(2 * it + 1) << 16));
-        }
-        words.extend((0..4).map(|index| element(2, index).to_bits()));
-    }
-    words
-}
-
-/// Whether the buffer holds the product that `mma.sync` gives.
-pub fn matrix_probe_passed(output: &[u32]) -> bool {
-    (0..WARP_SIZE).all(|lane| {
-        (0..4).all(|index| {
-            let (row, column) = Mma::F16.fragments()[2].place(lane, index);
-            let term = |k| probe_element(0, (row, k)) * probe_element(1, (column, k));
-            let expected = (0..16).map(term).sum::<f32>() + probe_element(2, (row, column));
-            let at = (lane as usize + 1) * PROBE_WORDS - 4 + index as usize;
-            output.get(at).map(|&bits| f32::from_bits(bits)) == Some(expected)
-        })
-    })
 }

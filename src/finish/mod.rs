@@ -11,8 +11,6 @@ mod ordering;
 mod pointers;
 mod views;
 
-pub use matrix::{matrix_probe, matrix_probe_input, matrix_probe_passed};
-
 use rspirv::binary::Assemble;
 use rspirv::spirv::ExecutionMode;
 
@@ -26,7 +24,8 @@ pub fn spirv(module: &naga::Module, finishing: &Finishing) -> Result<Vec<u32>, S
     let words = crate::emit::write::spirv_version(module, version)?;
     let mut editor = Editor::new(rspirv::dr::load_words(words).map_err(|error| error.to_string())?);
     views::finish(&mut editor);
-    let has_matrices = matrix::finish(&mut editor).map_err(|error| error.to_string())?;
+    let has_matrices = matrix::finish(&mut editor, finishing.direct_matrices)
+        .map_err(|error| error.to_string())?;
     pointers::finish(&mut editor, has_matrices).map_err(|error| error.to_string())?;
     conversions::finish(&mut editor).map_err(|error| error.to_string())?;
     floats::finish(&mut editor, finishing);

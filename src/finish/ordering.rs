@@ -65,8 +65,8 @@ fn use_vulkan_model(editor: &mut Editor) {
                 }
                 continue;
             }
-            Op::Load => MemoryAccess::MAKE_POINTER_VISIBLE,
-            Op::Store => MemoryAccess::MAKE_POINTER_AVAILABLE,
+            Op::Load | Op::CooperativeMatrixLoadKHR => MemoryAccess::MAKE_POINTER_VISIBLE,
+            Op::Store | Op::CooperativeMatrixStoreKHR => MemoryAccess::MAKE_POINTER_AVAILABLE,
             _ => continue,
         };
         let (pointer, access) = (id_at(instruction, 0), MemoryAccess::NON_PRIVATE_POINTER);

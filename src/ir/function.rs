@@ -209,6 +209,8 @@ pub struct Function {
     pub peers: u32,
     /// Bytes of [`Space::Exchange`](super::memory::Space::Exchange).
     pub exchange_bytes: u32,
+    /// What the staged matrix tier takes of workgroup memory, beyond `shared_bytes`.
+    pub staging: Option<super::matrix::StagingArea>,
     /// Bytes of [`Space::Scratch`](super::memory::Space::Scratch).
     pub scratch_bytes: u32,
     /// Bytes of [`Space::Tensor`](super::memory::Space::Tensor), once it is allocated.
@@ -239,6 +241,7 @@ impl Function {
             shared_bytes: 0,
             peers: 1,
             exchange_bytes: 0,
+            staging: None,
             scratch_bytes: 0,
             tensor_bytes: 0,
             local_bytes: 0,

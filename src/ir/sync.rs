@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::Type::{self, B32, Pred};
-use super::matrix::Mma;
+use super::matrix::{Mma, Staging};
 use super::op::{Binary, Types};
 
 pub const WARP_SIZE: u32 = 32;
@@ -133,12 +133,19 @@ pub enum SubgroupOp {
     Ballot,
     /// `value`.
     Reduce(Reduction),
-    /// `a..., b..., c...`: [`Mma::F16`] on the matrix unit.
-    Mma,
+    /// `a..., b..., c...`: one of [`Mma::DIRECT`] on the matrix unit.
+    Mma(Mma),
+    Staging(Staging),
+    /// The number of the caller's subgroup, and how many the workgroup has.
+    Place,
     /// Stops the subgroup, and orders its accesses to shared memory, and to global if asked.
-    SubgroupBarrier { global: bool },
+    SubgroupBarrier {
+        global: bool,
+    },
     /// The same for the workgroup, all of which must reach this instruction.
-    WorkgroupBarrier { global: bool },
+    WorkgroupBarrier {
+        global: bool,
+    },
 }
 
 impl SubgroupOp {
@@ -147,7 +154,9 @@ impl SubgroupOp {
             Self::Shuffle | Self::ShuffleXor => smallvec![B32; 2],
             Self::Ballot => smallvec![Pred],
             Self::Reduce(_) => smallvec![B32],
-            Self::Mma => smallvec![B32; Mma::F16.words()],
+            Self::Mma(mma) => smallvec![B32; mma.words()],
+            Self::Staging(op) => op.arg_types().into(),
+            Self::Place => smallvec![],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }
@@ -155,7 +164,9 @@ impl SubgroupOp {
     pub(super) fn result_types(self) -> Types {
         match self {
             Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) => smallvec![B32],
-            Self::Ballot | Self::Mma => smallvec![B32; 4],
+            Self::Ballot | Self::Mma(_) => smallvec![B32; 4],
+            Self::Staging(op) => op.result_types().into(),
+            Self::Place => smallvec![B32; 2],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }

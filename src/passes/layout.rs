@@ -40,7 +40,8 @@ pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {
 /// Fits shared memory into the device's: the compiler's own space first, and then as much of the
 /// kernel's as there is room for. The rest spills to scratch.
 pub fn shared(func: &mut Function, threads: u32, target: &Target) -> Result<(), Diagnostic> {
-    let Some(room) = target.max_shared_bytes.checked_sub(func.exchange_bytes) else {
+    let own = func.exchange_bytes + func.staging.map_or(0, |area| area.bytes());
+    let Some(room) = target.max_shared_bytes.checked_sub(own) else {
         let message =
             "the device has too little shared memory to run this kernel's warp operations";
         return Err(Diagnostic::new(func.span, message));

@@ -138,9 +138,13 @@ impl Adapter {
 
     /// Opens this adapter, whatever [`DeviceOptions::adapter_name`] says.
     pub fn open(&self, options: &DeviceOptions) -> Result<Device> {
+        // Asking for matrices also turns on the Vulkan memory model, with device scope.
+        let features = USEFUL_FEATURES | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("anywarp"),
-            required_features: self.0.features() & USEFUL_FEATURES,
+            required_features: self.0.features() & features,
+            // SAFETY: the one experimental feature is reached only by shaders that we write.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             required_limits: self.0.limits(),
             ..Default::default()
         };
@@ -152,6 +156,7 @@ impl Adapter {
         }
         let (device, queue) =
             pollster::block_on(self.0.request_device(&descriptor)).map_err(Error::device)?;
-        Device::start(Gpu { device, queue, has_addresses: false }, None, options)
+        let matrix_shapes = self.0.cooperative_matrix_properties();
+        Device::start(Gpu { device, queue, has_addresses: false, matrix_shapes }, None, options)
     }
 }

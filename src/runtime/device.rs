@@ -83,7 +83,11 @@ impl Device {
         queue: wgpu::Queue,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        Self::start(Gpu { device, queue, has_addresses: false }, None, options)
+        Self::start(
+            Gpu { device, queue, has_addresses: false, matrix_shapes: Vec::new() },
+            None,
+            options,
+        )
     }
 
     pub(super) fn start(

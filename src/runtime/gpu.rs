@@ -14,6 +14,8 @@ pub struct Gpu {
     pub queue: wgpu::Queue,
     /// Whether buffers can have device addresses.
     pub has_addresses: bool,
+    /// Empty where the adapter is not known.
+    pub matrix_shapes: Vec<wgpu::CooperativeMatrixProperties>,
 }
 
 pub const STORAGE_USAGE: BufferUsages =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 
 use super::error::{Error, Result};
-use crate::target::{MatrixTier, Options, Target};
+use crate::target::{Options, Target};
 
 /// How to open a [`Device`](crate::Device). The default ignores the environment.
 #[derive(Clone, Debug, Default)]
@@ -52,14 +52,10 @@ impl DeviceOptions {
     /// Refuses to force a path that the target lacks.
     pub(super) fn check_forced_paths(&self, target: &Target) -> Result<()> {
         let force = self.compile.force;
-        let direct_matrices = target.finishing.is_some_and(|finishing| finishing.direct_matrices);
-        let refusal = match force.matrix {
+        let refusal = match target.matrix_tiers(&force) {
             _ if force.subgroup_64 => "`subgroup=64`, which is not built yet",
-            Some(MatrixTier::Staged) => "`matrix=staged`, which is not built yet",
-            Some(MatrixTier::Direct) if !direct_matrices => {
-                "`matrix=direct`, which needs finishing and a matrix unit laid out as NVIDIA's are"
-            }
-            _ => return Ok(()),
+            Err(refusal) => refusal,
+            Ok(_) => return Ok(()),
         };
         Err(Error::InvalidOption(format!("ANYWARP_FORCE asks for {refusal}")))
     }

@@ -1,5 +1,6 @@
 //! What a device really does. Drivers misreport, so tiny shaders find out.
 
+mod matrices;
 mod shortcuts;
 
 use std::fmt::Debug;
@@ -9,6 +10,7 @@ use half::f16;
 use serde::{Deserialize, Serialize};
 use wgpu::{Backend, BufferUsages, Features};
 
+use self::matrices::{DIRECT_MATRIX, STAGED_MATRIX};
 use self::shortcuts::{CONTRACTION, ESTIMATES, FLUSHING, SATURATION};
 use super::cache;
 use super::error::{Error, Result};
@@ -17,7 +19,7 @@ use super::heap::MIN_WINDOW_BITS;
 use super::options::DeviceOptions;
 use crate::compile::Code;
 use crate::finish;
-use crate::target::{Finishing, Floats, Target};
+use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Target};
 
 const LANES: &str = include_str!("../../shaders/probes/lanes.wgsl");
 const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
@@ -38,7 +40,8 @@ struct Findings {
     saturating_conversions: bool,
     accurate_estimates: [bool; 3],
     split_fma: bool,
-    direct_matrices: bool,
+    direct_matrices: DirectMatrices,
+    matrix_unit: Option<MatrixUnit>,
 }
 
 #[derive(Default, Hash, Serialize, Deserialize)]
@@ -76,6 +79,8 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         CONTRACTION,
         ESTIMATES,
         LONG_LOOP,
+        DIRECT_MATRIX,
+        STAGED_MATRIX,
     ]
     .concat();
     let found = cache::get_or_make(options.cache_dir.as_deref(), "probes", &key, || {
@@ -83,6 +88,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     })?;
 
     target.subgroup_size = found.subgroup_size;
+    target.matrix_unit = found.matrix_unit;
     let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
     target.floats = Floats {
         f32_subnormals: found.f32.subnormals,
@@ -132,6 +138,7 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>) -> Target {
         int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS),
         f32_atomic_add: offered.is_some() && has(Features::SHADER_FLOAT32_ATOMIC),
         floats: Floats::default(),
+        matrix_unit: None,
         finishing: offered,
     }
 }
@@ -168,7 +175,11 @@ impl Prober<'_> {
             f32_flushes: self.f32_flushes()?,
             saturating_conversions: self.saturating_conversions()?,
             accurate_estimates: self.accurate_estimates()?,
-            direct_matrices: subgroup_size == Some(32) && self.direct_matrices()?,
+            direct_matrices: match subgroup_size {
+                Some(32) => self.direct_matrices()?,
+                _ => DirectMatrices::default(),
+            },
+            matrix_unit: self.matrix_unit()?,
         })
     }
 
@@ -297,14 +308,6 @@ impl Prober<'_> {
         let state =
             (0..steps).fold(0u32, |state, _| state.wrapping_mul(multiplier).wrapping_add(1));
         Ok(self.run_wgsl(LONG_LOOP, 1, &[steps, multiplier, 0])?[2] != state)
-    }
-
-    fn direct_matrices(&self) -> Result<bool> {
-        let Some(finishing) = self.finishing.filter(|finishing| finishing.direct_matrices) else {
-            return Ok(false);
-        };
-        let code = Code::Spirv(finish::matrix_probe(&finishing).map_err(Error::Device)?);
-        Ok(finish::matrix_probe_passed(&self.run(code, 1, &finish::matrix_probe_input())?))
     }
 
     fn run_wgsl<T: Pod>(&self, source: &str, workgroups: u32, data: &[T]) -> Result<Vec<T>> {

@@ -1,12 +1,15 @@
 //! Opening a Vulkan device with the abilities that finishing uses, which wgpu cannot ask for.
 
+mod matrices;
+
 use ash::{ext, khr, vk};
+use wgpu::Features;
 use wgpu::hal::api::Vulkan;
 use wgpu::hal::vulkan as hal;
-use wgpu::{CooperativeScalarType, Features};
 
 use super::error::{Error, Result};
 use super::gpu::{Gpu, STORAGE_USAGE};
+use crate::ir::matrix::Mma;
 use crate::target::Finishing;
 
 /// Opens a Vulkan 1.2 adapter, with what its driver claims, or returns `None` for any other.
@@ -21,31 +24,23 @@ pub fn open(
         return Ok(None);
     }
 
-    // Asking for matrices also turns on the Vulkan memory model, with device scope.
-    let beyond = Features::PASSTHROUGH_SHADERS | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
-    let features = descriptor.required_features | (adapter.features() & beyond);
-    let descriptor = wgpu::DeviceDescriptor {
-        required_features: features,
-        // SAFETY: the one experimental feature is reached only by SPIR-V that we write.
-        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
-        ..descriptor.clone()
-    };
-    let direct_matrices = has_mma_shape(adapter, features);
-    let offered = Finishing { direct_matrices, ..Abilities::query(&raw).offered(features) };
+    let features =
+        descriptor.required_features | (adapter.features() & Features::PASSTHROUGH_SHADERS);
+    let descriptor = wgpu::DeviceDescriptor { required_features: features, ..descriptor.clone() };
+    let abilities = Abilities::query(&raw);
+    let mut offered = abilities.offered(features);
+    if features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16) {
+        offered.direct_matrices = matrices::offered(&raw, abilities.core.shader_int8 == vk::TRUE);
+    }
     let opened = create_device(&raw, &descriptor, &offered)?;
     // SAFETY: the device was made from this adapter, with this descriptor's features.
     let (device, queue) =
         unsafe { adapter.create_device_from_hal(opened, &descriptor) }.map_err(Error::device)?;
-    Ok(Some((Gpu { device, queue, has_addresses: offered.device_addresses }, offered)))
-}
-
-fn has_mma_shape(adapter: &wgpu::Adapter, features: Features) -> bool {
-    features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16)
-        && adapter.cooperative_matrix_properties().iter().any(|shape| {
-            (shape.m_size, shape.n_size, shape.k_size) == (16, 8, 16)
-                && shape.ab_type == CooperativeScalarType::F16
-                && shape.cr_type == CooperativeScalarType::F32
-        })
+    let matrix_shapes = adapter.cooperative_matrix_properties();
+    Ok(Some((
+        Gpu { device, queue, has_addresses: offered.device_addresses, matrix_shapes },
+        offered,
+    )))
 }
 
 #[derive(Default)]
@@ -120,7 +115,7 @@ impl Abilities {
                 && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]),
             speculates_uniform_loads: driver.driver_id == vk::DriverId::MESA_LLVMPIPE,
             split_fma: false,
-            direct_matrices: false,
+            direct_matrices: Default::default(),
         }
     }
 }
@@ -183,6 +178,12 @@ fn create_device(
     }
 
     let family = queue_family(adapter);
+    let mut bfloat16 = matrices::Bfloat16Features::for_matrices();
+    if Mma::Bf16.among(finishing.direct_matrices).is_some() {
+        extensions.push(matrices::BFLOAT16_EXTENSION);
+        info = info.push_next(&mut bfloat16);
+    }
+
     let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
     let queues =
         [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];

@@ -13,11 +13,9 @@ use crate::{in_repository, name_below, trial};
 /// The cases, or folders of them, that need what is not built yet. Each must be refused.
 const WAITING: &[&str] = &[
     "tensor/cp_async_gemm",
-    "tensor/ldmatrix_stmatrix",
     "tensor/triton_attention",
     "tensor/triton_matmul",
     "tensor/triton_matmul_tf32",
-    "tensor/wmma_gemm",
 ];
 
 pub fn trials() -> Vec<Trial> {

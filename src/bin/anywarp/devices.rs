@@ -1,7 +1,7 @@
 //! `anywarp devices`.
 
 use anyhow::Result;
-use anywarp::target::Target;
+use anywarp::target::{MatrixTiers, MatrixUnit, Target};
 use anywarp::{Adapter, AdapterInfo, DeviceOptions};
 
 use crate::Status;
@@ -21,7 +21,10 @@ pub fn run() -> Result<Status> {
         let rows = match adapter.open(&options) {
             Ok(device) => {
                 usable = true;
-                [abilities(device.target()), paths(device.target())].concat()
+                let target = device.target();
+                let tiers =
+                    target.matrix_tiers(&options.compile.force).map_err(anyhow::Error::msg)?;
+                [abilities(target), paths(target, tiers)].concat()
             }
             Err(error) => vec![("cannot be used", error.to_string())],
         };
@@ -69,7 +72,7 @@ fn abilities(target: &Target) -> Vec<(&'static str, String)> {
     ]
 }
 
-fn paths(target: &Target) -> Vec<(&'static str, String)> {
+fn paths(target: &Target, tiers: MatrixTiers) -> Vec<(&'static str, String)> {
     let shaders = match target.finishing {
         Some(_) => "finished SPIR-V",
         None => "stock wgpu",
@@ -79,12 +82,22 @@ fn paths(target: &Target) -> Vec<(&'static str, String)> {
         Some(33..) => "several warps in a subgroup",
         _ => "exchange through workgroup memory",
     };
-    let matrices = match target.finishing {
-        Some(finishing) if finishing.direct_matrices => "direct, on the matrix unit",
-        _ => "shuffles and fma",
-    };
-    let paths = [("shaders", shaders), ("warps", warps), ("matrices", matrices)];
+    let paths = [("shaders", shaders), ("warps", warps), ("matrices", &matrices(tiers))];
     paths.map(|(label, text)| (label, text.to_owned())).into()
+}
+
+/// Each tier that is used, with its types.
+fn matrices(tiers: MatrixTiers) -> String {
+    let direct: Vec<_> = tiers.direct_types().collect();
+    let mut parts = Vec::new();
+    if !direct.is_empty() {
+        parts.push(format!("direct for {}", direct.join(", ")));
+    }
+    if let Some(MatrixUnit { side, .. }) = tiers.staged {
+        parts.push(format!("staged in {side}x{side} tiles for f16"));
+    }
+    parts.push(format!("shuffle for {}", if parts.is_empty() { "all" } else { "the rest" }));
+    parts.join("; ")
 }
 
 fn present(features: &[(bool, &str)]) -> String {

@@ -7,11 +7,13 @@ mod product;
 mod scaled;
 mod shared;
 pub mod sparse;
+mod staging;
 
 pub use element::Element;
 pub use product::Product;
 pub use scaled::{ScaleType, Scales};
 pub use shared::{Descriptor, SharedMatrix};
+pub use staging::{Accumulator, Staging, StagingArea};
 
 use super::float::Rounding;
 use super::sync::Collective;
@@ -80,9 +82,24 @@ impl Mma {
         }
     }
 
+    /// The elements in a row of A.
+    pub fn depth(self) -> u32 {
+        Self::B_WORDS as u32 * QUAD * u32::BITS / self.bits()
+    }
+
+    /// The type in which a matrix unit multiplies this one. A tf32 is the sum of two bf16s.
+    pub fn on_unit(self) -> Self {
+        if self == Self::Tf32 { Self::Bf16 } else { self }
+    }
+
+    /// This type's entry in a table that has one for each of [`Self::DIRECT`].
+    pub fn among<T>(self, table: [Option<T>; 4]) -> Option<T> {
+        Self::DIRECT.into_iter().zip(table).find(|&(mma, _)| mma == self)?.1
+    }
+
     /// The layouts of A, B and C.
     pub fn fragments(self) -> [Fragment; 3] {
-        let (bits, depth) = (self.bits(), 256 / self.bits());
+        let (bits, depth) = (self.bits(), self.depth());
         [Fragment::factor(2, depth, bits), Fragment::factor(1, depth, bits), Fragment::sums(2, 8)]
     }
 }

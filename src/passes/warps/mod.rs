@@ -7,6 +7,7 @@
 //! | a collective that the whole block reaches together | [`exchange`] |
 //! | anything else | the [`scheduler`] |
 
+mod direct;
 mod exchange;
 mod lanes;
 mod mma;
@@ -14,6 +15,7 @@ mod native;
 mod pairing;
 mod scheduler;
 mod steps;
+mod staged;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::smallvec;
@@ -29,7 +31,7 @@ use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Block, Builder, FaultKind, Function, Inst, Op, Special, Value, Values, mbarrier};
 use crate::syntax::{Diagnostic, Span};
-use crate::target::{Force, MatrixTier, Target};
+use crate::target::{DirectMatrices, Force, Target};
 
 /// What the forms need to know of the block and the device.
 #[derive(Clone, Copy)]
@@ -38,7 +40,7 @@ struct Machine {
     /// The subgroup size, if each warp lies within one subgroup.
     subgroup: Option<u32>,
     subgroup_barrier: bool,
-    direct_matrices: bool,
+    direct_matrices: DirectMatrices,
 }
 
 impl Machine {
@@ -64,20 +66,14 @@ pub fn run(
     target: &Target,
     force: &Force,
 ) -> Result<(), Diagnostic> {
-    let has_direct = target.finishing.is_some_and(|it| it.direct_matrices);
-    let lacking = match force.matrix {
-        Some(MatrixTier::Direct) if !has_direct => Some("this device has no direct matrix tier"),
-        Some(MatrixTier::Staged) => Some("the staged matrix tier is not supported"),
-        _ => None,
-    };
-    if let Some(message) = lacking {
-        return Err(Diagnostic::new(func.span, message));
-    }
+    let tiers = target.matrix_tiers(force).map_err(|refusal| {
+        Diagnostic::new(func.span, format!("ANYWARP_FORCE asks for {refusal}"))
+    })?;
     let machine = Machine {
         threads,
         subgroup: target.subgroup_size.filter(|_| target.has_native_warps()),
         subgroup_barrier: target.subgroup_barrier,
-        direct_matrices: has_direct && force.matrix != Some(MatrixTier::Shuffle),
+        direct_matrices: tiers.direct,
     };
     let involves_others = |op| match op {
         Op::Fence(_) => !target.divergent_fence,
@@ -87,6 +83,9 @@ pub fn run(
         return Ok(());
     }
     exits::unify(func);
+    if let Some(unit) = tiers.staged {
+        staged::run(func, machine, unit, target, force);
+    }
     let plan = Plan::new(func, machine, target, force);
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);

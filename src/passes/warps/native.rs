@@ -2,8 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{Machine, lanes};
-use crate::ir::matrix::Mma;
+use super::{Machine, direct, lanes};
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Binary, Builder, Function, Op, Special, Value, Values};
@@ -15,6 +14,11 @@ pub(super) fn collective(
     args: &[Value],
     global: bool,
 ) -> Values {
+    if let Collective::Mma(mma) = collective
+        && let Some(sums) = direct::multiply(b, machine.direct_matrices, mma, &args[1..])
+    {
+        return sums;
+    }
     let size = machine.subgroup.unwrap_or(WARP_SIZE);
     let index = b.special(Special::ThreadIndex);
     let first_lane = b.and(index, size - WARP_SIZE);
@@ -40,10 +44,6 @@ pub(super) fn collective(
         }
         Collective::Reduce(reduction) if is_whole_subgroup => {
             b.inst(Op::Subgroup(SubgroupOp::Reduce(reduction)), &args[1..])
-        }
-        Collective::Mma(Mma::F16) if machine.direct_matrices => {
-            b.func.note("matrix tier", "direct", b.span);
-            b.inst(Op::Subgroup(SubgroupOp::Mma), &args[1..])
         }
         _ => {
             let words = lanes::published(b, collective, args);

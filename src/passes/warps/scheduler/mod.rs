@@ -32,12 +32,16 @@ use crate::ir::{
 use crate::passes::{reducible, ssa};
 use crate::target::{Force, Target};
 
+pub(super) fn may_suspend(func: &Function, force: &Force) -> bool {
+    force.suspend || func.any_op(|op| op == Op::Yield(Scope::Device))
+}
+
 pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force: &Force) {
     let service = Service::find(func);
     service.iter().for_each(|service| service.detach(func));
     let entry = hoist_invariants(func);
     let ranks = rank_convergence_points(func);
-    let may_suspend = force.suspend || func.any_op(|op| op == Op::Yield(Scope::Device));
+    let may_suspend = may_suspend(func, force);
     let mut cutter = Cutter {
         meeting: Meeting::new(func, machine),
         meet: func.add_block(),
