@@ -46,14 +46,17 @@ def accepted(ptxas: str, forms: list[str]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ptxas", default="ptxas", help="the assembler, of CUDA 12.9 or later")
-    ptxas = parser.parse_args().ptxas
+    parser.add_argument("families", nargs="*", help="the files to rewrite, if not all")
+    arguments = parser.parse_args()
 
     for family in FAMILIES:
         path = SWEEP / f"{family.__name__.rstrip('_')}.txt"
+        if arguments.families and path.stem not in arguments.families:
+            continue
         lines = path.read_text().splitlines() if path.exists() else []
         digests = {form: digest for digest, form in (line.split(" ", 1) for line in lines)}
         candidates = list(dict.fromkeys(family()))
-        forms = accepted(ptxas, candidates)
+        forms = accepted(arguments.ptxas, candidates)
         path.write_text("".join(f"{digests.get(form, UNRECORDED)} {form}\n" for form in forms))
         print(f"{path.name}: {len(forms)} of {len(candidates)} forms", flush=True)
 

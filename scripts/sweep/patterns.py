@@ -14,8 +14,10 @@ DEFINES_NAN = re.compile(r"^(?!.*\b(atom|red)\.).*\b(mov|selp|slct|ld|ldu)\.|\.N
 
 def width(kind: str) -> int:
     """The bits of a register of this kind. A predicate has one."""
-    if kind in ("lane", "count", "shift"):
+    if kind in ("lane", "count", "shift", "places", "ordered", "halves"):
         return 32
+    if kind.startswith("x"):
+        return 64 if kind == "xf64" else 32
     if kind in ("e4m3x2", "e5m2x2"):
         return 16
     element = re.search(r"\d+", kind)

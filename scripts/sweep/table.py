@@ -8,6 +8,7 @@ from form to form. `$T` takes each word of the argument `T`. A register is a rol
 
 from collections.abc import Iterator
 
+from matrices import matrix
 from patterns import forms
 
 Forms = Iterator[str]
@@ -374,5 +375,5 @@ def open_values() -> Forms:
 
 FAMILIES = [
     integer, bits, carry, floats, halves, approximate, select, set_, convert, video, simd_video,
-    move, load, store, atomic, warp, open_values,
+    move, load, store, atomic, warp, matrix, open_values,
 ]  # fmt: skip

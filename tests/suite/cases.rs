@@ -1,22 +1,12 @@
 //! Every folder with a `launch.toml` is a test, in each configuration.
 
-use std::path::Path;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use anywarp::launch::{self, Anywarp, Array, Launch, Prepared};
-use anywarp::{Device, Error};
+use anywarp::Device;
 use libtest_mimic::Trial;
 
 use crate::devices::{self, Configuration};
 use crate::{in_repository, name_below, trial};
-
-/// The cases, or folders of them, that need what is not built yet. Each must be refused.
-const WAITING: &[&str] = &[
-    "tensor/cp_async_gemm",
-    "tensor/triton_attention",
-    "tensor/triton_matmul",
-    "tensor/triton_matmul_tf32",
-];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = folder("assets", "assets", &devices::ALL);
@@ -34,12 +24,11 @@ fn folder(prefix: &str, root: &str, configurations: &[&'static Configuration]) -
     let mut trials = Vec::new();
     for file in Launch::find(&root).expect("a folder of cases") {
         let case = name_below(&root, file.parent().expect("a file in a folder"));
-        let waits = WAITING.iter().any(|waiting| Path::new(&case).starts_with(waiting));
         for &configuration in configurations {
             let (name, file) = (format!("{prefix}::{case}::{}", configuration.name), file.clone());
             trials.push(trial(name, move || {
                 let (launch, device) = (Launch::open(&file)?, configuration.device()?);
-                if waits { is_refused(&device, &launch) } else { passes(&device, &launch) }
+                passes(&device, &launch)
             }));
         }
     }
@@ -56,15 +45,4 @@ pub fn passes(device: &Device, launch: &Launch) -> Result<()> {
     let reports: Vec<_> = mismatches.iter().map(ToString::to_string).collect();
     ensure!(reports.is_empty(), reports.join("\n"));
     Ok(())
-}
-
-fn is_refused(device: &Device, launch: &Launch) -> Result<()> {
-    match run(device, launch) {
-        Err(launch::Error::Runtime(Error::Ptx(_) | Error::Unsupported(_))) => Ok(()),
-        Err(error) => bail!("expected a refusal, but it failed: {error}"),
-        Ok(outputs) => match launch.mismatches(&outputs).first() {
-            Some(mismatch) => bail!("expected a refusal, but it gave a wrong result: {mismatch}"),
-            None => bail!("it passes now: take it out of WAITING"),
-        },
-    }
 }

@@ -14,8 +14,8 @@ mod mma;
 mod native;
 mod pairing;
 mod scheduler;
-mod steps;
 mod staged;
+mod steps;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::smallvec;

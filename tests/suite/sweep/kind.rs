@@ -80,6 +80,10 @@ pub enum Element {
     Count,
     /// Any 32 bits, and mostly a small number of either sign.
     Shift,
+    /// A register full of numbers so small that sums of their products are exact.
+    Exact(Format),
+    /// A register full of these nibbles, which place the elements of a sparse matrix.
+    Metadata(&'static [u64]),
 }
 
 impl Element {
@@ -88,7 +92,8 @@ impl Element {
             Self::Predicate => 1,
             Self::Integer(bits) => bits,
             Self::Float(format) => 1 + format.exponent + format.mantissa,
-            Self::Lane | Self::Count | Self::Shift => 32,
+            Self::Exact(format) => Self::Float(format).bits().max(32),
+            Self::Lane | Self::Count | Self::Shift | Self::Metadata(_) => 32,
         }
     }
 }
@@ -108,6 +113,13 @@ impl Kind {
             "lane" => Element::Lane,
             "count" => Element::Count,
             "shift" => Element::Shift,
+            "places" => Element::Metadata(&[1, 2, 3, 4, 6, 7, 8, 9, 11, 12, 13, 14]),
+            "ordered" => Element::Metadata(&[4, 8, 9, 12, 13, 14]),
+            "halves" => Element::Metadata(&[4, 14]),
+            _ if element.starts_with('x') => match Self::named(&element[1..])?.element {
+                Element::Float(format) => Element::Exact(format),
+                _ => return None,
+            },
             "e4m3" => Element::Float(Format::E4M3),
             "e5m2" => Element::Float(Format::E5M2),
             "f16" => Element::Float(Format::F16),

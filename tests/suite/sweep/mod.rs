@@ -17,8 +17,10 @@ use operands::ROWS;
 
 use crate::{devices, in_repository, trial};
 
-/// Drivers take more than linear time over a long kernel.
-const FORMS_IN_KERNEL: usize = 48;
+/// Drivers take more than linear time over a long kernel, and a matrix form is a lot of code.
+fn forms_in_kernel(family: &Path) -> usize {
+    if family.ends_with("matrix.txt") { 6 } else { 48 }
+}
 
 pub fn trials() -> Vec<Trial> {
     let folder = fs::read_dir(in_repository("tests/sweep")).expect("the sweep's folder");
@@ -30,8 +32,9 @@ pub fn trials() -> Vec<Trial> {
     for path in files {
         let family = path.file_stem().unwrap_or_default().display().to_string();
         let forms = read_family(&path).expect("a digest and a form on each line");
-        for (index, forms) in forms.chunks(FORMS_IN_KERNEL).map(<[Form]>::to_vec).enumerate() {
-            let name = format!("sweep::{family}::{:04}", index * FORMS_IN_KERNEL + 1);
+        let batch = forms_in_kernel(&path);
+        for (index, forms) in forms.chunks(batch).map(<[Form]>::to_vec).enumerate() {
+            let name = format!("sweep::{family}::{:04}", index * batch + 1);
             trials.push(trial(name, move || {
                 report(&differences(&Anywarp::new(&devices::DEFAULT.device()?), &forms))
             }));
@@ -104,7 +107,7 @@ fn record(path: &Path, mut forms: Vec<Form>) -> Result<()> {
     let cuda = Cuda::new()?;
     fs::create_dir_all(full_results(""))?;
     let mut failures = Vec::new();
-    for forms in forms.chunks_mut(FORMS_IN_KERNEL) {
+    for forms in forms.chunks_mut(forms_in_kernel(path)) {
         match batch::run(&cuda, forms) {
             Err(error) => failures.push(format!("the batch from `{}`: {error}", forms[0].text)),
             Ok(results) => {

@@ -25,7 +25,9 @@ pub fn column(kind: Kind, operand: usize, variant: usize) -> Vec<u64> {
 
 fn rows(element: Element) -> Vec<Row> {
     let mut random = Random(Xoshiro256PlusPlus::seed_from_u64(element.bits().into()));
-    let edges = edges(element);
+    let Some(edges) = edges(element) else {
+        return (0..ROWS).map(|_| random.row(element)).collect();
+    };
     let mut rows: Vec<Row> = (0..EDGES * EDGES)
         .map(|i| [edges[i / EDGES], edges[i % EDGES], random.pick(&edges), random.pick(&edges)])
         .collect();
@@ -35,15 +37,16 @@ fn rows(element: Element) -> Vec<Row> {
 }
 
 /// Half of the edges are the other half's negations or complements.
-fn edges(element: Element) -> Vec<u64> {
+fn edges(element: Element) -> Option<Vec<u64>> {
     const COUNTS: [u64; 16] = [0, 1, 2, 7, 8, 15, 16, 17, 24, 30, 31, 32, 33, 63, 64, 65];
     let (half, flip) = match element {
         Element::Float(format) => (float_edges(format), format.sign()),
         Element::Integer(bits) => (integer_edges(bits), u64::MAX),
         Element::Count => (COUNTS, 0xff),
         Element::Shift | Element::Lane | Element::Predicate => (COUNTS, u64::MAX),
+        Element::Exact(_) | Element::Metadata(_) => return None,
     };
-    [half, half.map(|edge| edge ^ flip)].concat()
+    Some([half, half.map(|edge| edge ^ flip)].concat())
 }
 
 #[rustfmt::skip]
@@ -112,7 +115,18 @@ impl Random {
             },
             Element::Integer(bits) => self.integer(bits),
             Element::Float(format) => self.float(format),
+            Element::Exact(format) => {
+                let numbers =
+                    [0.5, -0.5, 1.0, -1.0, 1.5, -1.5, 2.0, -3.0].map(|it| format.near(it));
+                self.packed(&[&numbers[..], &[0]].concat(), Element::Float(format).bits())
+            }
+            Element::Metadata(nibbles) => self.packed(nibbles, 4),
         }
+    }
+
+    /// At least a word of elements of this width.
+    fn packed(&mut self, choices: &[u64], bits: u32) -> u64 {
+        (0..32).step_by(bits as usize).map(|shift| self.pick(choices) << shift).sum()
     }
 
     fn integer(&mut self, bits: u32) -> u64 {
