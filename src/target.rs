@@ -103,16 +103,15 @@ pub struct MatrixUnit {
     pub widest_subgroup: u32,
 }
 
-/// For each of [`Mma::DIRECT`], whether there are matrices of its
-/// shape whose elements lie in lanes as `mma.sync` has them, and then in which order.
-pub type DirectMatrices = [Option<RegisterOrder>; 4];
+/// For each of [`Mma::DIRECT`], the matrices whose elements lie in lanes as `mma.sync` has them.
+pub type DirectMatrices = [Option<DirectLayout>; 4];
 
-/// The order of a lane's four registers of A among a cooperative matrix's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum RegisterOrder {
-    ByRows,
-    /// As in PTX.
-    ByColumns,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct DirectLayout {
+    /// Whether B and C have 16 columns, of which the primitive uses the first 8.
+    pub is_wide: bool,
+    /// For A, B and C: whether, of the four tiles in PTX's order, the middle two change places.
+    pub swapped: [bool; 3],
 }
 
 /// The tiers above shuffling that products may take. At most one has f16.

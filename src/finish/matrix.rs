@@ -11,16 +11,16 @@ use rspirv::spirv::{
 use super::editor::Editor;
 use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
-use crate::target::{DirectMatrices, RegisterOrder};
+use crate::target::{DirectLayout, DirectMatrices};
 
 /// Swaps the bodies of the library's matrix functions, and returns whether the module has
 /// cooperative matrices, of these or of naga's.
 pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, Error> {
-    for (mma, order) in Mma::DIRECT.into_iter().zip(unit) {
-        if let Some(order) = order
+    for (mma, layout) in Mma::DIRECT.into_iter().zip(unit) {
+        if let Some(layout) = layout
             && let Some(operands) = editor.begin_new_body(&native_mma(mma))?
         {
-            multiply(editor, mma, order, &operands)?;
+            multiply(editor, mma, layout, &operands)?;
         }
     }
     Ok(editor.has(Capability::CooperativeMatrixKHR))
@@ -53,39 +53,31 @@ fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
 fn multiply(
     editor: &mut Editor,
     mma: Mma,
-    order: RegisterOrder,
+    layout: DirectLayout,
     operands: &[Word],
 ) -> Result<(), Error> {
     let ([factor, sum], word) = (element_types(editor, mma), editor.type_int(32, 0));
-    let elements =
-        |editor: &mut Editor, vector, order: &[u32], ty, count| -> Result<Vec<Word>, Error> {
-            let mut elements = Vec::new();
-            for &index in order {
-                let register = editor.composite_extract(word, None, vector, [index])?;
-                if count == 1 {
-                    elements.push(cast(editor, word, ty, register)?);
-                    continue;
-                }
-                let run = editor.type_vector(ty, count);
-                let run = editor.bitcast(run, None, register)?;
-                for index in 0..count {
-                    elements.push(editor.composite_extract(ty, None, run, [index])?);
-                }
-            }
-            Ok(elements)
-        };
-    let a_order = match order {
-        RegisterOrder::ByRows => [0, 2, 1, 3],
-        RegisterOrder::ByColumns => [0, 1, 2, 3],
-    };
     let (run, depth) = (u32::BITS / mma.bits(), mma.depth());
-    let a = elements(editor, operands[0], &a_order, factor, run)?;
-    let b = elements(editor, operands[1], &[0, 1], factor, run)?;
-    let c = elements(editor, operands[2], &[0, 1, 2, 3], sum, 1)?;
+    let columns = if layout.is_wide { 16 } else { 8 };
+    let a = elements(editor, operands[0], 4, factor, run)?;
+    let b = elements(editor, operands[1], 2, factor, run)?;
+    let c = elements(editor, operands[2], 4, sum, 1)?;
 
-    let (_, a) = matrix(editor, factor, [16, depth], Use::MatrixAKHR, &a)?;
-    let (_, b) = matrix(editor, factor, [depth, 8], Use::MatrixBKHR, &b)?;
-    let (ty, c) = matrix(editor, sum, [16, 8], Use::MatrixAccumulatorKHR, &c)?;
+    let tiles = |operand: usize| match (layout.is_wide || operand == 0, layout.swapped[operand]) {
+        (true, true) => &[0, 2, 1, 3][..],
+        (true, false) => &[0, 1, 2, 3],
+        (false, _) => &[0, 1],
+    };
+    let mut build = |ty, shape, role, given: &[Word], run: u32, tiles: &[u32]| {
+        let zero = editor.constant_null(ty);
+        let places = tiles.iter().flat_map(|tile| tile * run..(tile + 1) * run);
+        let elements: Vec<_> =
+            places.map(|it| given.get(it as usize).copied().unwrap_or(zero)).collect();
+        matrix(editor, ty, shape, role, &elements)
+    };
+    let (_, a) = build(factor, [16, depth], Use::MatrixAKHR, &a, run, tiles(0))?;
+    let (_, b) = build(factor, [depth, columns], Use::MatrixBKHR, &b, run, tiles(1))?;
+    let (ty, c) = build(sum, [16, columns], Use::MatrixAccumulatorKHR, &c, 2, tiles(2))?;
     let signed = Signs::MATRIX_A_SIGNED_COMPONENTS_KHR
         | Signs::MATRIX_B_SIGNED_COMPONENTS_KHR
         | Signs::MATRIX_C_SIGNED_COMPONENTS_KHR
@@ -99,7 +91,8 @@ fn multiply(
         (mma == Mma::S8).then_some(signed),
     )?;
     let mut results = Vec::new();
-    for index in 0..4 {
+    // Swapping is its own inverse.
+    for index in tiles(2)[..2].iter().flat_map(|tile| [2 * tile, 2 * tile + 1]) {
         let element = editor.composite_extract(sum, None, d, [index])?;
         results.push(cast(editor, sum, word, element)?);
     }
@@ -107,6 +100,30 @@ fn multiply(
     let results = editor.composite_construct(words, None, results)?;
     editor.ret_value(results)?;
     editor.select_function(None)
+}
+
+/// The elements in a vector of words, each of which holds `run` of this type.
+fn elements(
+    editor: &mut Editor,
+    vector: Word,
+    words: u32,
+    ty: Word,
+    run: u32,
+) -> Result<Vec<Word>, Error> {
+    let (word, mut elements) = (editor.type_int(32, 0), Vec::new());
+    for index in 0..words {
+        let register = editor.composite_extract(word, None, vector, [index])?;
+        if run == 1 {
+            elements.push(cast(editor, word, ty, register)?);
+            continue;
+        }
+        let packed = editor.type_vector(ty, run);
+        let packed = editor.bitcast(packed, None, register)?;
+        for index in 0..run {
+            elements.push(editor.composite_extract(ty, None, packed, [index])?);
+        }
+    }
+    Ok(elements)
 }
 
 fn cast(editor: &mut Editor, from: Word, to: Word, value: Word) -> Result<Word, Error> {

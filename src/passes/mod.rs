@@ -26,6 +26,7 @@ mod specialize;
 mod ssa;
 pub mod structurize;
 mod tensor;
+mod thread_offsets;
 mod uniformity;
 mod waits;
 mod warp_synchronous;
@@ -37,6 +38,7 @@ use self::asynchronous::{bulk, clusters, copies, elections, mbarriers, requests}
 use crate::ir::asynchronous::Async;
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
+use crate::ir::sync::Collective;
 use crate::ir::{self, Function, Input, Op};
 use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
@@ -154,6 +156,10 @@ pub fn run(
         pass!(bulk::run, func, threads, target, optimizes);
         pass!(copies::run, func, optimizes);
         pass!(mbarriers::expand, func);
+        func = tidy(func);
+    }
+    if optimizes && func.any_op(|op| matches!(op, Op::Collective(Collective::Mma(_)))) {
+        pass!(thread_offsets::run, func, threads);
         func = tidy(func);
     }
     let uses_shared = func.any_op(|op| {

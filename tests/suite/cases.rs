@@ -1,8 +1,8 @@
 //! Every folder with a `launch.toml` is a test, in each configuration.
 
 use anyhow::{Result, ensure};
-use anywarp::launch::{self, Anywarp, Array, Launch, Prepared};
 use anywarp::Device;
+use anywarp::launch::{self, Anywarp, Array, Launch, Prepared};
 use libtest_mimic::Trial;
 
 use crate::devices::{self, Configuration};

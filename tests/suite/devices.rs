@@ -17,6 +17,18 @@ pub static DEFAULT: Configuration = Configuration::new("default");
 pub static NO_FINISH: Configuration = Configuration::new("no-finish");
 pub static SCHEDULER: Configuration = Configuration::new("scheduler");
 pub static NO_OPT: Configuration = Configuration::new("no-opt");
+pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
+pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
+
+/// As on Metal, and on AMD's GPUs.
+pub static UNKNOWN_SUBGROUPS: Configuration = Configuration {
+    name: "default",
+    restrict: Some(|target| {
+        target.subgroup_size = None;
+        target.finishing.iter_mut().for_each(|it| it.direct_matrices = Default::default());
+    }),
+    device: OnceLock::new(),
+};
 
 /// Takes a narrow subgroup for a warp, so that collectives have their native form on lavapipe too.
 /// That is right only for blocks of at most [`SMALL_BLOCK`] threads.

@@ -29,9 +29,7 @@ pub(super) fn mma(cx: &mut Context, form: Form) -> Result {
     if form.c != form.d {
         sums = as_singles(cx, &sums);
     }
-    sums.push(cx.b32(0));
-    let sums = cx.repeat(&sums, |b, carried| {
-        let (sums, inner) = (&carried[..SUMS as usize], carried[SUMS as usize]);
+    let sums = cx.fold(QUAD, &sums, |b, inner, sums| {
         let (rows, columns) = lines(b, form.d);
         let rows: Values = rows.iter().map(|&row| left.element(b, row, inner)).collect();
         let columns: Values = columns.iter().map(|&it| right.element(b, it, inner)).collect();
@@ -40,11 +38,9 @@ pub(super) fn mma(cx: &mut Context, form: Form) -> Result {
                 if form.d == Element::F16 { (0, index) } else { single_place(index) };
             b.fma_f32(rows[row], columns[column], sum)
         };
-        let mut next: Values = sums.iter().enumerate().map(accumulate).collect();
-        next.push(b.add(inner, 1));
-        (b.lt_u(inner, QUAD - 1), next)
+        sums.iter().enumerate().map(accumulate).collect()
     });
-    let results = form.d.pack_sums(cx, &sums[..SUMS as usize]);
+    let results = form.d.pack_sums(cx, &sums);
     cx.write_vector(d, register_type(form.d), &results)
 }
 

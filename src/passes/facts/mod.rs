@@ -5,6 +5,7 @@
 //! loops' parameters cover what their back edges bring. Counters skip that, and are bounded by the
 //! number of trips.
 
+mod cycles;
 mod fact;
 mod induction;
 mod transfer;
@@ -116,6 +117,8 @@ struct Solver<'a> {
     dominators: Dominators,
     arrivals: SecondaryMap<Block, Vec<Arrival<'a>>>,
     counters: SecondaryMap<Value, Option<(usize, Counter)>>,
+    /// Facts that are exact from the start.
+    cyclic: SecondaryMap<Value, Option<Fact>>,
     homes: SecondaryMap<Inst, Option<Block>>,
     /// The sweep in which each value's fact last changed.
     changed_in: SecondaryMap<Value, u8>,
@@ -140,16 +143,29 @@ impl<'a> Solver<'a> {
                 arrivals[edge.block].push(Arrival { args: &edge.args, is_back, guards });
             }
         }
-        let mut counters = SecondaryMap::new();
+        let (mut counters, mut cyclic) = (SecondaryMap::new(), SecondaryMap::new());
         for &block in &cfg.order {
             for (index, &param) in func.blocks[block].params.iter().enumerate() {
                 if let Some(counter) = Counter::find(func, param, index, &arrivals[block]) {
                     counters[param] = Some((index, counter));
+                } else if let Some(facts) = cycles::find(func, param, index, &arrivals[block]) {
+                    facts.into_iter().for_each(|(value, fact)| cyclic[value] = Some(fact));
                 }
             }
         }
         let changed_in = SecondaryMap::new();
-        Self { func, facts, cfg, dominators, arrivals, counters, homes, changed_in, sweep: 0 }
+        Self {
+            func,
+            facts,
+            cfg,
+            dominators,
+            arrivals,
+            counters,
+            cyclic,
+            homes,
+            changed_in,
+            sweep: 0,
+        }
     }
 
     fn solve(mut self) {
@@ -190,6 +206,7 @@ impl<'a> Solver<'a> {
     }
 
     fn record(&mut self, value: Value, fact: Fact) -> bool {
+        let fact = self.cyclic[value].unwrap_or(fact);
         let changed = self.facts.get(value) != fact;
         if changed {
             self.facts.set(value, fact);

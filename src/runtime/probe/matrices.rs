@@ -8,7 +8,7 @@ use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
 use crate::ir::sync::WARP_SIZE;
 use crate::runtime::error::Result;
-use crate::target::{DirectMatrices, Finishing, MatrixUnit, RegisterOrder};
+use crate::target::{DirectLayout, DirectMatrices, Finishing, MatrixUnit};
 
 pub(super) const DIRECT_MATRIX: &str = concat!(
     include_str!("../../../shaders/native.wgsl"),
@@ -55,14 +55,21 @@ impl Prober<'_> {
         let mut found = DirectMatrices::default();
         let Some(finishing) = self.finishing else { return Ok(found) };
         for (index, mma) in Mma::DIRECT.into_iter().enumerate() {
-            for order in [RegisterOrder::ByRows, RegisterOrder::ByColumns] {
-                if finishing.direct_matrices[index].is_none() || found[index].is_some() {
+            let Some(offered) = finishing.direct_matrices[index] else { continue };
+            // With 8 columns, only A has four tiles.
+            for order in 0..if offered.is_wide { 8 } else { 2 } {
+                let layout = DirectLayout {
+                    swapped: [order & 1 == 0, order & 2 != 0, order & 4 != 0],
+                    ..offered
+                };
+                let finishing = Some(Finishing { direct_matrices: [Some(layout); 4], ..finishing });
+                if (Prober { finishing, ..*self }).multiplies(mma)? {
+                    found[index] = Some(layout);
                     break;
                 }
-                let finishing = Some(Finishing { direct_matrices: [Some(order); 4], ..finishing });
-                found[index] = Prober { finishing, ..*self }.multiplies(mma)?.then_some(order);
             }
         }
+        log::debug!("these direct matrices work: {found:?}");
         Ok(found)
     }
 

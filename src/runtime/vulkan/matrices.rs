@@ -6,7 +6,7 @@ use ash::{khr, vk};
 use wgpu::hal::vulkan as hal;
 
 use crate::ir::matrix::Mma;
-use crate::target::{DirectMatrices, RegisterOrder};
+use crate::target::{DirectLayout, DirectMatrices};
 
 // This extension is newer than ash.
 pub const BFLOAT16_EXTENSION: &CStr = c"VK_KHR_shader_bfloat16";
@@ -67,6 +67,7 @@ pub fn offered(adapter: &hal::Adapter, has_bytes: bool) -> DirectMatrices {
         extension.get_physical_device_cooperative_matrix_properties(adapter.raw_physical_device())
     };
     let shapes = shapes.unwrap_or_default();
+    log::debug!("the driver has these matrices: {shapes:?}");
     Mma::DIRECT.map(|mma| {
         let (factor, sum, has_type) = match mma {
             Mma::Bf16 => (
@@ -78,11 +79,15 @@ pub fn offered(adapter: &hal::Adapter, has_bytes: bool) -> DirectMatrices {
             Mma::U8 => (Type::UINT8, Type::UINT32, has_bytes),
             _ => (Type::FLOAT16, Type::FLOAT32, true),
         };
-        let has_shape = shapes.iter().any(|it| {
-            [it.m_size, it.n_size, it.k_size] == [16, 8, mma.depth()]
-                && [it.a_type, it.b_type, it.c_type, it.result_type] == [factor, factor, sum, sum]
-                && (it.scope, it.saturating_accumulation) == (vk::ScopeKHR::SUBGROUP, vk::FALSE)
-        });
-        (has_type && has_shape).then_some(RegisterOrder::ByRows)
+        let has_shape = |&columns: &u32| {
+            shapes.iter().any(|it| {
+                [it.m_size, it.n_size, it.k_size] == [16, columns, mma.depth()]
+                    && [it.a_type, it.b_type, it.c_type, it.result_type]
+                        == [factor, factor, sum, sum]
+                    && (it.scope, it.saturating_accumulation) == (vk::ScopeKHR::SUBGROUP, vk::FALSE)
+            })
+        };
+        let columns = [8, 16].into_iter().find(has_shape).filter(|_| has_type)?;
+        Some(DirectLayout { is_wide: columns == 16, ..DirectLayout::default() })
     })
 }

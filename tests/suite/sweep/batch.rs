@@ -148,7 +148,7 @@ fn buffer(name: &str, values: &[u64]) -> Buffer {
 }
 
 /// The PTX that runs these forms, and the columns of operands that it loads.
-fn kernel(forms: &[Form]) -> (String, Vec<u64>) {
+pub fn kernel(forms: &[Form]) -> (String, Vec<u64>) {
     let text = forms.iter().map(|form| form.text.as_str()).collect::<Vec<_>>().join("\n");
     let registers = registers(&text);
     let mut lines: Vec<_> = registers.iter().map(|register| register.declaration()).collect();

@@ -4,6 +4,7 @@
 mod batch;
 mod bounds;
 mod kind;
+mod matrices;
 mod operands;
 
 use std::fs;
@@ -28,7 +29,7 @@ pub fn trials() -> Vec<Trial> {
     files.retain(|path| path.extension().is_some_and(|extension| extension == "txt"));
     files.sort();
 
-    let mut trials = Vec::new();
+    let mut trials = matrices::trials();
     for path in files {
         let family = path.file_stem().unwrap_or_default().display().to_string();
         let forms = read_family(&path).expect("a digest and a form on each line");

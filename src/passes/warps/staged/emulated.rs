@@ -6,7 +6,6 @@ use super::area::stage;
 use crate::ir::matrix::{Staging, StagingArea};
 use crate::ir::sync::SubgroupOp;
 use crate::ir::{Builder, Function, Op, Special, Type, Value, Values, Var};
-use crate::passes::warps::lanes;
 
 /// Each invocation of a subgroup of this size holds neighbouring elements of one row.
 pub(super) fn run(func: &mut Function, side: u32, subgroup: u32) {
@@ -63,7 +62,7 @@ fn multiply_add(
     sums: &[Value],
 ) -> Values {
     let (row, column) = (b.div_u(first, side), b.rem_u(first, side));
-    lanes::fold(b, side, sums, |b, inner, sums| {
+    b.fold(side, sums, |b, inner, sums| {
         let factor = |b: &mut Builder, start: Value, line: Value, skip: u32| {
             let (line, start) = (b.add(line, skip), b.add(start, inner));
             let offset = b.mul(line, StagingArea::DEPTH);

@@ -59,9 +59,14 @@ pub(super) fn run(
     let cfg = Cfg::new(func);
     let uniformity = matches!(team, Team::Block { .. })
         .then(|| Uniformity::new(func, &cfg, &Facts::new(func, machine.threads), Group::Block));
+    // A meeting serves requests while other warps may be in the middle of a batch.
+    let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
+    let is_contested =
+        func.reachable_insts().any(|it| func.insts[it].op == PRODUCT && !serving.contains(it));
     let (blocks, products): (Vec<Block>, Vec<Inst>) = insts_with_blocks(func, &cfg)
         .filter(|&(block, inst)| {
             func.insts[inst].op == PRODUCT
+                && !(is_contested && serving.contains(inst))
                 && uniformity.as_ref().is_none_or(|it| it.is_converged(block))
         })
         .unzip();
