@@ -10,9 +10,10 @@ BITS = {
     "b1": 1, "s4": 4, "u4": 4, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "f16": 16, "bf16": 16,
     "tf32": 32, "f32": 32, "s32": 32, "f64": 64,
 }  # fmt: skip
+MIXED = [("e4m3", "e5m2"), ("s8", "u8"), ("s4", "u4")]
 PAIRS = [
     *((a, a) for a in ("f16", "bf16", "tf32", "f64", "b1")),
-    *((a, b) for both in (("e4m3", "e5m2"), ("s8", "u8"), ("s4", "u4")) for a in both for b in both),
+    *((a, b) for both in MIXED for a in both for b in both),
 ]
 WMMA_SHAPES = {
     **dict.fromkeys([(16, 16, 16), (8, 32, 16), (32, 8, 16)], ("f16", "bf16", "s8", "u8")),
@@ -78,7 +79,7 @@ def mma() -> Forms:
                     metadata = f"e_{'halves' if a == 'tf32' else places}"
                     sampled = suffix.replace("(", "<").replace(")", ">")
                     head = f"mma.{name}.sync.aligned.m16n8k{k}.{sampled}"
-                    tail = f"{metadata}, ({selector})" if c == "f32" else f"{metadata}, <{selector}>"
+                    tail = metadata + (f", ({selector})" if c == "f32" else f", <{selector}>")
                     yield from forms(f"{head} {operands((16, 8, k), types, k // 2)}, {tail}")
 
     doubles = ["f64"] * 4
@@ -139,7 +140,8 @@ def wmma() -> Forms:
                 types = f"{d}.{c}" if a == "f16" else f"{d}.{a}.{a}.{c}"
                 before, after = (modifiers(a), "") if a == "b1" else ("", modifiers(a))
                 head = f"wmma.mma{before}.sync.aligned{layouts}.{shape}.{types}{after}"
-                yield from forms(f"{head} {fragment('d', d, m * n)}, {factors}, {fragment('c', c, m * n)}")
+                results, addends = fragment("d", d, m * n), fragment("c", c, m * n)
+                yield from forms(f"{head} {results}, {factors}, {addends}")
 
 
 def movement() -> Forms:

@@ -33,7 +33,7 @@ pub(super) struct Stage {
 
 impl Emitter<'_> {
     pub(super) fn declare_stage(&mut self, area: StagingArea) -> Stage {
-        // naga takes whatever comes from a variable for divergent, and then refuses matrices under it.
+        // naga takes every variable for divergent, and would refuse matrices under a test of one.
         let rule = StandardFilterableTriggeringRule::DerivativeUniformity;
         let inner = DiagnosticFilter {
             new_severity: Severity::Off,

@@ -145,7 +145,7 @@ impl Emitter<'_> {
         let access = StorageAccess::LOAD
             | if read_only { StorageAccess::empty() } else { StorageAccess::STORE };
         let is_atomic = matches!(element, Element::Atomic(_));
-        // naga's matrices bring a memory model that forbids the decoration, and in which atomics need none.
+        // The memory model of naga's matrices forbids the decoration, and its atomics need none.
         let is_allowed = self.func.staging.is_none() || self.target.finishing.is_some();
         let coherent =
             is_allowed && binding.is_some() && !read_only && (is_atomic || self.views.coherent);

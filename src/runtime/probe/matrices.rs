@@ -16,8 +16,8 @@ pub(super) const DIRECT_MATRIX: &str = concat!(
 );
 pub(super) const STAGED_MATRIX: &str = include_str!("../../../shaders/probes/staged_matrix.wgsl");
 
-/// Element `(line, along)` of A, B or C. These are scattered integers that fit a byte, so that every
-/// sum is exact and a misplaced element shows.
+/// Element `(line, along)` of A, B or C. These are scattered integers that fit a byte, so that
+/// every sum is exact and a misplaced element shows.
 fn element(mma: Mma, operand: usize, (line, along): (u32, u32)) -> i32 {
     let seed = (operand as u32 * 16 + line) * 32 + along;
     let byte = (seed.wrapping_mul(seed + 7).wrapping_mul(0x9e37_79b9) >> 24) as u8;

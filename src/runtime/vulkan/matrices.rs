@@ -1,4 +1,4 @@
-//! What a Vulkan driver says of matrices in `mma.sync`'s shape, with the types that wgpu leaves out.
+//! A Vulkan driver's matrices in the shapes of `mma.sync`, with the types that wgpu leaves out.
 
 use std::ffi::{CStr, c_void};
 
@@ -53,8 +53,8 @@ impl Bfloat16Features {
     }
 }
 
-/// The types that are worth probing, each with any order. `has_bytes` tells whether shaders have
-/// 8-bit integers.
+/// The types that are worth probing, in a layout whose order is still to be found. `has_bytes`
+/// tells whether shaders have 8-bit integers.
 pub fn offered(adapter: &hal::Adapter, has_bytes: bool) -> DirectMatrices {
     use vk::ComponentTypeKHR as Type;
     if !adapter.physical_device_capabilities().supports_extension(khr::cooperative_matrix::NAME) {
