@@ -1,11 +1,12 @@
 //! Collectives through workgroup memory, in code that the whole block runs together.
 
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Machine, lanes};
+use super::{Machine, lanes, native};
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
-use crate::ir::{Builder, Function, Op, Operand, Special, Value, Values};
+use crate::ir::{Builder, Function, Inst, Op, Operand, Special, Value, Values, cfg};
 
 /// An array of words in the compiler's own shared memory.
 #[derive(Clone, Copy)]
@@ -58,11 +59,58 @@ pub(super) struct Exchange {
     published: Vec<Words>,
     counter: Option<Words>,
     votes: Option<Words>,
+    shortcuts: FxHashMap<Inst, Shortcut>,
+}
+
+/// How a shuffle saves barriers.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    /// Its partner, this many lanes away, is in the same subgroup.
+    Native(Value),
+    /// A run of shuffles uses two arrays in turn, so that only the last needs a second barrier.
+    InRun { array: usize, is_last: bool },
 }
 
 impl Exchange {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, published: Vec::new(), counter: None, votes: None }
+        Self {
+            machine,
+            published: Vec::new(),
+            counter: None,
+            votes: None,
+            shortcuts: FxHashMap::default(),
+        }
+    }
+
+    pub fn plan_shuffles(&mut self, func: &Function, subgroup_size: Option<u32>) {
+        let reach = u64::from(subgroup_size.unwrap_or(0));
+        let is_near = |&flipped: &Value| func.as_const(flipped).is_some_and(|it| it < reach);
+        for block in cfg::reverse_postorder(func) {
+            let mut run: Vec<Inst> = Vec::new();
+            for &inst in &func.blocks[block].insts {
+                match func.insts[inst].op {
+                    Op::Collective(Collective::Shuffle) => {
+                        match native::butterfly(func, func.insts[inst].args[2]).filter(is_near) {
+                            Some(flipped) => {
+                                _ = self.shortcuts.insert(inst, Shortcut::Native(flipped))
+                            }
+                            None => run.push(inst),
+                        }
+                    }
+                    Op::Collective(_) => self.end_run(&mut run),
+                    _ => {}
+                }
+            }
+            self.end_run(&mut run);
+        }
+    }
+
+    fn end_run(&mut self, run: &mut Vec<Inst>) {
+        let count = run.len();
+        let place = |(index, inst): (usize, Inst)| {
+            (inst, Shortcut::InRun { array: index % 2, is_last: index + 1 == count })
+        };
+        self.shortcuts.extend(run.drain(..).enumerate().map(place));
     }
 
     /// The first `count` arrays that have a word for each thread.
@@ -76,6 +124,7 @@ impl Exchange {
     pub fn collective(
         &mut self,
         b: &mut Builder,
+        inst: Inst,
         op: Collective,
         args: &[Value],
         global: bool,
@@ -84,6 +133,13 @@ impl Exchange {
             barrier(b, global);
             return Values::new();
         }
+        let (first, is_last) = match self.shortcuts.get(&inst) {
+            Some(&Shortcut::Native(flipped)) => {
+                return b.inst(Op::Subgroup(SubgroupOp::ShuffleXor), &[args[1], flipped]);
+            }
+            Some(&Shortcut::InRun { array, is_last }) => (array, is_last),
+            None => (0, true),
+        };
         let (words, thread) = (lanes::published(b, op, args), b.special(Special::ThreadIndex));
         let existing = lanes::existing(b, self.machine);
         let participants = b.and(existing, args[0]);
@@ -91,13 +147,15 @@ impl Exchange {
             let votes = self.ballot(b, args[1]);
             return smallvec![b.and(votes, participants)];
         }
-        let arrays = self.arrays(b.func, words.len());
+        let arrays = &self.arrays(b.func, first + words.len())[first..];
         arrays.iter().zip(words).for_each(|(array, word)| array.set(b, thread, word));
         barrier(b, false);
         let results = lanes::results(b, op, args, participants, &|b, word, lane| {
             arrays[word].of_lane(b, lane)
         });
-        barrier(b, false);
+        if is_last {
+            barrier(b, false);
+        }
         results
     }
 

@@ -95,6 +95,7 @@ pub fn run(
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
     let mut exchange = Exchange::new(machine);
+    exchange.plan_shuffles(func, target.subgroup_size);
     Builder::rewrite(func, |b, inst, data| {
         let is_serving = serving.contains(inst);
         let global = after_stores.contains(inst) || (is_serving && stores_anywhere);
@@ -118,7 +119,7 @@ pub fn run(
             _ if plan.scheduler.is_some() && !is_serving => None,
             Op::Collective(op) => {
                 b.func.note("warp form", "exchange through workgroup memory", b.span);
-                Some(exchange.collective(b, op, &data.args, global))
+                Some(exchange.collective(b, inst, op, &data.args, global))
             }
             Op::Barrier(Barrier::Count) => Some(smallvec![exchange.count(b, data.args[2], global)]),
             Op::Barrier(_) => {

@@ -67,7 +67,7 @@ pub(super) fn collective(
 }
 
 /// The constant of a lane number that is the caller's own, xor that constant.
-fn butterfly(func: &Function, lane: Value) -> Option<Value> {
+pub(super) fn butterfly(func: &Function, lane: Value) -> Option<Value> {
     let is_index =
         |value| matches!(func.producer(value), Some((Op::Special(Special::ThreadIndex), _)));
     let is_own = |value| match func.producer(value) {
