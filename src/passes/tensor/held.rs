@@ -103,7 +103,7 @@ impl Accumulator {
 /// The innermost loops that qualify, which so share no product.
 fn find(func: &Function, warps: Warps) -> Vec<Holding> {
     // The scheduler's service may run in the middle of any loop.
-    if !warps.are_native || func.any_op(|op| op == Op::Async(Async::Serving)) {
+    if func.any_op(|op| op == Op::Async(Async::Serving)) {
         return Vec::new();
     }
     let loops = LoopExits::new(func);

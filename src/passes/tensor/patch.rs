@@ -29,12 +29,13 @@ impl Extent {
     /// The largest and squarest patches that leave no warp idle, and their number if it is known.
     pub fn new(func: &Function, warps: Warps, operands: &Operands) -> (Self, Option<u32>) {
         let tiles = |field, size: u32| {
-            let lines = func.as_const(operands[field]).filter(|&it| it > 0 && warps.are_native);
+            let lines = func.as_const(operands[field]).filter(|&it| it > 0);
             lines.map(|it| it as u32 / size)
         };
         let shape = tiles(Field::Rows, TILE_ROWS).zip(tiles(Field::Columns, TILE_LINES));
         let Some((rows, columns)) = shape else { return (Self { down: 1, across: 1 }, None) };
-        let [down, across] = [rows, columns].map(|it| 1 << it.trailing_zeros());
+        let [down, across] =
+            [rows, columns].map(|it| if warps.are_native { 1 << it.trailing_zeros() } else { 1 });
         let mut extent = Self { down, across };
         let count = |it: Self| rows * columns / (it.down * it.across);
         while extent.sums() > MAX_SUMS || (count(extent) < warps.count && extent.sums() > TILE_SUMS)
