@@ -96,6 +96,11 @@ impl<'a, D: Driver> Prepared<'a, D> {
 }
 
 impl Prepared<'_, Anywarp> {
+    /// The compiler's choices for this launch.
+    pub fn explain(&self) -> crate::Result<Vec<crate::Explanation>> {
+        self.kernel().explain_raw(&self.launch.config, &self.args)
+    }
+
     pub fn kernel(&self) -> &Kernel {
         &self.loaded.1
     }

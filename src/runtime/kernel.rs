@@ -87,11 +87,27 @@ impl Kernel {
         self.0.ir.function.locals.values().map(|local| u64::from(local.bytes)).sum()
     }
 
-    /// The compiler's choices for a launch of this shape.
+    /// The compiler's choices for a launch of this shape, with nothing known of its arguments.
     pub fn explain(&self, config: &LaunchConfig) -> Result<Vec<Explanation>> {
         config.check(&self.0.ir)?;
-        let shape = config.shape(&self.0.ir, HeapShape::default());
-        let notes = on_large_stack(|| Ok(self.0.compile(&shape)?.notes))?;
+        self.explain_shape(&config.shape(&self.0.ir, HeapShape::default()))
+    }
+
+    /// The same for a first launch with these arguments, as [`Stream::launch_raw`](super::Stream::launch_raw) takes them.
+    pub fn explain_raw(
+        &self,
+        config: &LaunchConfig,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<Vec<Explanation>> {
+        self.explain_shape(&super::launch::first_shape(
+            &self.0,
+            config,
+            arguments.iter().map(AsRef::as_ref),
+        )?)
+    }
+
+    fn explain_shape(&self, shape: &Shape) -> Result<Vec<Explanation>> {
+        let notes = on_large_stack(|| Ok(self.0.compile(shape)?.notes))?;
         let explain = |note: crate::ir::Note| Explanation {
             topic: note.topic,
             text: note.text,

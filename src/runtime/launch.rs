@@ -11,9 +11,10 @@ use super::grid::{self, MAX_WORKGROUPS, Slice};
 use super::heap::{Heap, Window};
 use super::kernel::{Lowered, Variant};
 use super::lock;
+use super::recurring::Recurring;
 use super::resources::Resources;
 use super::stream::StreamId;
-use crate::compile::Resource;
+use crate::compile::{Resource, Shape};
 use crate::ir::heap::RootSource;
 use crate::ir::service::Service;
 use crate::ir::{Axis, Half, Input};
@@ -39,11 +40,7 @@ pub fn launch<'a>(
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
         let mut shape =
-            config.shape(&kernel.ir, resources.heap().shape(possible_roots(kernel, &parameters)));
-        if !kernel.context.options.force.no_opt {
-            shape.known =
-                lock(&kernel.recurring).observe(scalars(resources.heap(), config, &parameters));
-        }
+            shape(kernel, resources.heap(), config, &parameters, &mut lock(&kernel.recurring));
         if let Some(variant) = kernel.find_variant(&mut shape) {
             let launch = Launch { stream, kernel, variant, config, parameters: &parameters };
             launch.record(&mut resources)?;
@@ -53,6 +50,37 @@ pub fn launch<'a>(
         kernel.build_variant(shape)?;
     }
     kernel.context.submitter.limit_backlog()
+}
+
+/// The shape of a launch, if it were the kernel's first.
+pub fn first_shape<'a>(
+    kernel: &Lowered,
+    config: &LaunchConfig,
+    arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+) -> Result<Shape> {
+    config.check(&kernel.ir)?;
+    let parameters = pack(kernel, arguments)?;
+    Ok(shape(
+        kernel,
+        lock(&kernel.context.resources).heap(),
+        config,
+        &parameters,
+        &mut Recurring::default(),
+    ))
+}
+
+fn shape(
+    kernel: &Lowered,
+    heap: &Heap,
+    config: &LaunchConfig,
+    parameters: &[u8],
+    recurring: &mut Recurring,
+) -> Shape {
+    let mut shape = config.shape(&kernel.ir, heap.shape(possible_roots(kernel, parameters)));
+    if !kernel.context.options.force.no_opt {
+        shape.known = recurring.observe(scalars(heap, config, parameters));
+    }
+    shape
 }
 
 fn pack<'a>(

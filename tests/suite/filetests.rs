@@ -107,7 +107,7 @@ fn explains(device: &Device, launch: &Launch) -> Result<()> {
     if wanted.is_empty() && unwanted.is_empty() {
         return Ok(());
     }
-    let notes = Prepared::new(&Anywarp::new(device), launch)?.kernel().explain(&launch.config)?;
+    let notes = Prepared::new(&Anywarp::new(device), launch)?.explain()?;
     let is_said = |directive: &Directive<'_>| {
         notes.iter().any(|note| {
             format!("{}: {}", note.topic, note.text).contains(directive.text)

@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let kernel = prepared.kernel();
     say!("{} on {}", kernel.signature().name, device.info().name)?;
     if args.explain {
-        output::explain(&kernel.explain(&launch.config)?)?;
+        output::explain(&prepared.explain()?)?;
     }
     let outputs = prepared.run()?;
     for (array, path) in outputs.iter().zip(&paths) {
