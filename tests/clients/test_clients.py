@@ -73,6 +73,13 @@ def test_thrust(tmp_path: Path) -> None:
     launch(tmp_path / "program", launches=4)
 
 
+def test_both_libraries_and_device_linking(tmp_path: Path) -> None:
+    program = tmp_path / "program"
+    flags = ["-rdc=true", "-arch=sm_80", f"-L{ANYWARP.parent}", "-lcuda"]
+    run(*COMPILERS["nvcc12"], HERE / "linked.cu", *flags, "-o", program)
+    launch(program, launches=1)
+
+
 def test_machine_code_names_the_flag(tmp_path: Path) -> None:
     cubin = tmp_path / "kernels.cubin"
     run(*NVCC13, "-cubin", "-arch=sm_80", HERE / "runtime.cu", "-o", cubin)
