@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::exits;
 use super::facts::Facts;
 use super::uniformity::{Group, Uniformity};
+use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Aligned, Barrier, Collective, WARP_SIZE};
@@ -58,6 +59,7 @@ fn beside_stores(func: &Function, cfg: &Cfg, backward: bool) -> EntitySet<Inst> 
         let InstData { op, args, .. } = &func.insts[inst];
         match op {
             Op::Store(access) | Op::Atomic(_, access) if access.space == Space::Shared => 1,
+            Op::Async(Async::WaitGroups(_) | Async::WaitAll) if !backward => 1,
             Op::Aligned(Aligned::SyncShared) | Op::Barrier(Barrier::Sync | Barrier::Count) => 0,
             Op::Collective(Collective::Sync) if func.as_const(args[0]) == Some(u32::MAX.into()) => {
                 0

@@ -32,7 +32,8 @@ fn mma(cx: &mut Context, is_sparse: bool) -> Result {
     let scaling = take_scaling(cx, kind)?;
     let (product, [m, n, k]) = (form.product, form.shape);
     if product.a == Element::F16 && form.shape == [8, 8, 4] && !is_sparse && kind.is_none() {
-        return quad_pairs::mma(cx, form);
+        let narrows = form.d.bits() < form.c.bits();
+        return if narrows { Err(form.unknown(cx)) } else { quad_pairs::mma(cx, form) };
     }
     let depth = Fragment::factor(1, k, product.a.bits()).stacks;
     let stored_depth = depth >> u32::from(is_sparse);
