@@ -1,8 +1,10 @@
 //! Matrix forms against the manual's formulas, worked out on the host: those that need a newer GPU
 //! than the recording's, and a loop in each tier.
 
-use anyhow::{Result, ensure};
-use anywarp::launch::Anywarp;
+use anyhow::{Context, Result, bail, ensure};
+use anywarp::compile::{Code, Shape, compile};
+use anywarp::launch::{Anywarp, index_unit};
+use anywarp::target::{MatrixUnit, Target};
 use anywarp::{Device, LaunchConfig};
 use libtest_mimic::Trial;
 
@@ -33,6 +35,7 @@ pub fn trials() -> Vec<Trial> {
         }));
     }
     trials.push(trial("matrices::stmatrix".to_owned(), store_bytes));
+    trials.push(trial("matrices::tiers::metal".to_owned(), for_metal));
     let tiers = [
         ("default", &devices::DEFAULT),
         ("no-finish", &devices::NO_FINISH),
@@ -213,18 +216,45 @@ fn store_bytes() -> Result<()> {
 }
 
 /// Two products in each of three or four trips, and then one more.
-fn in_loop(configuration: &Configuration) -> Result<()> {
+fn looping() -> String {
     let product = format!(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {RESULTS}, {}, {RESULTS}",
         FRAGMENTS.replace("b32", "xf16")
     );
     let start: String =
         (0..4).map(|index| format!("mov.b32 d{index}_f32, c{index}_xf32; ")).collect();
-    let text = format!(
+    format!(
         "{start} and.b32 t_b32, %block, 1; AGAIN: {product}; {product}; sub.s32 t_b32, t_b32, 1; \
          setp.gt.s32 t_pred, t_b32, -3; @t_pred bra AGAIN; {product}"
-    );
-    let device = configuration.device()?;
+    )
+}
+
+/// No test has an Apple GPU, but the staged tier can be written for one.
+fn for_metal() -> Result<()> {
+    let (ptx, _) = batch::kernel(&[Form { recorded: String::new(), text: looping() }]);
+    let (sources, program) = index_unit("loop.ptx".as_ref(), &ptx)?;
+    let target = Target {
+        matrix_unit: Some(MatrixUnit { side: 8, widest_subgroup: 64 }),
+        ..Target::generic()
+    };
+    let kernel = program.lower(&sources, "sweep", &target).context("no kernel")??;
+    let shape = Shape {
+        block: [128, 1, 1],
+        cluster: None,
+        dynamic_shared_bytes: 0,
+        heap: Default::default(),
+        known: Vec::new(),
+    };
+    let Code::Naga(module) = compile(&kernel, &shape, &target, &Default::default())?.code else {
+        bail!("the shader was finished");
+    };
+    let text = anywarp::emit::write::msl(&module).map_err(anyhow::Error::msg)?;
+    ensure!(text.contains("simdgroup_multiply_accumulate"), "{text}");
+    Ok(())
+}
+
+fn in_loop(configuration: &Configuration) -> Result<()> {
+    let (device, text) = (configuration.device()?, looping());
     check(&device, text.clone(), |warp, lane, index| {
         let half = |bits: u32| half::f16::from_bits(bits as u16).to_f32();
         let count = (7 + warp.first_row / 128 % 2 * 2) as f32;
