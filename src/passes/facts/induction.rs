@@ -64,29 +64,6 @@ pub fn guards(
     guards
 }
 
-/// The fact of a selection that wraps an index into a ring, as `i + 1 < n ? i + 1 : 0` does.
-///
-/// It allows every index up to the limit at once, since a range that grew trip by trip would be
-/// widened first.
-pub fn ring_index(facts: &Facts, func: &Function, args: &[Value]) -> Option<Fact> {
-    let (Op::Compare(op), &[a, b]) = func.producer(args[0])? else { return None };
-    let (op, [next, limit], first) = match (args[1], args[2]) {
-        (next, first) if next == a => (op, [a, b], first),
-        (first, next) if next == a && op == Compare::Eq => (Compare::Ne, [a, b], first),
-        (first, next) if next == b => (opposite(op), [b, a], first),
-        _ => return None,
-    };
-    let (index, step) = split_addend(func, next);
-    if step <= 0 || !matches!(func.def(index), Def::Param(_)) {
-        return None;
-    }
-    let (sign, gap) = ordering(op).or((op == Compare::Ne).then_some((Sign::Signed, 1)))?;
-    let (ty, (low, high)) = (func.ty(next), facts.get(next).range(sign));
-    let limit = sign.read(ty, func.as_const(limit)?);
-    let is_bounded = low <= limit - gap && (op != Compare::Ne || high <= limit);
-    is_bounded.then(|| Fact::any(ty).within((low, limit - gap)).settle().join(facts.get(first)))
-}
-
 /// A header's parameter to which every back edge adds the same constant.
 #[derive(Clone, Copy)]
 pub struct Counter {

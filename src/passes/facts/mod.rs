@@ -87,10 +87,7 @@ impl Facts {
 
     /// What would be known of the result of an operation.
     pub(super) fn of_op(&self, func: &Function, op: Op, ty: Type, args: &[Value]) -> Fact {
-        let in_ring = (op == Op::Select).then(|| induction::ring_index(self, func, args));
-        in_ring.flatten().unwrap_or_else(|| {
-            transfer::result(func, self.threads, op, ty, |index| self.get(args[index]))
-        })
+        transfer::result(func, self.threads, op, ty, |index| self.get(args[index]))
     }
 
     pub(super) fn set(&mut self, value: Value, fact: Fact) {
