@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Machine, lanes, native};
+use super::{Machine, lanes};
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Builder, Function, Inst, Op, Operand, Special, Value, Values, cfg};
@@ -59,16 +59,14 @@ pub(super) struct Exchange {
     published: Vec<Words>,
     counter: Option<Words>,
     votes: Option<Words>,
-    shortcuts: FxHashMap<Inst, Shortcut>,
+    turns: FxHashMap<Inst, Turn>,
 }
 
-/// How a shuffle saves barriers.
+/// A run of shuffles uses two arrays in turn, so that only the last needs a second barrier.
 #[derive(Clone, Copy)]
-enum Shortcut {
-    /// Its partner, this many lanes away, is in the same subgroup.
-    Native(Value),
-    /// A run of shuffles uses two arrays in turn, so that only the last needs a second barrier.
-    InRun { array: usize, is_last: bool },
+struct Turn {
+    array: usize,
+    is_last: bool,
 }
 
 impl Exchange {
@@ -78,39 +76,22 @@ impl Exchange {
             published: Vec::new(),
             counter: None,
             votes: None,
-            shortcuts: FxHashMap::default(),
+            turns: FxHashMap::default(),
         }
     }
 
-    pub fn plan_shuffles(&mut self, func: &Function, subgroup_size: Option<u32>) {
-        let reach = u64::from(subgroup_size.unwrap_or(0));
-        let is_near = |&flipped: &Value| func.as_const(flipped).is_some_and(|it| it < reach);
+    /// Finds the runs among the collectives that `uses_exchange` picks.
+    pub fn find_runs(&mut self, func: &Function, uses_exchange: impl Fn(Inst) -> bool) {
+        let is_shuffle = |inst: Inst| func.insts[inst].op == Op::Collective(Collective::Shuffle);
         for block in cfg::reverse_postorder(func) {
-            let mut run: Vec<Inst> = Vec::new();
-            for &inst in &func.blocks[block].insts {
-                match func.insts[inst].op {
-                    Op::Collective(Collective::Shuffle) => {
-                        match native::butterfly(func, func.insts[inst].args[2]).filter(is_near) {
-                            Some(flipped) => {
-                                _ = self.shortcuts.insert(inst, Shortcut::Native(flipped))
-                            }
-                            None => run.push(inst),
-                        }
-                    }
-                    Op::Collective(_) => self.end_run(&mut run),
-                    _ => {}
-                }
+            let mut insts = func.blocks[block].insts.clone();
+            insts.retain(|&it| matches!(func.insts[it].op, Op::Collective(_)) && uses_exchange(it));
+            for run in insts.split(|&inst| !is_shuffle(inst)) {
+                let turn =
+                    |index: usize| Turn { array: index % 2, is_last: index + 1 == run.len() };
+                self.turns.extend(run.iter().enumerate().map(|(index, &inst)| (inst, turn(index))));
             }
-            self.end_run(&mut run);
         }
-    }
-
-    fn end_run(&mut self, run: &mut Vec<Inst>) {
-        let count = run.len();
-        let place = |(index, inst): (usize, Inst)| {
-            (inst, Shortcut::InRun { array: index % 2, is_last: index + 1 == count })
-        };
-        self.shortcuts.extend(run.drain(..).enumerate().map(place));
     }
 
     /// The first `count` arrays that have a word for each thread.
@@ -133,13 +114,8 @@ impl Exchange {
             barrier(b, global);
             return Values::new();
         }
-        let (first, is_last) = match self.shortcuts.get(&inst) {
-            Some(&Shortcut::Native(flipped)) => {
-                return b.inst(Op::Subgroup(SubgroupOp::ShuffleXor), &[args[1], flipped]);
-            }
-            Some(&Shortcut::InRun { array, is_last }) => (array, is_last),
-            None => (0, true),
-        };
+        let Turn { array: first, is_last } =
+            self.turns.get(&inst).copied().unwrap_or(Turn { array: 0, is_last: true });
         let (words, thread) = (lanes::published(b, op, args), b.special(Special::ThreadIndex));
         let existing = lanes::existing(b, self.machine);
         let participants = b.and(existing, args[0]);

@@ -95,8 +95,16 @@ pub fn run(
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
     let mut exchange = Exchange::new(machine);
-    exchange.plan_shuffles(func, target.subgroup_size);
+    let near_butterfly = |func: &Function, inst: Inst| {
+        let is_in_step = plan.warp_converged.contains(inst) && !plan.out_of_step.contains(inst);
+        let size = target.subgroup_size.filter(|&size| is_in_step && size < WARP_SIZE)?;
+        native::near_butterfly(func, inst, size)
+    };
+    exchange.find_runs(func, |inst| near_butterfly(func, inst).is_none());
     Builder::rewrite(func, |b, inst, data| {
+        if let Some(flipped) = near_butterfly(b.func, inst) {
+            return Some(b.inst(Op::Subgroup(SubgroupOp::ShuffleXor), &[data.args[1], flipped]));
+        }
         let is_serving = serving.contains(inst);
         let global = after_stores.contains(inst) || (is_serving && stores_anywhere);
         match data.op {

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::{Machine, direct, lanes};
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
-use crate::ir::{Binary, Builder, Function, Op, Special, Value, Values};
+use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values};
 
 pub(super) fn collective(
     b: &mut Builder,
@@ -66,8 +66,16 @@ pub(super) fn collective(
     }
 }
 
+/// The constant of a butterfly shuffle whose partners share even a subgroup narrower than a warp.
+pub(super) fn near_butterfly(func: &Function, inst: Inst, subgroup_size: u32) -> Option<Value> {
+    let data = &func.insts[inst];
+    let flipped = butterfly(func, *data.args.get(2)?)?;
+    let is_near = func.as_const(flipped)? < subgroup_size.into();
+    (data.op == Op::Collective(Collective::Shuffle) && is_near).then_some(flipped)
+}
+
 /// The constant of a lane number that is the caller's own, xor that constant.
-pub(super) fn butterfly(func: &Function, lane: Value) -> Option<Value> {
+fn butterfly(func: &Function, lane: Value) -> Option<Value> {
     let is_index =
         |value| matches!(func.producer(value), Some((Op::Special(Special::ThreadIndex), _)));
     let is_own = |value| match func.producer(value) {
