@@ -32,6 +32,7 @@ pub struct Uniformity {
 
 struct Analysis<'a> {
     func: &'a Function,
+    cfg: &'a Cfg,
     facts: &'a Facts,
     group: Group,
     result: Uniformity,
@@ -69,6 +70,7 @@ impl Uniformity {
         let backward = cfg::reverse_postorder_from(exit, |it| cfg.predecessors[it].iter().copied());
         let mut analysis = Analysis {
             func,
+            cfg,
             facts,
             group,
             result: Self {
@@ -113,8 +115,10 @@ impl Analysis<'_> {
     fn visit(&mut self, block: Block) -> bool {
         let data = &self.func.blocks[block];
         let mut changed = false;
-        if self.result.divergent.contains(block) || self.result.joins.contains(block) {
-            for &param in &data.params {
+        let (is_divergent, is_join) =
+            (self.result.divergent.contains(block), self.result.joins.contains(block));
+        for (index, &param) in data.params.iter().enumerate() {
+            if is_divergent || (is_join && self.parted_ways_differ(block, index)) {
                 changed |= self.widen(param, u64::MAX);
             }
         }
@@ -130,6 +134,20 @@ impl Analysis<'_> {
             }
         }
         changed
+    }
+
+    /// Whether threads that parted bring different values for a parameter of their join. An edge
+    /// that the whole group takes or leaves does not count.
+    fn parted_ways_differ(&self, join: Block, index: usize) -> bool {
+        let is_parted = |&&from: &&Block| {
+            let condition = self.func.blocks[from].terminator.condition();
+            !self.result.is_converged(from)
+                || condition.is_some_and(|it| !self.result.is_uniform(it))
+        };
+        let from = self.cfg.predecessors[join].iter().filter(is_parted);
+        let edges = from.flat_map(|&from| self.func.blocks[from].terminator.edges());
+        let mut args = edges.filter(|edge| edge.block == join).map(|edge| edge.args[index]);
+        args.next().is_some_and(|first| args.any(|arg| arg != first))
     }
 
     fn widen(&mut self, value: Value, bits: u64) -> bool {
