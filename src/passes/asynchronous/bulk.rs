@@ -158,7 +158,7 @@ impl<'a> Transfer<'a> {
     fn fill(&self, b: &mut Builder, shared: Value, barrier: Value) {
         match self.bulk.combine {
             Some(combine) => self.for_each_piece(b, shared, |b, piece| {
-                self.combine(b, combine, piece.far, (Space::Shared, piece.shared), piece.bytes);
+                self.combine(b, combine, piece.far, (Space::Shared, piece.shared));
             }),
             None => self.load(b, shared),
         }
@@ -213,45 +213,32 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    /// Copies out of shared memory, leaving alone the bytes that `mask` does not name.
+    /// Copies out of shared memory, leaving alone the bytes that `mask` does not name. As on an H100,
+    /// a piece in which a tensor's row ends is written whole.
     fn write(&self, b: &mut Builder, shared: Value, mask: Value) {
-        let is_ragged = self.tile.as_ref().map(|tile| tile.is_ragged(b));
         self.for_each_piece(b, shared, |b, Piece { shared, far, bytes }| {
-            let to = (Space::Global, far);
-            if let Some(combine) = self.bulk.combine {
-                return self.combine(b, combine, shared, to, bytes);
-            }
-            let copy = |b: &mut Builder, width: u8, offset: Value| {
+            let (to, is_inside) = ((Space::Global, far), b.ne(bytes, 0));
+            let copy = |b: &mut Builder, width: u32, offset: Value| {
                 let (from, to) = (b.add(shared, offset), displace(b, to, offset));
-                let words = b.load(Access::weak(Space::Shared, width), from);
-                b.store(Access::weak(Space::Global, width), to, &words);
+                let words = b.load(Access::weak(Space::Shared, width as u8), from);
+                b.store(Access::weak(Space::Global, width as u8), to, &words);
             };
-            let (zero, is_full) = (b.b32(0), b.eq(bytes, PIECE_BYTES));
-            let is_masked = b.ne(mask, (1u32 << PIECE_BYTES) - 1);
-            let may_be_partial = is_ragged.map_or(is_masked, |it| b.or(it, is_masked));
-            let is_unmasked = b.not(is_masked);
-            let is_whole = b.and(is_full, is_unmasked);
-            b.if_then(is_whole, |b| copy(b, PIECE_BYTES as u8, zero));
-            let is_not_whole = b.not(is_whole);
-            let is_partial = b.and(may_be_partial, is_not_whole);
-            b.if_then(is_partial, |b| {
-                b.for_range(zero, bytes, 1, |b, offset| {
+            let (start, end) = (b.b32(0), b.b32(PIECE_BYTES));
+            b.if_then(is_inside, |b| match self.bulk.combine {
+                Some(combine) => self.combine(b, combine, shared, to),
+                None if b.func.as_const(mask) == Some(u16::MAX.into()) => {
+                    copy(b, PIECE_BYTES, start)
+                }
+                None => b.for_range(start, end, 1, |b, offset| {
                     let is_named = has_bit(b, mask, offset);
                     b.if_then(is_named, |b| copy(b, 1, offset));
-                });
+                }),
             });
         });
     }
 
-    /// Combines the elements in `bytes` of shared memory with those at `to`.
-    fn combine(
-        &self,
-        b: &mut Builder,
-        combine: Combine,
-        from: Value,
-        to: (Space, Value),
-        bytes: Value,
-    ) {
+    /// Combines the elements of a piece of shared memory with those at `to`.
+    fn combine(&self, b: &mut Builder, combine: Combine, from: Value, to: (Space, Value)) {
         let known = b.func.as_const(self.element);
         let mut is_unsuited = b.pred(true);
         for element in Element::ALL {
@@ -262,8 +249,8 @@ impl<'a> Transfer<'a> {
             let (is_this, width) = (b.eq(self.element, element as u32), element.bits() / 8);
             is_unsuited = b.xor(is_unsuited, is_this);
             b.if_then(is_this, |b| {
-                let zero = b.b32(0);
-                b.for_range(zero, bytes, width, |b, offset| {
+                let (start, end) = (b.b32(0), b.b32(PIECE_BYTES));
+                b.for_range(start, end, width, |b, offset| {
                     let (from, address) = (b.add(from, offset), displace(b, to, offset));
                     let operand = match *b.load(Access::weak(Space::Shared, width as u8), from) {
                         [low, high] => b.pack(low, high),

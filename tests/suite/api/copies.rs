@@ -66,9 +66,13 @@ impl Tile {
     }
 
     /// Where each element of the box lies in shared memory, and in the tensor if it does.
-    fn places(self) -> Vec<(usize, Option<usize>)> {
-        let mut in_tensor = vec![Some(0)];
-        for (&(size, extent, step, start), stride) in self.axes.iter().zip(self.strides()) {
+    /// A store goes on to the end of the 16 bytes in which a row ends.
+    fn places(self, action: Action) -> Vec<(usize, Option<usize>)> {
+        let (mut in_tensor, mut axes) = (vec![Some(0)], self.axes.to_vec());
+        if action != Action::Load {
+            axes[0].0 = axes[0].0.next_multiple_of(16 / self.element_bytes() as u64);
+        }
+        for (&(size, extent, step, start), stride) in axes.iter().zip(self.strides()) {
             let coordinates = (start..start + i64::from(extent)).step_by(step as usize);
             let along = coordinates.map(|it| u64::try_from(it).ok().filter(|&it| it < size));
             let layer =
@@ -102,7 +106,7 @@ impl Tile {
     }
 
     fn check(self, device: &Device, action: Action) -> Result<()> {
-        let (stream, strides, places) = (device.stream(), self.strides(), self.places());
+        let (stream, strides, places) = (device.stream(), self.strides(), self.places(action));
         let (mut tensor, mut image) =
             (noise(strides[self.axes.len()] as usize, 1), noise(IMAGE_BYTES, 2));
         let buffers = [stream.upload(&tensor)?, stream.upload(&image)?];
