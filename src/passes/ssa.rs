@@ -49,7 +49,7 @@ pub fn repair(func: &mut Function) {
             if in_scope || b.func.as_const(value).is_some() {
                 return value;
             }
-            if is_recomputable(b.func, value, RECOMPUTE_DEPTH) {
+            if is_recomputed(b.func, value) {
                 return recompute(b, value);
             }
             let var = *demoted[value].get_or_insert_with(|| b.var(b.ty(value)));
@@ -74,6 +74,11 @@ pub fn repair(func: &mut Function) {
         }
     }
     run(func);
+}
+
+/// Whether [`repair`] computes a value again where it is out of scope.
+pub fn is_recomputed(func: &Function, value: Value) -> bool {
+    is_recomputable(func, value, RECOMPUTE_DEPTH)
 }
 
 /// Whether the value is a few cheap operations on what never changes, such as a parameter.

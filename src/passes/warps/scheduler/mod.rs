@@ -8,6 +8,7 @@
 //! This file cuts the kernel at its blocking points; [`meeting`] builds the rest of a round.
 
 mod barriers;
+mod carry;
 mod meeting;
 mod service;
 mod suspend;
@@ -15,10 +16,11 @@ mod suspend;
 pub(super) use barriers::barrier_request;
 pub(super) use service::Service;
 
-use cranelift_entity::EntitySet;
-use rustc_hash::FxHashMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use self::carry::Carrier;
 use self::meeting::{Meeting, Wait};
 use super::exchange::barrier;
 use super::{Machine, lanes};
@@ -29,7 +31,7 @@ use crate::ir::sync::{Barrier, Collective};
 use crate::ir::{
     Block, Builder, FaultKind, Function, Inst, InstData, Op, Terminator, Value, Values,
 };
-use crate::passes::{reducible, ssa};
+use crate::passes::{dead, reducible, ssa};
 use crate::target::{Force, Target};
 
 pub(super) fn may_suspend(func: &Function, force: &Force) -> bool {
@@ -42,7 +44,12 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     let entry = hoist_invariants(func);
     let ranks = rank_convergence_points(func);
     let may_suspend = may_suspend(func, force);
+    let blocks = |op| match op {
+        Op::Fence(_) => !target.divergent_fence,
+        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
+    };
     let mut cutter = Cutter {
+        carrier: Carrier::new(func, blocks),
         meeting: Meeting::new(func, machine),
         meet: func.add_block(),
         resume_points: vec![func.entry],
@@ -54,18 +61,14 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     }
     let mut cuts = Vec::new();
     Builder::rewrite(func, |b, inst, data| {
-        let blocks = match data.op {
-            Op::Fence(_) => !target.divergent_fence,
-            op => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
-        };
-        blocks.then(|| cutter.cut(b, data, ranks.get(&inst).copied(), &mut cuts))
+        blocks(data.op).then(|| cutter.cut(b, inst, data, ranks.get(&inst).copied(), &mut cuts))
     });
     // Rewriting follows the edges, so the kernel stays joined until it is done.
     for block in cuts {
         Builder::new(func, block).jump(cutter.meet);
     }
 
-    let Cutter { meeting, meet, resume_points, first_deadlock } = cutter;
+    let Cutter { meeting, meet, resume_points, first_deadlock, .. } = cutter;
     let [header, dispatch, done, suspended] = [(); 4].map(|()| func.add_block());
     func.entry = entry;
     let mut b = Builder::new(func, entry);
@@ -98,7 +101,22 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     if may_suspend {
         suspend::run(func, machine, &suspend::Blocks { preheader, suspended, done });
     }
+    make_reducible(func, header);
+}
+
+/// Resuming within a loop gives it several entries. Joining those makes values seem to come from
+/// the round before, along paths that no thread takes, and they would each hold a register.
+fn make_reducible(func: &mut Function, header: Block) {
+    let carried: FxHashSet<Value> = func.blocks[header].params.iter().copied().collect();
     reducible::run(func);
+    let mut zeros = SecondaryMap::new();
+    for param in func.blocks[header].params.clone() {
+        if !carried.contains(&param) {
+            zeros[param] = func.constant(func.ty(param), 0).into();
+        }
+    }
+    func.replace_uses(&zeros);
+    dead::run(func);
 }
 
 /// Moves what the kernel's first blocks compute from the thread and the launch alone into a new
@@ -126,6 +144,7 @@ fn hoist_invariants(func: &mut Function) -> Block {
 }
 
 struct Cutter {
+    carrier: Carrier,
     meeting: Meeting,
     meet: Block,
     resume_points: Vec<Block>,
@@ -150,6 +169,7 @@ impl Cutter {
     fn cut(
         &mut self,
         b: &mut Builder,
+        point: Inst,
         inst: &InstData,
         rank: Option<u32>,
         cuts: &mut Vec<Block>,
@@ -181,12 +201,14 @@ impl Cutter {
         b.set(self.meeting.resume_point, self.resume_points.len() as u32);
         b.func.add_fault(FaultKind::Deadlock, inst.span);
 
+        self.carrier.save(b, point);
+
         let resumed = b.func.add_block();
         self.resume_points.push(resumed);
         cuts.push(b.block);
         b.jump(resumed);
         b.block = resumed;
-        let answer = b.get(self.meeting.answer);
+        let (args, answer) = (&self.carrier.restore(b, point), b.get(self.meeting.answer));
         match inst.op {
             Op::Collective(collective) => {
                 let read = |b: &mut Builder, word: usize, lane| arrays[word].of_lane(b, lane);

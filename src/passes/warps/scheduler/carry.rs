@@ -1,0 +1,169 @@
+//! Carries a thread's values from one round to the next, in as few variables as it can.
+//!
+//! Whatever crosses a blocking point is live round the scheduler's whole loop. A thread waits at one
+//! point at a time, so all points share a set of *slots*, and the registers that the loop holds are
+//! those of the fullest point, instead of the sum over all.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::cfg::Cfg;
+use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, Var};
+use crate::passes::ssa;
+
+pub(super) struct Carrier {
+    /// For each blocking point, the values that outlive it, with the slot of each.
+    carried: FxHashMap<Inst, Vec<(Value, Var)>>,
+    /// What stands for each such value within a round.
+    current: SecondaryMap<Value, Option<Var>>,
+    /// The arguments that each blocking point had.
+    args: FxHashMap<Inst, Values>,
+}
+
+impl Carrier {
+    /// Makes the function read each value that outlives a blocking point from a variable.
+    pub fn new(func: &mut Function, blocks: impl Fn(Op) -> bool) -> Self {
+        let cfg = Cfg::new(func);
+        let mut carrier = Self {
+            carried: FxHashMap::default(),
+            current: SecondaryMap::new(),
+            args: FxHashMap::default(),
+        };
+        let (mut slots, mut last_slot) = (Vec::<Var>::new(), FxHashMap::default());
+        for (inst, live) in live_across(func, &cfg, blocks) {
+            // A value that stays in its slot needs no move.
+            let mut taken = FxHashSet::default();
+            let stays =
+                |value: &Value| last_slot.get(value).is_some_and(|&slot| taken.insert(slot));
+            let moving: Vec<Value> = live.iter().copied().partition::<Vec<_>, _>(stays).1;
+            let mut free: Vec<Var> =
+                slots.iter().rev().copied().filter(|it| !taken.contains(it)).collect();
+            for value in moving {
+                let ty = func.ty(value);
+                let slot = match free.iter().rposition(|&slot| func.vars[slot] == ty) {
+                    Some(index) => free.remove(index),
+                    None => {
+                        slots.push(func.vars.push(ty));
+                        slots[slots.len() - 1]
+                    }
+                };
+                last_slot.insert(value, slot);
+                carrier.current[value].get_or_insert_with(|| func.vars.push(ty));
+            }
+            carrier.carried.insert(inst, live.iter().map(|it| (*it, last_slot[it])).collect());
+            carrier.args.insert(inst, func.insts[inst].args.clone());
+        }
+        cfg.order.iter().for_each(|&block| carrier.use_variables(func, block));
+        carrier
+    }
+
+    fn read(&self, b: &mut Builder, value: Value) -> Value {
+        self.current[value].map_or(value, |var| b.get(var))
+    }
+
+    fn use_variables(&self, func: &mut Function, block: Block) {
+        let define = |b: &mut Builder, values: &[Value]| {
+            for &value in values {
+                self.current[value].into_iter().for_each(|var| b.set(var, value));
+            }
+        };
+        let data = &mut func.blocks[block];
+        let (params, insts) = (data.params.clone(), std::mem::take(&mut data.insts));
+        let mut terminator = std::mem::take(&mut data.terminator);
+        let mut b = Builder::new(func, block);
+        define(&mut b, &params);
+        for inst in insts {
+            let data = b.func.insts[inst].clone();
+            b.func.insts[inst].args = data.args.iter().map(|&arg| self.read(&mut b, arg)).collect();
+            b.func.blocks[block].insts.push(inst);
+            define(&mut b, &data.results);
+        }
+        terminator.map_uses(|value| self.read(&mut b, value));
+        b.terminate(terminator);
+    }
+
+    /// Fills the slots, just before the thread blocks at `inst`.
+    pub fn save(&self, b: &mut Builder, inst: Inst) {
+        for &(value, slot) in &self.carried[&inst] {
+            let value = self.read(b, value);
+            b.set(slot, value);
+        }
+    }
+
+    /// Empties the slots when it resumes. Returns the arguments, if `inst` is a collective.
+    pub fn restore(&self, b: &mut Builder, inst: Inst) -> Values {
+        for &(value, slot) in &self.carried[&inst] {
+            let kept = b.get(slot);
+            self.current[value].into_iter().for_each(|var| b.set(var, kept));
+            // Otherwise the old contents would hold a register until the next blocking point.
+            b.set(slot, 0);
+        }
+        let args = needed_after(b.func.insts[inst].op, &self.args[&inst]);
+        args.iter().map(|&arg| self.read(b, arg)).collect()
+    }
+}
+
+/// A collective works out its results from its arguments once the thread resumes.
+fn needed_after(op: Op, args: &[Value]) -> &[Value] {
+    if matches!(op, Op::Collective(_)) { args } else { &[] }
+}
+
+/// Each blocking point, with the values that are defined before it and used after it.
+fn live_across(func: &Function, cfg: &Cfg, blocks: impl Fn(Op) -> bool) -> Vec<(Inst, Vec<Value>)> {
+    let mut home = SecondaryMap::<Value, Option<Block>>::new();
+    let mut uses = Vec::new();
+    for &block in &cfg.order {
+        let data = &func.blocks[block];
+        let insts = || data.insts.iter().map(|&inst| &func.insts[inst]);
+        let defined = data.params.iter().chain(insts().flat_map(|inst| &inst.results));
+        let kept = defined.filter(|&&value| !ssa::is_recomputed(func, value));
+        kept.for_each(|&value| home[value] = Some(block));
+        let used = insts().flat_map(|inst| inst.args.iter().copied()).chain(data.terminator.uses());
+        uses.extend(
+            used.filter(|&it| home[it].is_some_and(|it| it != block)).map(|it| (it, block)),
+        );
+    }
+
+    // A value is live from each use back to its definition.
+    uses.sort_unstable();
+    let has_point =
+        |block: Block| func.blocks[block].insts.iter().any(|&it| blocks(func.insts[it].op));
+    let mut live_out = SecondaryMap::<Block, Option<FxHashSet<Value>>>::new();
+    cfg.order
+        .iter()
+        .filter(|&&it| has_point(it))
+        .for_each(|&it| live_out[it] = Some(FxHashSet::default()));
+    let mut visited = SecondaryMap::<Block, Option<Value>>::new();
+    for (value, block) in uses {
+        let mut work = vec![block];
+        while let Some(block) = work.pop() {
+            if home[value] != Some(block) && visited[block].replace(value) != Some(value) {
+                for &from in &cfg.predecessors[block] {
+                    live_out[from].iter_mut().for_each(|live| _ = live.insert(value));
+                    work.push(from);
+                }
+            }
+        }
+    }
+
+    let mut points = Vec::new();
+    for &block in &cfg.order {
+        let Some(mut live) = live_out[block].take() else { continue };
+        let (data, first) = (&func.blocks[block], points.len());
+        let is_computed = |value: &Value| home[*value].is_some();
+        live.extend(data.terminator.uses().filter(is_computed));
+        for &inst in data.insts.iter().rev() {
+            let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
+            func.insts[inst].results.iter().for_each(|result| _ = live.remove(result));
+            if blocks(op) {
+                live.extend(needed_after(op, args).iter().copied().filter(is_computed));
+                let mut values: Vec<Value> = live.iter().copied().collect();
+                values.sort_unstable();
+                points.push((inst, values));
+            }
+            live.extend(args.iter().copied().filter(is_computed));
+        }
+        points[first..].reverse();
+    }
+    points
+}
