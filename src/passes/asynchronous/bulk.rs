@@ -16,7 +16,7 @@ pub(super) const PIECE_BYTES: u32 = 16;
 const MAX_PIECES: u32 = (256 << 10) / PIECE_BYTES;
 /// The loads that a thread of a GPU starts before it stores the first.
 const MAX_BATCH: u32 = 8;
-/// What the H100 fills with, which is a NaN in every float type.
+/// What Hopper fills with, which is a NaN in every float type.
 const NAN_FILL: u32 = 0x7ff7_7ff7;
 
 /// The threads that do a copy.
@@ -213,7 +213,7 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    /// Copies out of shared memory, leaving alone the bytes that `mask` does not name. As on an H100,
+    /// Copies out of shared memory, leaving alone the bytes that `mask` does not name. As on Hopper,
     /// a piece in which a tensor's row ends is written whole.
     fn write(&self, b: &mut Builder, shared: Value, mask: Value) {
         self.for_each_piece(b, shared, |b, Piece { shared, far, bytes }| {
