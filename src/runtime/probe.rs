@@ -88,7 +88,10 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     })?;
 
     target.subgroup_size = found.subgroup_size;
-    target.matrix_unit = found.matrix_unit;
+    // naga's own SPIR-V for matrices breaks the rules of the memory model that it asks for.
+    let is_valid = offered.is_some() || info.backend != Backend::Vulkan;
+    target.matrix_unit =
+        found.matrix_unit.filter(|_| is_valid || options.compile.force.matrix.is_some());
     let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
     target.floats = Floats {
         f32_subnormals: found.f32.subnormals,
