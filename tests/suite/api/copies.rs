@@ -121,7 +121,7 @@ impl Tile {
             fills_with_nan: false,
         })?;
         let instruction = self.instruction(action);
-        let ptx = include_str!("tile.ptx").replace("@COPY@", &instruction);
+        let ptx = include_str!("tile.ptx.in").replace("@COPY@", &instruction);
         let kernel = device.load_module("tile.ptx", &ptx)?.kernel("copy")?;
         let loaded = if action == Action::Load { places.len() * self.element_bytes() } else { 0 };
         let config = LaunchConfig::new([1; 3], [40, 1, 1]);
