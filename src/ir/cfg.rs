@@ -75,6 +75,12 @@ impl Cfg {
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
         self.position[to] <= self.position[from]
     }
+
+    /// The source of each back edge into a block.
+    pub fn latches(&self, header: Block) -> impl Iterator<Item = Block> {
+        let from = self.predecessors[header].iter().copied();
+        from.filter(move |&from| self.is_back_edge(from, header))
+    }
 }
 
 /// A dominator forest, by Cooper, Harvey and Kennedy's "A Simple, Fast Dominance Algorithm".
@@ -182,9 +188,7 @@ impl Loops {
         let mut loops = Self { innermost: SecondaryMap::new(), parent: SecondaryMap::new() };
         // Inner headers come later in the order, so they claim their blocks first.
         for &header in cfg.order.iter().rev() {
-            let from = cfg.predecessors[header].iter().copied();
-            let mut work: Vec<Block> =
-                from.filter(|&from| cfg.is_back_edge(from, header)).collect();
+            let mut work: Vec<Block> = cfg.latches(header).collect();
             if !work.is_empty() {
                 loops.innermost[header] = Some(header);
             }

@@ -27,7 +27,7 @@ pub fn run(func: &mut Function) -> bool {
     };
     for &block in &cfg.order {
         tidier.arrivals[block] = cfg.predecessors[block].len();
-        if cfg.predecessors[block].iter().any(|&from| cfg.is_back_edge(from, block)) {
+        if cfg.latches(block).next().is_some() {
             tidier.headers.insert(block);
         }
     }

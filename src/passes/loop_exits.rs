@@ -52,11 +52,6 @@ impl<'a> LoopExits<'a> {
         self.cfg.order.iter().copied().filter(|&block| self.loops.is_header(block))
     }
 
-    pub fn latches(&self, header: Block) -> impl Iterator<Item = Block> {
-        let from = self.cfg.predecessors[header].iter().copied();
-        from.filter(move |&from| self.cfg.is_back_edge(from, header))
-    }
-
     pub fn is_inside(&self, header: Block, value: Value) -> bool {
         let block = match self.func.def(value) {
             Def::Const(_) => None,
@@ -113,7 +108,7 @@ impl<'a> LoopExits<'a> {
                 Def::Param(block) => {
                     work.extend(self.incoming(header, block, value));
                     slice.carried.extend(self.loops.is_header(block).then_some(value));
-                    let is_merge = block != header || self.latches(header).nth(1).is_some();
+                    let is_merge = block != header || self.cfg.latches(header).nth(1).is_some();
                     if is_merge && std::mem::take(&mut control) {
                         let blocks = self.members[header].iter().map(|&it| &self.func.blocks[it]);
                         work.extend(blocks.filter_map(|block| block.terminator.condition()));

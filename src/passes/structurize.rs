@@ -142,7 +142,7 @@ impl Structurizer<'_> {
             let block = self.target(flag);
             let from = &self.cfg.predecessors[block];
             let back = match self.loops.is_header(block) {
-                true => from.iter().filter(|&&from| self.cfg.is_back_edge(from, block)).count(),
+                true => self.cfg.latches(block).count(),
                 false => 0,
             };
             (edges + back == from.len()).then_some(flag)

@@ -19,7 +19,7 @@ pub fn run(func: &mut Function) {
             _ => Scope::Block,
         };
         if let Some(poll) = polls.into_iter().max_by_key(scope) {
-            let latches: Vec<Block> = exits.latches(header).collect();
+            let latches: Vec<Block> = exits.cfg.latches(header).collect();
             waits.push((header, latches, scope(&poll), func.insts[poll].span));
         }
     }
@@ -44,7 +44,7 @@ fn is_poll(exits: &LoopExits, dominators: &Dominators, header: Block, read: Inst
         matches!(func.insts[inst].op, Op::Atomic(AtomicOp::CompareExchange, _))
             && !exits.slice(header, [func.insts[inst].args[1]], Follow::Addresses).reads.is_empty()
             && exits.home[inst].is_some_and(|home| {
-                exits.latches(header).all(|latch| dominators.dominates(home, latch))
+                exits.cfg.latches(header).all(|latch| dominators.dominates(home, latch))
             })
     };
     let insts = exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts);

@@ -59,7 +59,7 @@ impl Guards {
     /// Leaving is cheaper, since a driver takes all that follows an early return for divergent. But
     /// it would make a uniform loop diverge.
     fn choose(&self, exits: &LoopExits, dominators: &Dominators, header: Block) -> Guard {
-        let latches: Vec<Block> = exits.latches(header).collect();
+        let latches: Vec<Block> = exits.cfg.latches(header).collect();
         let way_out = |&block: &Block| {
             let terminator = &exits.func.blocks[block].terminator;
             let leaves = |edge: &Edge| !exits.loops.contains(header, edge.block);

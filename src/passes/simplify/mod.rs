@@ -96,10 +96,9 @@ impl Simplifier<'_> {
     fn enter(&mut self, cfg: &Cfg, block: Block) -> bool {
         self.block = block;
         let arrivals = std::mem::take(&mut self.arrivals[block]);
-        let mut later =
-            cfg.predecessors[block].iter().filter(|&&from| cfg.is_back_edge(from, block));
-        let is_header = later.clone().next().is_some();
-        if arrivals.is_empty() && later.all(|&from| self.dominators.dominates(block, from)) {
+        let mut later = cfg.latches(block);
+        let is_header = cfg.latches(block).next().is_some();
+        if arrivals.is_empty() && later.all(|from| self.dominators.dominates(block, from)) {
             return block == self.func.entry;
         }
         if let ([(from, edge)], false) = (&arrivals[..], is_header)

@@ -245,8 +245,7 @@ fn rank_convergence_points(func: &mut Function) -> FxHashMap<Inst, u32> {
         }
     }
     for header in headers.iter() {
-        let from = cfg.predecessors[header].iter().copied();
-        let latches: Vec<Block> = from.filter(|&from| cfg.is_back_edge(from, header)).collect();
+        let latches: Vec<Block> = cfg.latches(header).collect();
         let (block, inst) =
             (cfg::split_edges(func, &latches, header), func.add_inst(op, &[], func.span));
         func.blocks[block].insts.push(inst);
