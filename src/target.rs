@@ -1,5 +1,8 @@
 //! All that the compiler knows of a GPU.
 
+mod profile;
+
+pub use profile::{Profile, UnknownProfile};
 use serde::{Deserialize, Serialize};
 
 use crate::ir::matrix::Mma;
@@ -21,6 +24,8 @@ pub struct Target {
     pub max_storage_bindings: u32,
     /// Log2 of the largest heap window. See [`crate::ir::heap`].
     pub window_bits: u32,
+    /// Whether a binding can be declared coherent, so that other blocks see its plain accesses.
+    pub coherent_bindings: bool,
     pub int64: bool,
     pub int16: bool,
     pub f16: bool,
@@ -185,6 +190,7 @@ impl Target {
             max_immediate_bytes: 128,
             max_storage_bindings: 16,
             window_bits: 30,
+            coherent_bindings: true,
             int64: true,
             int16: true,
             f16: true,

@@ -74,20 +74,27 @@ pub(super) struct Views {
 
 impl Views {
     pub fn new(func: &Function, target: &Target) -> Self {
+        let coherent = func.any_op(|op| op == Op::Fence(Scope::Device));
         let mut single = FxHashMap::from_iter([(Space::Param, Element::Plain(4))]);
         for op in func.reachable_insts().map(|inst| func.insts[inst].op) {
             let Some(access) = op.access().filter(|it| !it.space.has_overlapping_views(target))
             else {
                 continue;
             };
-            let wanted = Element::fitting(access, matches!(op, Op::Atomic(..)));
+            // Without coherent bindings, only atomics are sure to reach other blocks.
+            let is_published = coherent
+                && !target.coherent_bindings
+                && matches!(access.space, Space::Window(_) | Space::Scratch);
+            let wanted = match is_published {
+                true => Element::Atomic(Scalar::U32),
+                false => Element::fitting(access, matches!(op, Op::Atomic(..))),
+            };
             let element = single.entry(access.space).or_insert(wanted);
             *element = match (*element, wanted) {
                 (Element::Plain(a), Element::Plain(b)) => Element::Plain(a.min(b)),
                 _ => Element::Atomic(Scalar::U32),
             };
         }
-        let coherent = func.any_op(|op| op == Op::Fence(Scope::Device));
         Self { single, coherent, declared: FxHashMap::default() }
     }
 }
@@ -146,7 +153,8 @@ impl Emitter<'_> {
             | if read_only { StorageAccess::empty() } else { StorageAccess::STORE };
         let is_atomic = matches!(element, Element::Atomic(_));
         // The memory model of naga's matrices forbids the decoration, and its atomics need none.
-        let is_allowed = self.func.staging.is_none() || self.target.finishing.is_some();
+        let is_allowed = self.target.coherent_bindings
+            && (self.func.staging.is_none() || self.target.finishing.is_some());
         let coherent =
             is_allowed && binding.is_some() && !read_only && (is_atomic || self.views.coherent);
         let name = match space {

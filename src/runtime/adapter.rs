@@ -138,18 +138,17 @@ impl Adapter {
 
     /// Opens this adapter, whatever [`DeviceOptions::adapter_name`] says.
     pub fn open(&self, options: &DeviceOptions) -> Result<Device> {
-        // Asking for matrices also turns on the Vulkan memory model, with device scope.
-        let features = USEFUL_FEATURES | Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("anywarp"),
-            required_features: self.0.features() & features,
+            required_features: self.0.features() & options.profile.features(),
             // SAFETY: the one experimental feature is reached only by shaders that we write.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
-            required_limits: self.0.limits(),
+            required_limits: options.profile.limits(self.0.limits()),
             ..Default::default()
         };
         #[cfg(not(target_vendor = "apple"))]
-        if !options.compile.force.no_finish
+        if options.profile == crate::target::Profile::Native
+            && !options.compile.force.no_finish
             && let Some((gpu, offered)) = super::vulkan::open(&self.0, &descriptor)?
         {
             return Device::start(gpu, Some(offered), options);

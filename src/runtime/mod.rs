@@ -23,6 +23,7 @@ mod module;
 mod options;
 mod printf;
 mod probe;
+mod profile;
 mod recurring;
 mod resources;
 mod services;

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 
 use super::error::{Error, Result};
-use crate::target::{Options, Target};
+use crate::target::{Options, Profile, Target};
 
 /// How to open a [`Device`](crate::Device). The default ignores the environment.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
     pub compile: Options,
+    /// The platform whose abilities the device is masked down to. An adopted device keeps the
+    /// features and limits that it was given.
+    pub profile: Profile,
     /// Part of the name of the adapter to use, in upper or lower case.
     pub adapter_name: Option<String>,
     /// Where probe results are kept. `None` keeps nothing.
@@ -23,13 +26,16 @@ pub struct DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Reads `ANYWARP_FORCE`, `ANYWARP_FAST_MATH`, `ANYWARP_CACHE_DIR` and `WGPU_ADAPTER_NAME`.
+    /// Reads `ANYWARP_PROFILE`, `ANYWARP_FORCE`, `ANYWARP_FAST_MATH`, `ANYWARP_CACHE_DIR` and
+    /// `WGPU_ADAPTER_NAME`.
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
 
         let force = text("ANYWARP_FORCE").unwrap_or_default().parse();
         let force = force.map_err(|error| Error::InvalidOption(format!("{error}")))?;
+        let profile = text("ANYWARP_PROFILE").map(|name| name.parse()).transpose();
+        let profile = profile.map_err(|error| Error::InvalidOption(format!("{error}")))?;
         let fast_math = match text("ANYWARP_FAST_MATH").as_deref() {
             None | Some("0") => false,
             Some("1") => true,
@@ -42,6 +48,7 @@ impl DeviceOptions {
             || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("anywarp"));
         Ok(Self {
             compile: Options { fast_math, force },
+            profile: profile.unwrap_or_default(),
             adapter_name: text("WGPU_ADAPTER_NAME"),
             cache_dir: variable("ANYWARP_CACHE_DIR").map(PathBuf::from).or_else(user_cache),
             max_window_bits: None,

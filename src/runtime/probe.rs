@@ -19,7 +19,7 @@ use super::heap::MIN_WINDOW_BITS;
 use super::options::DeviceOptions;
 use crate::compile::Code;
 use crate::finish;
-use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Target};
+use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Profile, Target};
 
 const LANES: &str = include_str!("../../shaders/probes/lanes.wgsl");
 const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
@@ -52,7 +52,7 @@ struct Arithmetic {
 
 /// Describes a device to the compiler, from its limits and from probes, which run once per driver.
 pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) -> Result<Target> {
-    let mut target = reported(&gpu.device, offered);
+    let mut target = reported(&gpu.device, offered, options.profile);
     target.window_bits = target.window_bits.min(options.max_window_bits.unwrap_or(u32::MAX));
     if target.window_bits < MIN_WINDOW_BITS {
         let message = format!("a heap window needs at least {MIN_WINDOW_BITS} bits");
@@ -90,11 +90,14 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     target.subgroup_size = found.subgroup_size;
     // naga's own SPIR-V for matrices breaks the rules of the memory model that it asks for.
     let is_valid = offered.is_some() || info.backend != Backend::Vulkan;
-    target.matrix_unit =
-        found.matrix_unit.filter(|_| is_valid || options.compile.force.matrix.is_some());
+    let is_apple = options.profile == Profile::Apple;
+    target.matrix_unit = found.matrix_unit.filter(|unit| match is_apple {
+        true => unit.side == 8,
+        false => is_valid || options.compile.force.matrix.is_some(),
+    });
     let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
     target.floats = Floats {
-        f32_subnormals: found.f32.subnormals,
+        f32_subnormals: found.f32.subnormals && !is_apple,
         f64_subnormals: found.f64.subnormals,
         f32_fused_fma: found.f32.fused_fma,
         f64_fused_fma: found.f64.fused_fma,
@@ -116,14 +119,14 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
 }
 
 /// The part of a target that needs no probe.
-fn reported(device: &wgpu::Device, offered: Option<Finishing>) -> Target {
+fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile) -> Target {
     let limits = device.limits();
     let has = |feature| device.features().contains(feature);
     let window_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {
         subgroup_size: None,
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
-        divergent_fence: device.adapter_info().backend != Backend::Metal,
+        divergent_fence: !profile.acts_as(device.adapter_info().backend, Backend::Metal),
         max_invocations: limits
             .max_compute_invocations_per_workgroup
             .min(limits.max_compute_workgroup_size_x),
@@ -134,6 +137,7 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>) -> Target {
             .min(limits.max_buffers_and_acceleration_structures_per_shader_stage)
             .min(limits.max_bindings_per_bind_group),
         window_bits: window_bytes.checked_ilog2().unwrap_or(0).min(u32::BITS - 1),
+        coherent_bindings: has(Features::MEMORY_DECORATION_COHERENT),
         int64: has(Features::SHADER_INT64),
         int16: has(Features::SHADER_I16),
         f16: has(Features::SHADER_F16),
