@@ -41,9 +41,6 @@ pub fn compile(
             Err(refuse(format!("the launch needs {needed} {what}; the device allows {limit}")))
         }
     };
-    if !target.int64 {
-        return Err(refuse("the device has no 64-bit integers".into()));
-    }
     within("threads in a block", shape.block.iter().product(), target.max_invocations)?;
 
     let target = &passes::choose_subnormal_mode(&kernel.function, target);

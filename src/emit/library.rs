@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 const SOURCES: &[&str] = &[
     include_str!("../../shaders/dot.wgsl"),
     include_str!("../../shaders/native.wgsl"),
+    include_str!("../../shaders/pairs.wgsl"),
     include_str!("../../shaders/soft_float.wgsl"),
 ];
 
@@ -25,6 +26,11 @@ pub(super) struct Importer {
 }
 
 impl Importer {
+    /// The names of all the library's functions.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        LIBRARY.functions.iter().filter_map(|(_, function)| function.name.as_deref())
+    }
+
     /// Gives `module` the function of this name, and all that it uses.
     pub fn import(&mut self, name: &str, module: &mut Module) -> Handle<Function> {
         let found = LIBRARY.functions.fetch_if(|function| function.name.as_deref() == Some(name));
@@ -65,19 +71,10 @@ impl Importer {
 
     fn block(&mut self, block: &mut naga::Block, module: &mut Module) {
         for statement in block.iter_mut() {
-            match statement {
-                Statement::Call { function, .. } => *function = self.function(*function, module),
-                Statement::Block(inner) => self.block(inner, module),
-                Statement::If { accept: first, reject: second, .. }
-                | Statement::Loop { body: first, continuing: second, .. } => {
-                    self.block(first, module);
-                    self.block(second, module);
-                }
-                Statement::Switch { cases, .. } => {
-                    cases.iter_mut().for_each(|case| self.block(&mut case.body, module));
-                }
-                _ => {}
+            if let Statement::Call { function, .. } = statement {
+                *function = self.function(*function, module);
             }
+            inner_blocks(statement).for_each(|inner| self.block(inner, module));
         }
     }
 
@@ -113,6 +110,18 @@ impl Importer {
         }
         module.global_expressions.append(expression, Span::UNDEFINED)
     }
+}
+
+/// The blocks that lie directly within a statement.
+pub(super) fn inner_blocks(statement: &mut Statement) -> impl Iterator<Item = &mut naga::Block> {
+    let blocks = match statement {
+        Statement::Block(inner) => vec![inner],
+        Statement::If { accept: first, reject: second, .. }
+        | Statement::Loop { body: first, continuing: second, .. } => vec![first, second],
+        Statement::Switch { cases, .. } => cases.iter_mut().map(|case| &mut case.body).collect(),
+        _ => Vec::new(),
+    };
+    blocks.into_iter()
 }
 
 fn import_type(original: Handle<naga::Type>, module: &mut Module) -> Handle<naga::Type> {

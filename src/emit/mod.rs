@@ -12,6 +12,7 @@ mod integer;
 mod interface;
 mod library;
 mod memory;
+mod pairs;
 mod staging;
 mod subgroup;
 mod views;
@@ -46,9 +47,14 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
         stage: None,
         values: SecondaryMap::new(),
     };
+    let pairs =
+        (!target.int64).then(|| pairs::Pairs::import(&mut emitter.library, &mut emitter.b.module));
     emitter.stage = func.staging.map(|area| emitter.declare_stage(area));
     emitter.body(&kernel.structure);
-    let module = emitter.b.finish(kernel.threads);
+    let mut module = emitter.b.finish(kernel.threads);
+    if let Some(pairs) = pairs {
+        pairs.split(&mut module);
+    }
     (module, interface)
 }
 

@@ -34,10 +34,13 @@ pub fn run(func: &mut Function, target: &Target) {
         let is_signed = matches!(data.op, Op::Atomic(AtomicOp::MinS | AtomicOp::MaxS, _));
         match access.bytes {
             1 | 2 if is_indivisible || !has_narrow => Some(within_word(b, data, access)),
-            _ if is_private && is_atomic => Some(word_by_word(b, data, access)),
+            _ if is_private && is_atomic => {
+                let store = |b: &mut Builder, word, value| b.store(word, data.args[0], &[value]);
+                Some(word_by_word(b, data, access, data.args[0], store))
+            }
             4 if is_signed && !has_views => Some(within_word(b, data, access)),
-            8 if is_indivisible && !has_wide_atomics => Some(under_lock(b, data, access)),
-            16 if is_indivisible => Some(under_lock(b, data, access)),
+            8 if is_indivisible && !has_wide_atomics => Some(under_lock(b, data, access, target)),
+            16 if is_indivisible => Some(under_lock(b, data, access, target)),
             _ => None,
         }
     });
@@ -130,16 +133,21 @@ fn within_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
 }
 
 /// Any access of a word or more, for a thread that has the memory to itself.
-fn word_by_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
-    let address = inst.args[0];
+fn word_by_word(
+    b: &mut Builder,
+    inst: &InstData,
+    access: Access,
+    address: Value,
+    mut store_word: impl FnMut(&mut Builder, Access, Value),
+) -> Values {
     let words = (0..access.words() as u32).map(|index| Access {
         bytes: 4,
         offset: access.offset + 4 * index,
         ..access
     });
     let load = |b: &mut Builder| words.clone().map(|word| b.load(word, address)[0]).collect();
-    let store = |b: &mut Builder, values: &[Value]| {
-        words.clone().zip(values).for_each(|(word, &value)| b.store(word, address, &[value]));
+    let mut store = |b: &mut Builder, values: &[Value]| {
+        words.clone().zip(values).for_each(|(word, &value)| store_word(b, word, value));
     };
     match inst.op {
         Op::Atomic(op, _) => {
@@ -162,7 +170,7 @@ fn word_by_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
     }
 }
 
-fn under_lock(b: &mut Builder, inst: &InstData, access: Access) -> Values {
+fn under_lock(b: &mut Builder, inst: &InstData, access: Access, target: &Target) -> Values {
     b.func.note(
         "emulated",
         format!("indivisible {}-byte accesses take a lock", access.bytes),
@@ -182,12 +190,15 @@ fn under_lock(b: &mut Builder, inst: &InstData, access: Access) -> Values {
     // the lock. The second test is opaque, so that the driver does not move it out.
     b.repeat(&nothing, |b, nothing| {
         let state = b.atomic(AtomicOp::Exchange, locks, lock, &[taken]);
-        let acquired = b.eq(state, free);
+        // The test leaves a driver unsure of the state's other bits, so their readers must wait for it.
+        let held = b.and(state, taken);
+        let acquired = b.eq(held, free);
         let locked = |b: &mut Builder| {
-            b.inst(Op::Fence(Scope::Block), &[]);
-            let results =
-                word_by_word(b, inst, Access { order: Order::Relaxed(Scope::Device), ..access });
-            b.inst(Op::Fence(Scope::Block), &[]);
+            let access = Access { order: Order::Relaxed(Scope::Device), ..access };
+            let (results, free) = match target.divergent_fence {
+                true => (between_fences(b, inst, access), free),
+                false => in_dependent_order(b, inst, access, state),
+            };
             b.store(locks, lock, &[free]);
             results
         };
@@ -195,4 +206,32 @@ fn under_lock(b: &mut Builder, inst: &InstData, access: Access) -> Values {
         let zero = b.input(Input::Zero);
         (b.ne(state, zero), results)
     })
+}
+
+fn between_fences(b: &mut Builder, inst: &InstData, access: Access) -> Values {
+    let address = inst.args[0];
+    b.inst(Op::Fence(Scope::Block), &[]);
+    let results =
+        word_by_word(b, inst, access, address, |b, word, it| b.store(word, address, &[it]));
+    b.inst(Op::Fence(Scope::Block), &[]);
+    results
+}
+
+/// Orders a locked access where a fence may not stand. Its address depends on the lock's `state`,
+/// and the zero that frees the lock, which is returned too, depends on the answer to every step.
+fn in_dependent_order(
+    b: &mut Builder,
+    inst: &InstData,
+    access: Access,
+    state: Value,
+) -> (Values, Value) {
+    let zero = b.input(Input::Zero);
+    let address = b.add(inst.args[0], state);
+    let mut answers = Values::new();
+    let results = word_by_word(b, inst, access, address, |b, word, value| {
+        answers.push(b.atomic(AtomicOp::Exchange, word, address, &[value]));
+    });
+    let answers = if answers.is_empty() { &results } else { &answers };
+    let free = answers.iter().fold(zero, |free, &answer| b.and(free, answer));
+    (results, free)
 }

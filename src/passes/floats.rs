@@ -28,8 +28,8 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use self::bounds::{Bounds, Table};
-use crate::ir::float::{FloatOp, Format, Kind, Mode, Rounding};
-use crate::ir::{Binary, Builder, Function, Op, Value, Values};
+use crate::ir::float::{FloatOp, Format, Int, Kind, Mode, Rounding};
+use crate::ir::{Binary, Builder, Function, Op, Type, Value, Values};
 use crate::target::{Options, Target};
 
 /// Leaves only native float operations that the target has.
@@ -72,6 +72,11 @@ struct Device<'a> {
 impl Device<'_> {
     fn has(self, format: Format) -> bool {
         format != Format::F64 || self.target.f64
+    }
+
+    /// Whether there is an instruction that converts between these.
+    fn converts(self, format: Format, int: Int) -> bool {
+        self.has(format) && (int.ty == Type::B32 || self.target.int64)
     }
 
     fn keeps_subnormals(self, format: Format) -> bool {

@@ -141,8 +141,9 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile)
         int64: has(Features::SHADER_INT64),
         int16: has(Features::SHADER_I16),
         f16: has(Features::SHADER_F16),
-        f64: has(Features::SHADER_F64),
-        int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS),
+        // The bits of an f64 travel in a 64-bit integer.
+        f64: has(Features::SHADER_F64 | Features::SHADER_INT64),
+        int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS | Features::SHADER_INT64),
         f32_atomic_add: offered.is_some() && has(Features::SHADER_FLOAT32_ATOMIC),
         floats: Floats::default(),
         matrix_unit: None,

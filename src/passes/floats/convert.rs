@@ -63,7 +63,10 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn int_to_float(&mut self, op: FloatOp, int: Int, a: Value) -> Value {
-        if op.rounding == Rounding::Nearest && op.format != Bf16 && self.device.has(op.format) {
+        if op.rounding == Rounding::Nearest
+            && op.format != Bf16
+            && self.device.converts(op.format, int)
+        {
             self.native(op.format, Kind::FromInt(int), &[a])
         } else {
             self.soft(op, &[a])
@@ -85,10 +88,10 @@ impl Legalizer<'_> {
             return self.native(format, Kind::BareToInt(int), &[a]);
         }
         let value_bits = int.max().count_ones() as i32;
-        let mut whole = if self.device.has(format) {
+        let mut whole = if self.device.converts(format, int) {
             self.native(format, op.kind, &[a, for_nan])
         } else {
-            self.soft_to_int(int, a)
+            self.soft_to_int(format, int, a)
         };
         if self.bounds(a).ceiling < value_bits {
             return whole;

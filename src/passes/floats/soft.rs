@@ -81,11 +81,12 @@ impl Legalizer<'_> {
         if op.format.ty() == B64 { result } else { self.low(result) }
     }
 
-    /// [`Kind::ToInt`] of an F64 that is not a NaN.
-    pub(super) fn soft_to_int(&mut self, int: Int, a: Value) -> Value {
+    /// [`Kind::ToInt`] of a float that is not a NaN.
+    pub(super) fn soft_to_int(&mut self, format: Format, int: Int, a: Value) -> Value {
         let above = int.max();
         let below = if int.signed { above + 1 } else { 0 };
-        let args = [self.format_code(Format::F64), self.b64(below), self.b64(above), a];
+        let args =
+            [self.format_code(format), self.b64(below), self.b64(above), self.widen(a, false)];
         let result = self.call(&TO_INT, &args);
         if int.ty == B64 { result } else { self.low(result) }
     }
