@@ -3,6 +3,8 @@
 #![doc = include_str!("../docs/rust-api.md")]
 
 pub mod compile;
+#[doc(hidden)]
+pub mod conform;
 pub mod emit;
 pub mod finish;
 pub mod image;

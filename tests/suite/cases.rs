@@ -1,8 +1,7 @@
 //! Every folder with a `launch.toml` is a test, in each configuration.
 
-use anyhow::{Result, ensure};
-use anywarp::Device;
-use anywarp::launch::{self, Anywarp, Array, Launch, Prepared};
+use anywarp::conform::passes;
+use anywarp::launch::Launch;
 use libtest_mimic::Trial;
 
 use crate::devices::{self, Configuration};
@@ -33,16 +32,4 @@ fn folder(prefix: &str, root: &str, configurations: &[&'static Configuration]) -
         }
     }
     trials
-}
-
-pub fn run(device: &Device, launch: &Launch) -> launch::Result<Vec<Array>> {
-    Prepared::new(&Anywarp::new(device), launch)?.run()
-}
-
-pub fn passes(device: &Device, launch: &Launch) -> Result<()> {
-    ensure!(launch.buffers.iter().any(|b| b.expected.is_some()), "no buffer has an `expect`");
-    let mismatches = launch.mismatches(&run(device, launch)?);
-    let reports: Vec<_> = mismatches.iter().map(ToString::to_string).collect();
-    ensure!(reports.is_empty(), reports.join("\n"));
-    Ok(())
 }

@@ -45,10 +45,3 @@ fn name_below(root: &Path, path: &Path) -> String {
     let below = path.strip_prefix(root).expect("a path that was found under the root");
     below.to_string_lossy().replace('\\', "/")
 }
-
-/// A short hash for recordings, in which each bit of each value moves every bit.
-fn digest(values: impl IntoIterator<Item = u64>) -> String {
-    let mix = |hash: u64| (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let hash = values.into_iter().fold(1, |hash, value| mix(mix(hash ^ value)));
-    format!("{:08x}", hash >> 32)
-}

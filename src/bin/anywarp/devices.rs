@@ -21,10 +21,7 @@ pub fn run() -> Result<Status> {
         let rows = match adapter.open(&options) {
             Ok(device) => {
                 usable = true;
-                let target = device.target();
-                let tiers =
-                    target.matrix_tiers(&options.compile.force).map_err(anyhow::Error::msg)?;
-                [abilities(target), paths(target, tiers)].concat()
+                describe(device.target(), &options)?
             }
             Err(error) => vec![("cannot be used", error.to_string())],
         };
@@ -33,6 +30,12 @@ pub fn run() -> Result<Status> {
         }
     }
     Ok(if usable { Status::Done } else { Status::Failed })
+}
+
+/// What probing found and the paths that follow, as labels and their text.
+pub fn describe(target: &Target, options: &DeviceOptions) -> Result<Vec<(&'static str, String)>> {
+    let tiers = target.matrix_tiers(&options.compile.force).map_err(anyhow::Error::msg)?;
+    Ok([abilities(target), paths(target, tiers)].concat())
 }
 
 fn abilities(target: &Target) -> Vec<(&'static str, String)> {

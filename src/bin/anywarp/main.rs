@@ -3,6 +3,7 @@
 mod argument;
 mod bench;
 mod check;
+mod conform;
 mod devices;
 mod exec;
 mod offline;
@@ -29,6 +30,11 @@ enum Command {
     Devices,
     /// Time kernels, alone or beside NVIDIA's driver
     Bench(bench::Args),
+    /// Check this GPU against CUDA's recorded results
+    Conform(conform::Args),
+    /// Run the cases that `conform` sends
+    #[command(hide = true)]
+    ConformWorker(conform::WorkerArgs),
     /// Run a CUDA program on the drop-in libraries
     Exec(exec::Args),
 }
@@ -85,6 +91,8 @@ impl Command {
             Self::Translate(args) => offline::on_compiler_stack(move || translate::run(&args)),
             Self::Devices => devices::run(),
             Self::Bench(args) => bench::run(&args),
+            Self::Conform(args) => conform::run(&args),
+            Self::ConformWorker(args) => conform::serve(&args),
             Self::Exec(args) => exec::run(&args),
         }
     }

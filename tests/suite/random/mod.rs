@@ -18,6 +18,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use anywarp::conform::{self, digest};
 use anywarp::launch::{Array, Cuda, Launch, Prepared};
 use frame::Kernel;
 use generator::Generator;
@@ -27,7 +28,7 @@ use rayon::prelude::*;
 use crate::devices::{
     Configuration, DEFAULT, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK,
 };
-use crate::{cases, digest, in_repository, trial};
+use crate::{in_repository, trial};
 
 const SEEDS_IN_SUITE: Range<u64> = 0..32;
 const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
@@ -102,7 +103,7 @@ impl Case {
     }
 
     fn run(&self, configuration: &Configuration) -> Result<Vec<Array>> {
-        Ok(cases::run(&configuration.device()?, &self.launch)?)
+        Ok(conform::run(&configuration.device()?, &self.launch)?)
     }
 
     /// Makes `wanted` what the launch file expects, and holds each configuration to it.
@@ -117,7 +118,7 @@ impl Case {
         let launch = Launch::open(&path)?;
         let mut failures = Vec::new();
         for configuration in configurations {
-            if let Err(error) = cases::passes(&configuration.device()?, &launch) {
+            if let Err(error) = conform::passes(&configuration.device()?, &launch) {
                 failures.push(format!("{}: {error}", configuration.name));
             }
         }

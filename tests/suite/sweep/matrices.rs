@@ -3,13 +3,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use anywarp::compile::{Code, Shape, compile};
+use anywarp::conform::sweep::{Form, ROWS, batch};
 use anywarp::launch::{Anywarp, index_unit};
 use anywarp::target::{MatrixUnit, Target};
 use anywarp::{Device, LaunchConfig};
 use libtest_mimic::Trial;
 
-use super::batch::{self, Form};
-use super::operands::ROWS;
 use crate::devices::{self, Configuration};
 use crate::trial;
 
@@ -102,7 +101,7 @@ fn check(
     {
         let (index, row) = (at / ROWS, at % ROWS);
         let want = expected(&Warp { columns: &columns, first_row: row / 32 * 32 }, row % 32, index);
-        ensure!(got == want.into(), "result {index} of row {row} is {got:#x}, not {want:#x}");
+        ensure!(got == u64::from(want), "result {index} of row {row} is {got:#x}, not {want:#x}");
     }
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anywarp::LaunchConfig;
-use anywarp::launch::{Address, Array, Buffer, Driver, Dtype, Field, Launch, Prepared, Result};
+use serde::{Deserialize, Serialize};
 
 use super::kind::Kind;
 use super::operands::{self, ROWS};
+use crate::LaunchConfig;
+use crate::launch::{Address, Array, Buffer, Driver, Dtype, Field, Launch, Prepared, Result};
 
-const FRAME: &str = include_str!("../../sweep/frame.ptx");
+const FRAME: &str = include_str!("../../../tests/sweep/frame.ptx");
 const BLOCK_THREADS: u32 = 128;
 const OPERAND_ROLES: &str = "abce";
 const RESULT_ROLES: &str = "dpq";
@@ -76,7 +77,7 @@ fn registers(text: &str) -> Vec<Register<'_>> {
 }
 
 /// A line of a family's file: the instruction under test, with any that set it up or read it back.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Form {
     /// The [`digest`](Self::digest) of CUDA's results.
     pub recorded: String,
@@ -99,7 +100,7 @@ impl Form {
     }
 
     pub fn digest(&self, results: &[u64]) -> String {
-        crate::digest(self.canonical(results))
+        crate::conform::digest(self.canonical(results))
     }
 
     /// The operands of a row, for a message.
