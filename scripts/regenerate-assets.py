@@ -3,7 +3,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["numpy>=2", "cuda-bindings==12.9.*", "nvidia-cuda-nvrtc-cu12==12.9.86"]
 # ///
-"""Rebuilds the PTX and the data of the example kernels in assets/. Needs no GPU.
+"""Rebuilds the PTX and data of assets/, and the PTX of benches/everyday. Needs no GPU.
 
 Run it with `uv run` or `pipx run`, or install the dependencies above with pip first.
 """
@@ -93,6 +93,8 @@ def main() -> None:
         compile_kernel(folder)
         for name, array in make_data(np.random.default_rng(0)).items():
             np.save(folder / f"{name}.npy", array)
+
+    compile_kernel(ROOT / "benches" / "everyday")
 
     # The decoder's data, and its launch file, come from the encoder in its example.
     compile_kernel(ASSETS / "decode")

@@ -219,6 +219,7 @@ pub struct Force {
     pub no_opt: bool,
     pub scheduler: bool,
     pub suspend: bool,
+    pub teams: bool,
     pub subgroup_64: bool,
     pub matrix: Option<MatrixTier>,
 }
@@ -234,7 +235,7 @@ pub enum MatrixTier {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "ANYWARP_FORCE has no path `{0}`; it takes no-finish, no-opt, scheduler, suspend, \
+    "ANYWARP_FORCE has no path `{0}`; it takes no-finish, no-opt, scheduler, suspend, teams, \
      subgroup=64 and matrix=direct|staged|emulated|shuffle"
 )]
 pub struct UnknownPath(String);
@@ -251,6 +252,7 @@ impl std::str::FromStr for Force {
                 "no-opt" => force.no_opt = true,
                 "scheduler" => force.scheduler = true,
                 "suspend" => force.suspend = true,
+                "teams" => force.teams = true,
                 "subgroup=64" => force.subgroup_64 = true,
                 "matrix=direct" => force.matrix = Some(MatrixTier::Direct),
                 "matrix=staged" => force.matrix = Some(MatrixTier::Staged),

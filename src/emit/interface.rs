@@ -1,7 +1,8 @@
 //! What a shader needs from the runtime.
 
 use crate::ir::memory::Space;
-use crate::ir::{Fault, FaultKind, Function, Input, Op};
+use crate::ir::{Fault, FaultKind, Input, Op};
+use crate::passes::Legalized;
 use crate::target::Target;
 
 /// The name of every shader's entry point.
@@ -32,6 +33,9 @@ pub struct Interface {
     /// How many of the first `inputs` are immediates.
     pub immediates: usize,
     pub workgroup_size: u32,
+    /// How many consecutive blocks along x a workgroup runs. The grid is dispatched narrower by this
+    /// factor, rounded up.
+    pub blocks_per_workgroup: u32,
     pub scratch_bytes: u32,
     /// Fault code `n` stands for `faults[n - 1]`.
     pub faults: Vec<Fault>,
@@ -45,8 +49,8 @@ pub struct Interface {
 }
 
 impl Interface {
-    /// `windows` has the number of the heap window in each slot.
-    pub(super) fn new(func: &Function, windows: &[u16], threads: u32, target: &Target) -> Self {
+    pub(super) fn new(kernel: &Legalized, target: &Target) -> Self {
+        let Legalized { function: func, windows, .. } = kernel;
         let mut inputs = Vec::new();
         let mut seen = rustc_hash::FxHashSet::default();
         for inst in func.reachable_insts() {
@@ -72,7 +76,8 @@ impl Interface {
             clears_scratch: func.peers > 1,
             inputs,
             immediates,
-            workgroup_size: threads,
+            workgroup_size: kernel.threads,
+            blocks_per_workgroup: kernel.blocks,
             scratch_bytes: func.scratch_bytes,
             faults: func.faults.clone(),
             first_deadlock: first_deadlock.map_or(0, |index| index as u32 + 1),

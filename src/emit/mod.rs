@@ -35,7 +35,7 @@ use crate::target::Target;
 /// Builds the shader for a kernel that has been through the passes.
 pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
     let func = &kernel.function;
-    let interface = Interface::new(func, &kernel.windows, kernel.threads, target);
+    let interface = Interface::new(kernel, target);
     let mut emitter = Emitter {
         func,
         target,

@@ -29,7 +29,8 @@ pub enum Special {
     ThreadId(Axis),
     /// `%ntid`. Specialising replaces it.
     BlockDim(Axis),
-    /// `%ctaid`. Specialising replaces it.
+    /// `%ctaid`, and once clusters and teams are formed, the workgroup's place in the whole grid.
+    /// Specialising replaces it.
     BlockId(Axis),
     /// `%clusterid`. Specialising replaces it, and the next three.
     ClusterId(Axis),

@@ -5,6 +5,7 @@ mod aligned;
 mod asynchronous;
 mod bounds;
 mod branches;
+mod coarsen;
 mod dead;
 mod exits;
 mod facts;
@@ -51,6 +52,8 @@ pub struct Shape {
     pub cluster: Option<[u32; 3]>,
     /// From [`Shape::shared_bucket`].
     pub dynamic_shared_bytes: u32,
+    /// From [`Shape::team_limit`].
+    pub max_team: u32,
     pub heap: HeapShape,
     /// Inputs whose values the shader may assume, sorted.
     pub known: Vec<(Input, u32)>,
@@ -64,6 +67,16 @@ impl Shape {
     fn value_of(&self, input: Input) -> Option<u32> {
         let index = self.known.binary_search_by_key(&input, |&(input, _)| input).ok()?;
         Some(self.known[index].1)
+    }
+
+    /// The most threads that one invocation may run, if a launch of this many is still to fill a
+    /// large GPU.
+    pub fn team_limit(threads: u128) -> u32 {
+        match threads >> 20 {
+            0 => 1,
+            1..8 => 4,
+            _ => 16,
+        }
     }
 
     /// Rounds a dynamic shared size up, by little enough to leave occupancy nearly as it was.
@@ -80,6 +93,8 @@ pub struct Legalized {
     pub function: Function,
     pub structure: Vec<structurize::Node>,
     pub threads: u32,
+    /// How many consecutive blocks along x a workgroup runs.
+    pub blocks: u32,
     /// The number of the heap window in each slot.
     pub windows: Vec<u16>,
 }
@@ -112,12 +127,13 @@ pub fn run(
 ) -> Result<Legalized, Diagnostic> {
     let threads = shape.block.iter().product();
     let optimizes = !options.force.no_opt;
-    let tidy = |mut func: Function| {
+    let tidy_for = |mut func: Function, threads: u32| {
         if optimizes {
             pass!(optimize::run, func, threads);
         }
         func
     };
+    let tidy = |func| tidy_for(func, threads);
 
     // From PTX's registers and state spaces to values and known spaces.
     pass!(specialize::coordinates, func, shape);
@@ -137,6 +153,10 @@ pub fn run(
     if optimizes && pass!(merge_accesses::run, func, threads) {
         func = tidy(func);
     }
+    let coarsen::Workgroup { invocations: threads, blocks } =
+        pass!(coarsen::run, func, shape, &options.force);
+    let tidy = |func| tidy_for(func, threads);
+    pass!(specialize::dispatches, func);
 
     // From asynchronous work to plain accesses.
     if func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_)) || tensor::is_access(op)) {
@@ -193,5 +213,5 @@ pub fn run(
     pass!(exits::share_aborts, func);
 
     let structure = structurize::run(&func)?;
-    Ok(Legalized { function: func, structure, threads, windows })
+    Ok(Legalized { function: func, structure, threads, blocks, windows })
 }

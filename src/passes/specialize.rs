@@ -8,7 +8,7 @@ use crate::ir::heap::RootSource;
 use crate::ir::memory::Space;
 use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
 
-/// Derives the thread's and the block's coordinates from a one-dimensional workgroup.
+/// Derives the thread's coordinates from its index, and the block's from the grid as it is dispatched.
 pub fn coordinates(func: &mut Function, shape: &Shape) {
     let cluster = shape.cluster.unwrap_or([1; 3]);
     Builder::rewrite(func, |b, _, inst| {
@@ -46,7 +46,7 @@ fn thread_id(b: &mut Builder, block: [u32; 3], axis: usize) -> Value {
 
 /// Quotient and remainder. The divisor's power of two is taken out first, so that analyses see which
 /// bits a warp shares.
-fn divide(b: &mut Builder, value: Value, divisor: u32) -> (Value, Value) {
+pub(super) fn divide(b: &mut Builder, value: Value, divisor: u32) -> (Value, Value) {
     let shift = divisor.trailing_zeros();
     let (upper, lower) = (b.shr_u(value, shift), b.and(value, (1u32 << shift) - 1));
     if divisor.is_power_of_two() {
@@ -72,26 +72,31 @@ fn cluster_rank(b: &mut Builder, shape: &Shape) -> Value {
 }
 
 fn block_id(b: &mut Builder, axis: Axis, size: Option<u32>) -> Value {
-    if size == Some(1) {
-        return b.b32(0);
-    }
-    let mut place = b.special(Special::WorkgroupId(axis));
-    if axis != Axis::Z {
-        let width = b.input(Input::FoldWidth);
-        place = if axis == Axis::X {
-            let row = b.special(Special::WorkgroupId(Axis::Y));
-            let start = b.mul(row, width);
-            b.add(start, place)
-        } else {
-            let is_unfolded = b.eq(width, 0);
-            b.select(is_unfolded, place, 0)
-        };
-    }
-    let first = b.input(Input::FirstBlock(axis));
-    let id = b.add(first, place);
+    let id = b.special(Special::BlockId(axis));
     // The mask changes nothing, and tells analyses the range.
-    let limit = size.unwrap_or(if axis == Axis::X { 0x7fff_ffff } else { 0xffff });
-    b.and(id, limit.next_power_of_two() - 1)
+    size.map_or(id, |size| b.and(id, size.next_power_of_two() - 1))
+}
+
+/// Derives each workgroup's place in the grid from its place in a dispatch.
+pub fn dispatches(func: &mut Function) {
+    Builder::rewrite(func, |b, _, inst| {
+        let Op::Special(Special::BlockId(axis)) = inst.op else { return None };
+        let mut place = b.special(Special::WorkgroupId(axis));
+        if axis != Axis::Z {
+            let width = b.input(Input::FoldWidth);
+            place = if axis == Axis::X {
+                let row = b.special(Special::WorkgroupId(Axis::Y));
+                let start = b.mul(row, width);
+                b.add(start, place)
+            } else {
+                let is_unfolded = b.eq(width, 0);
+                b.select(is_unfolded, place, 0)
+            };
+        }
+        let first = b.input(Input::FirstBlock(axis));
+        let id = b.add(first, place);
+        Some(smallvec![b.and(id, if axis == Axis::X { 0x7fff_ffff } else { 0xffff })])
+    });
 }
 
 /// Turns loads of parameters at constant offsets into inputs, and known inputs into constants.

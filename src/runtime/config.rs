@@ -64,6 +64,7 @@ impl LaunchConfig {
             block: self.block,
             cluster: self.cluster_of(kernel),
             dynamic_shared_bytes,
+            max_team: Shape::team_limit(product(self.grid) * product(self.block)),
             heap,
             known: Vec::new(),
         }

@@ -209,7 +209,9 @@ impl Launch<'_> {
         let budget = SCRATCH_BUDGET.min(1 << self.kernel.context.target.window_bits);
         let limit = budget.checked_div(scratch).map_or(MAX_WORKGROUPS, |limit| limit as u32);
         let cluster = self.config.cluster_of(&self.kernel.ir).unwrap_or([1; 3]);
-        let Some((grid, limit)) = grid::in_clusters(self.config.grid, cluster, limit) else {
+        let mut grid = self.config.grid;
+        grid[0] = grid[0].div_ceil(interface.blocks_per_workgroup);
+        let Some((grid, limit)) = grid::in_clusters(grid, cluster, limit) else {
             return refuse(format!("its {blocks} blocks are too many to run in clusters"));
         };
         if limit == 0 {

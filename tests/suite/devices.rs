@@ -17,6 +17,7 @@ pub static DEFAULT: Configuration = Configuration::new("default");
 pub static NO_FINISH: Configuration = Configuration::new("no-finish");
 pub static SCHEDULER: Configuration = Configuration::new("scheduler");
 pub static NO_OPT: Configuration = Configuration::new("no-opt");
+pub static TEAMS: Configuration = Configuration::new("teams");
 pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
 pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
 

@@ -70,6 +70,7 @@ impl PtxFile {
         let declared = kernel.signature.required_block.or(kernel.signature.max_block);
         let shape = Shape {
             known: Vec::new(),
+            max_team: 1,
             cluster: kernel
                 .signature
                 .required_cluster

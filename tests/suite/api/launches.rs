@@ -9,6 +9,7 @@ use crate::devices::DEFAULT;
 
 super::tests![
     every_block_of_a_wide_grid_runs_once,
+    teams_stop_at_a_ragged_end,
     scratch_slices_a_grid,
     module_variables_are_shared_with_the_host,
     large_parameters_hold_pointers_into_any_arena,
@@ -29,6 +30,22 @@ fn every_block_of_a_wide_grid_runs_once() -> Result<()> {
         let words = stream.alloc_zeros::<u32>(blocks as usize + 1)?;
         stream.launch(&kernel, &LaunchConfig::new(grid, [1; 3]), &[&words])?;
         ensure!(stream.download(&words)?.into_iter().eq((1..=blocks).chain([0])), "{grid:?}");
+    }
+    Ok(())
+}
+
+fn teams_stop_at_a_ragged_end() -> Result<()> {
+    let device = DEFAULT.device()?;
+    let ptx = include_str!("../../../benches/everyday/kernel.ptx");
+    let (stream, kernel) = (device.stream(), device.load_module("", ptx)?.kernel("brighten")?);
+    let bytes = super::noise(9 * MIB, 1);
+    let x = stream.upload(&bytes)?;
+    for count in [8 * MIB + 261, 8 * MIB + 1000, MIB + 3] {
+        let (y, n) = (stream.alloc_zeros::<u8>(bytes.len())?, count as u32);
+        stream.launch(&kernel, &LaunchConfig::for_elements(n), &[&x, &y, &n])?;
+        let brightened = bytes[..count].iter().map(|byte| byte.saturating_add(40));
+        let wanted = brightened.chain(std::iter::repeat_n(0, bytes.len() - count));
+        ensure!(stream.download(&y)?.into_iter().eq(wanted), "{count} bytes");
     }
     Ok(())
 }

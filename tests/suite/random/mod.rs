@@ -6,6 +6,7 @@ mod control;
 mod frame;
 mod generator;
 mod memory;
+mod places;
 mod team;
 
 use std::env;
@@ -19,14 +20,14 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use anywarp::conform::{self, digest};
-use anywarp::launch::{Array, Cuda, Launch, Prepared};
+use anywarp::launch::{Anywarp, Array, Cuda, Launch, Prepared};
 use frame::Kernel;
 use generator::Generator;
 use libtest_mimic::Trial;
 use rayon::prelude::*;
 
 use crate::devices::{
-    Configuration, DEFAULT, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK,
+    Configuration, DEFAULT, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK, TEAMS,
 };
 use crate::{in_repository, trial};
 
@@ -51,6 +52,7 @@ pub fn trials() -> Vec<Trial> {
     for seed in in_suite.clone() {
         trials.push(trial(format!("random::agree::{seed:04}"), move || agree(seed)));
         trials.push(trial(format!("random::subgroup::{seed:04}"), move || in_one_subgroup(seed)));
+        trials.push(trial(format!("random::teams::{seed:04}"), move || in_teams(seed)));
     }
     for line in fs::read_to_string(in_repository(RECORDING)).expect("the recording").lines() {
         let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
@@ -82,12 +84,11 @@ struct Case {
 
 impl Case {
     fn write(group: &str, seed: u64) -> Result<Self> {
-        Self::write_with(group, seed, Generator::new(seed))
+        Self::write_kernel(group, seed, Kernel::generate(&mut Generator::new(seed)))
     }
 
-    fn write_with(group: &str, seed: u64, mut generator: Generator) -> Result<Self> {
+    fn write_kernel(group: &str, seed: u64, kernel: Kernel) -> Result<Self> {
         let folder = in_repository(OUTPUT).join(group).join(seed.to_string());
-        let kernel = Kernel::generate(&mut generator);
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("kernel.ptx"), &kernel.ptx)?;
         fs::write(folder.join(Launch::FILE_NAME), &kernel.launch)?;
@@ -145,8 +146,18 @@ fn agree(seed: u64) -> Result<()> {
 fn in_one_subgroup(seed: u64) -> Result<()> {
     let mut generator = Generator::new(seed);
     (generator.block, generator.uses_warps) = ([SMALL_BLOCK, 1, 1], true);
-    Case::write_with("subgroup", seed, generator)?
+    Case::write_kernel("subgroup", seed, Kernel::generate(&mut generator))?
         .check(|case| case.expect(&case.run(&SCHEDULER).context(SCHEDULER.name)?, &[&ONE_SUBGROUP]))
+}
+
+/// Threads in lockstep agree with threads on their own.
+fn in_teams(seed: u64) -> Result<()> {
+    Case::write_kernel("teams", seed, places::kernel(seed))?.check(|case| {
+        let device = TEAMS.device()?;
+        let notes = Prepared::new(&Anywarp::new(&device), &case.launch)?.explain()?;
+        ensure!(notes.iter().any(|note| note.topic == "teams"), "no team was formed");
+        case.expect(&case.run(&NO_OPT).context(NO_OPT.name)?, &[&TEAMS])
+    })
 }
 
 fn matches_recording(seed: u64, recorded: &str) -> Result<()> {
