@@ -19,6 +19,13 @@ UNRECORDED = "--------"
 REGISTER = re.compile(r"\b[a-z]\d*_([a-z0-9]+)\b")
 
 
+def written_out(form: str) -> str:
+    def repeat(found: re.Match[str]) -> str:
+        return found[2].join(found[3].replace("#", str(it)) for it in range(int(found[1])))
+
+    return re.sub(r"<(\d+)([,;])([^>]*)>", repeat, form)
+
+
 def declarations(forms: list[str]) -> str:
     widths = {name[0]: width(name[1]) for form in forms for name in REGISTER.finditer(form)}
     return " ".join(f".reg .{f'b{w}' if w > 1 else 'pred'} {name};" for name, w in widths.items())
@@ -31,8 +38,9 @@ def accepted(ptxas: str, forms: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "forms.ptx")
         while True:
-            path.write_text(head + declarations(forms) + "\n" + ";\n".join([*forms, tail]))
-            command = [ptxas, "-O0", "--gpu-name=sm_90", path.name]
+            code = [written_out(form) for form in forms]
+            path.write_text(head + declarations(code) + "\n" + ";\n".join([*code, tail]))
+            command = [ptxas, "-O0", "--gpu-name=sm_90a", path.name]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
             if done.returncode == 0:
                 return forms

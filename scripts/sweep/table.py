@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from matrices import matrix
 from patterns import forms
+from warpgroups import wgmma
 
 Forms = Iterator[str]
 
@@ -375,5 +376,5 @@ def open_values() -> Forms:
 
 FAMILIES = [
     integer, bits, carry, floats, halves, approximate, select, set_, convert, video, simd_video,
-    move, load, store, atomic, warp, matrix, open_values,
+    move, load, store, atomic, warp, matrix, wgmma, open_values,
 ]  # fmt: skip

@@ -82,15 +82,32 @@ pub struct Form {
     /// The [`digest`](Self::digest) of CUDA's results.
     pub recorded: String,
     pub text: String,
+    /// The text with its repeats written out.
+    code: String,
+}
+
+/// Turns each `<3, d#_f32>` into `d0_f32, d1_f32, d2_f32`, and likewise with a semicolon.
+fn write_out(text: &str) -> String {
+    let repeat = |part: &str| {
+        let (inside, rest) = part.split_once('>')?;
+        let (count, pattern) = inside.split_at(inside.find([',', ';'])?);
+        let copy = |index: u32| pattern.replace('#', &index.to_string());
+        Some((0..count.parse().ok()?).map(copy).collect::<String>()[1..].to_owned() + rest)
+    };
+    text.split('<').map(|part| repeat(part).unwrap_or_else(|| part.to_owned())).collect()
 }
 
 impl Form {
+    pub fn new(recorded: &str, text: &str) -> Self {
+        Self { recorded: recorded.to_owned(), text: text.to_owned(), code: write_out(text) }
+    }
+
     pub fn operands(&self) -> Vec<Register<'_>> {
-        registers(&self.text).into_iter().filter(|r| OPERAND_ROLES.contains(r.role)).collect()
+        registers(&self.code).into_iter().filter(|r| OPERAND_ROLES.contains(r.role)).collect()
     }
 
     pub fn results(&self) -> Vec<Register<'_>> {
-        registers(&self.text).into_iter().filter(|r| RESULT_ROLES.contains(r.role)).collect()
+        registers(&self.code).into_iter().filter(|r| RESULT_ROLES.contains(r.role)).collect()
     }
 
     /// The columns of this form's results, with all NaNs made alike.
@@ -150,7 +167,7 @@ fn buffer(name: &str, values: &[u64]) -> Buffer {
 
 /// The PTX that runs these forms, and the columns of operands that it loads.
 pub fn kernel(forms: &[Form]) -> (String, Vec<u64>) {
-    let text = forms.iter().map(|form| form.text.as_str()).collect::<Vec<_>>().join("\n");
+    let text = forms.iter().map(|form| form.code.as_str()).collect::<Vec<_>>().join("\n");
     let registers = registers(&text);
     let mut lines: Vec<_> = registers.iter().map(|register| register.declaration()).collect();
 
@@ -164,7 +181,7 @@ pub fn kernel(forms: &[Form]) -> (String, Vec<u64>) {
 
     let mut columns = 0..;
     for form in forms {
-        lines.push(format!("{};", form.text));
+        lines.push(format!("{};", form.code));
         lines.extend(form.results().iter().zip(&mut columns).map(|(r, column)| r.store(column)));
     }
     (FRAME.replace("// FORMS", &lines.join("\n    ")), operands)

@@ -18,14 +18,18 @@ pub type Explain = fn(&Form, &[u64]) -> Option<String>;
 pub fn parse(text: &str) -> Option<Vec<Form>> {
     let form = |line: &str| {
         let (recorded, text) = line.split_once(' ')?;
-        Some(Form { recorded: recorded.to_owned(), text: text.to_owned() })
+        Some(Form::new(recorded, text))
     };
     text.lines().map(form).collect()
 }
 
 /// Drivers take more than linear time over a long kernel, and a matrix form is a lot of code.
 pub fn forms_in_kernel(family: &str) -> usize {
-    if family == "matrix" { 6 } else { 48 }
+    match family {
+        "wgmma" => 1,
+        "matrix" => 6,
+        _ => 48,
+    }
 }
 
 /// A line for each form that is refused or gives a wrong result.

@@ -91,7 +91,7 @@ fn check(
     text: String,
     expected: impl Fn(&Warp, usize, usize) -> u32,
 ) -> Result<()> {
-    let form = Form { recorded: String::new(), text };
+    let form = Form::new("", &text);
     let columns: Vec<_> =
         form.operands().into_iter().filter_map(|it| Some((it.name, it.values()?))).collect();
     let results = batch::run(&Anywarp::new(device), std::slice::from_ref(&form))?.concat();
@@ -230,7 +230,7 @@ fn looping() -> String {
 
 /// No test has an Apple GPU, but the staged tier can be written for one.
 fn for_metal() -> Result<()> {
-    let (ptx, _) = batch::kernel(&[Form { recorded: String::new(), text: looping() }]);
+    let (ptx, _) = batch::kernel(&[Form::new("", &looping())]);
     let (sources, program) = index_unit("loop.ptx".as_ref(), &ptx)?;
     let target = Target {
         matrix_unit: Some(MatrixUnit { side: 8, widest_subgroup: 64 }),
@@ -266,7 +266,7 @@ fn in_loop(configuration: &Configuration) -> Result<()> {
         })
     })?;
 
-    let (ptx, _) = batch::kernel(&[Form { recorded: String::new(), text }]);
+    let (ptx, _) = batch::kernel(&[Form::new("", &text)]);
     let kernel = device.load_module("loop.ptx", &ptx)?.kernel("sweep")?;
     let notes = kernel.explain(&LaunchConfig::new([2, 1, 1], [128, 1, 1]))?;
     let tiers: Vec<_> =

@@ -12,6 +12,9 @@ use libtest_mimic::Trial;
 
 use crate::{devices, in_repository, trial};
 
+/// A CPU is slow to compile a `wgmma`, so all but one in this many are ignored tests.
+const WGMMA_SAMPLING: usize = 97;
+
 pub fn trials() -> Vec<Trial> {
     let folder = fs::read_dir(in_repository("tests/sweep")).expect("the sweep's folder");
     let mut files: Vec<_> = folder.map(|entry| entry.expect("a sweep file").path()).collect();
@@ -26,9 +29,11 @@ pub fn trials() -> Vec<Trial> {
         let batch = sweep::forms_in_kernel(&family);
         for (index, forms) in forms.chunks(batch).map(<[Form]>::to_vec).enumerate() {
             let name = format!("sweep::{family}::{:04}", index * batch + 1);
-            trials.push(trial(name, move || {
+            let compare = trial(name, move || {
                 report(&differences(&Anywarp::new(&devices::DEFAULT.device()?), &forms, explain))
-            }));
+            });
+            let is_left_out = family == "wgmma" && index % WGMMA_SAMPLING != 0;
+            trials.push(compare.with_ignored_flag(is_left_out));
         }
         let record = trial(format!("record::{family}"), move || record(&path, forms, batch));
         trials.push(record.with_ignored_flag(true));
