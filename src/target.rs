@@ -54,6 +54,8 @@ pub struct Floats {
     pub f64_subnormals: bool,
     pub f32_fused_fma: bool,
     pub f64_fused_fma: bool,
+    /// Whether f32 fmas that feed one another are fused, and computed as they are written.
+    pub keeps_fma_chains: bool,
     /// Whether `pack2x16float` and `unpack2x16float` round to nearest even and keep subnormals.
     pub exact_f16_conversions: bool,
     /// Whether f16 sums, products and fused fmas round once and keep subnormals.

@@ -4,6 +4,7 @@
 //! target and the operands' [`bounds`] allow, else a short sequence, and for the rest a routine in
 //! `shaders/soft_float.wgsl`, behind a rarely taken branch where a cheap test exists.
 
+mod assumptions;
 mod bounds;
 mod compare;
 mod contract;
@@ -16,6 +17,7 @@ mod guard;
 mod half;
 mod series;
 mod soft;
+mod speculate;
 mod subnormal;
 #[cfg(test)]
 mod tests;
@@ -35,7 +37,7 @@ use crate::target::{Options, Target};
 /// Leaves only native float operations that the target has.
 pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
     let device = Device { target, fast_math: options.fast_math };
-    let mut table = Table::default();
+    let mut table = speculate::run(func, device);
     // The bits of a NaN matter only outside float operations, so those skip `keep_nan`.
     let mut magnitudes = FxHashMap::default();
     Builder::rewrite(func, |b, _, inst| match inst.op {
@@ -53,11 +55,10 @@ pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
             b.block = legalizer.block;
             Some(smallvec![result])
         }
-        Op::Select => {
-            table.record_choice(b.func, inst.results[0], [inst.args[1], inst.args[2]]);
+        _ => {
+            table.record_inst(b.func, inst);
             None
         }
-        _ => None,
     });
     guard::place(func, device);
 }
@@ -89,6 +90,10 @@ impl Device<'_> {
         let floats = self.target.floats;
         self.has(format)
             && if format == Format::F64 { floats.f64_fused_fma } else { floats.f32_fused_fma }
+    }
+
+    fn keeps_chains(self, format: Format) -> bool {
+        format == Format::F32 && self.target.floats.keeps_fma_chains
     }
 
     /// Whether the driver's compiler respects NaNs, infinities and the sign of zero.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use wgpu::{Backend, BufferUsages, Features};
 
 use self::matrices::{DIRECT_MATRIX, STAGED_MATRIX};
-use self::shortcuts::{CONTRACTION, ESTIMATES, FLUSHING, SATURATION};
+use self::shortcuts::{CHAINS, CONTRACTION, ESTIMATES, FLUSHING, SATURATION};
 use super::cache;
 use super::error::{Error, Result};
 use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
@@ -36,6 +36,7 @@ struct Findings {
     exact_f16_conversions: bool,
     exact_f16_arithmetic: bool,
     exact_min_max: bool,
+    keeps_fma_chains: bool,
     f32_flushes: bool,
     saturating_conversions: bool,
     accurate_estimates: [bool; 3],
@@ -77,6 +78,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         FLUSHING,
         SATURATION,
         CONTRACTION,
+        CHAINS,
         ESTIMATES,
         LONG_LOOP,
         DIRECT_MATRIX,
@@ -103,6 +105,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         f64_fused_fma: found.f64.fused_fma,
         exact_f16_conversions: found.exact_f16_conversions,
         exact_f16_arithmetic: found.exact_f16_arithmetic,
+        keeps_fma_chains: found.keeps_fma_chains,
         exact_min_max: found.exact_min_max,
         f32_flushes: found.f32_flushes,
         saturating_conversions: found.saturating_conversions,
@@ -179,6 +182,7 @@ impl Prober<'_> {
             },
             exact_f16_conversions: self.exact_f16_conversions()?,
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
+            keeps_fma_chains: self.keeps_fma_chains()?,
             exact_min_max: self.exact_min_max()?,
             f32_flushes: self.f32_flushes()?,
             saturating_conversions: self.saturating_conversions()?,

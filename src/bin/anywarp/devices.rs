@@ -53,6 +53,7 @@ fn abilities(target: &Target) -> Vec<(&'static str, String)> {
     let atomics = [(target.int64_atomics, "64-bit integers"), (target.f32_atomic_add, "f32 add")];
     let exact = [
         (floats.f32_fused_fma, "f32 fma"),
+        (floats.keeps_fma_chains, "fma chains"),
         (floats.f32_subnormals, "f32 subnormals"),
         (floats.f64_fused_fma, "f64 fma"),
         (floats.f64_subnormals, "f64 subnormals"),

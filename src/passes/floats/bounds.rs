@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Mode};
-use crate::ir::{Function, Type, Value};
+use crate::ir::{Function, InstData, Op, Type, Value};
 
 /// An exponent beyond every format's, and beyond them still when any of theirs is added.
 const FAR: i32 = 1 << 14;
@@ -20,9 +20,9 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    const UNKNOWN: Self = Self::multiple_of(-FAR);
+    pub const UNKNOWN: Self = Self::multiple_of(-FAR);
 
-    const fn multiple_of(grain: i32) -> Self {
+    pub const fn multiple_of(grain: i32) -> Self {
         Self { grain, floor: grain, ceiling: FAR }
     }
 
@@ -93,8 +93,26 @@ impl Table {
         bounds.within(layout)
     }
 
-    pub fn record_choice(&mut self, func: &Function, result: Value, [a, b]: [Value; 2]) {
-        self.0.insert(result, self.get(func, a).either(self.get(func, b)));
+    pub fn set(&mut self, value: Value, bounds: Bounds) {
+        self.0.insert(value, bounds);
+    }
+
+    pub fn record_inst(&mut self, func: &Function, inst: &InstData) {
+        match (inst.op, &inst.args[..]) {
+            (Op::Float(op), args) => self.record(func, op, args, inst.results[0]),
+            (Op::Select, &[_, a, b]) => {
+                self.set(inst.results[0], self.get(func, a).either(self.get(func, b)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether flushing subnormals would change nothing in a sum, a product or an fma.
+    pub fn rules_out_subnormals(&self, func: &Function, op: FloatOp, args: &[Value]) -> bool {
+        let is_normal = |bounds: Bounds| bounds.floor >= op.format.layout().min_exponent();
+        // A sum that cannot underflow has a term that dwarfs any subnormal.
+        is_normal(self.of_result(func, op, args))
+            && (op.kind == Kind::Add || args.iter().all(|&arg| is_normal(self.get(func, arg))))
     }
 
     pub fn record(&mut self, func: &Function, op: FloatOp, args: &[Value], result: Value) {

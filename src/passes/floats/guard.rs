@@ -2,6 +2,9 @@
 //!
 //! Shader compilers contract, reassociate and cancel float operations unless finishing forbids it.
 //! Such a rewrite must see where an operand comes from, or that it is a special constant.
+//!
+//! A driver that leaves chains of fmas alone needs few guards, since a sum is an fma with a hidden
+//! one, and a product an fma with a hidden zero.
 
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
@@ -9,7 +12,7 @@ use smallvec::smallvec;
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind};
-use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value};
+use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values};
 
 /// What a driver can see of a value's origin, from the least harmful up.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,25 +30,69 @@ enum Origin {
 pub fn place(func: &mut Function, device: Device) {
     let mut origins = SecondaryMap::<Value, Origin>::new();
     Builder::rewrite(func, |b, _, inst| {
-        let seen: Vec<_> = inst.args.iter().map(|&arg| origin(b.func, &origins, arg)).collect();
-        let own = result_origin(b.func, inst.op, &inst.args, &seen);
-        inst.results.iter().for_each(|&result| origins[result] = own);
-
-        let Op::Float(op) = inst.op else { return None };
-        let threshold = threshold(b.func, device, op, &inst.args);
-        let mut args = inst.args.clone();
+        let origin_of = |func: &Function, value| origin(func, &origins, value);
+        let Op::Float(written) = inst.op else {
+            let seen: Vec<_> = inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
+            let own = result_origin(b.func, inst.op, &inst.args, &seen);
+            inst.results.iter().for_each(|&result| origins[result] = own);
+            return None;
+        };
+        let (op, mut args) = match as_fma(b, device, written, &inst.args, origin_of) {
+            Some(args) => (FloatOp { kind: Kind::Fma, ..written }, args),
+            None => (written, inst.args.clone()),
+        };
+        let seen: Vec<_> = args.iter().map(|&arg| origin_of(b.func, arg)).collect();
+        let own = result_origin(b.func, Op::Float(op), &args, &seen);
+        let threshold = threshold(b.func, device, op, &args);
+        let plain = args.clone();
         for (index, arg) in args.iter_mut().enumerate() {
+            // A driver could take the hidden one that two sums share out of both.
+            let is_shared = (written.kind, index) == (Kind::Add, 2) && seen[index] >= Origin::Chain;
             let is_tempting = threshold.is_some_and(|threshold| seen[index] >= threshold);
-            if is_tempting || has_identity(b.func, device, op, &inst.args, index) {
+            if is_shared || is_tempting || has_identity(b.func, device, op, &plain, index) {
                 *arg = hidden(b, *arg);
             }
         }
-        (args != inst.args).then(|| {
-            let result = b.float(op, &args);
-            origins[result] = own;
-            smallvec![result]
-        })
+        let rebuilt = (args != inst.args).then(|| b.float(op, &args));
+        origins[rebuilt.unwrap_or(inst.results[0])] = own;
+        rebuilt.map(|result| smallvec![result])
     });
+}
+
+/// The operands of an fma that equals an f32 sum or product, where that spares guards.
+fn as_fma(
+    b: &mut Builder,
+    device: Device,
+    op: FloatOp,
+    args: &[Value],
+    origin_of: impl Fn(&Function, Value) -> Origin,
+) -> Option<Values> {
+    let is_guarded = device.target.finishing.is_none() && !device.fast_math;
+    if !is_guarded || !device.keeps_chains(op.format) {
+        return None;
+    }
+    let hidden_number = |b: &mut Builder, number: f32| {
+        let bits = b.b32(number.to_bits());
+        hidden(b, bits)
+    };
+    match (op.kind, args) {
+        (Kind::Mul, &[x, y]) => Some(smallvec![x, y, hidden_number(b, -0.0)]),
+        (Kind::Add, &[x, y]) => {
+            let sign = op.format.layout().sign();
+            let negated = |term| match b.func.producer(term)? {
+                (Op::Binary(Binary::Xor), &[inner, mask]) => {
+                    (b.func.as_const(mask) == Some(sign)).then_some(inner)
+                }
+                _ => None,
+            };
+            // The factor is the better hidden term, and its negation costs nothing.
+            let rank = |term| (negated(term).is_some(), origin_of(b.func, term) == Origin::Chain);
+            let (term, addend) = if rank(x) >= rank(y) { (x, y) } else { (y, x) };
+            let (factor, one) = negated(term).map_or((term, 1.0), |inner| (inner, -1.0));
+            Some(smallvec![factor, hidden_number(b, one), addend])
+        }
+        _ => None,
+    }
 }
 
 fn origin(func: &Function, origins: &SecondaryMap<Value, Origin>, value: Value) -> Origin {
@@ -106,8 +153,10 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
     match op.kind {
         Kind::Convert(_) if device.target.finishing.is_some() => Some(Origin::Narrowed),
         _ if device.target.finishing.is_some() => None,
-        // Nothing is gained by rewriting a chain of fmas, unless constants would fold.
-        Kind::Fma if !has_constant(&args[..2], i32::MIN) => Some(Origin::Tempting),
+        // The probe does not show what a driver does where constants would fold.
+        Kind::Fma if device.keeps_chains(op.format) && !has_constant(&args[..2], i32::MIN) => {
+            Some(Origin::Tempting)
+        }
         Kind::Add | Kind::Mul | Kind::Fma | Kind::Convert(_) | Kind::Compare(_) => {
             Some(Origin::Chain)
         }

@@ -23,14 +23,13 @@ fn raised_threshold(format: Format) -> u64 {
 impl Legalizer<'_> {
     pub(super) fn arithmetic(&mut self, op: FloatOp, args: &[Value]) -> Value {
         let (format, layout) = (op.format, op.format.layout());
-        let may_underflow = self.table.of_result(self.func, op, args).floor < layout.min_exponent();
-        let may_be_flushed = args.iter().any(|&arg| self.may_be_flushed(format, arg));
-        // A sum that cannot underflow has a term that dwarfs any subnormal.
-        let is_safe = !may_underflow && (op.kind == Kind::Add || !may_be_flushed);
-        if self.device.keeps_subnormals(format) || is_safe {
+        if self.device.keeps_subnormals(format)
+            || self.table.rules_out_subnormals(self.func, op, args)
+        {
             return self.native(format, op.kind, args);
         }
         self.note_emulated(format, "subnormals");
+        let may_underflow = self.table.of_result(self.func, op, args).floor < layout.min_exponent();
         if op.kind == Kind::Fma && !may_underflow {
             return self.fma_with_large_addend(format, [args[0], args[1], args[2]]);
         }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::ir::float::Format::F32;
 use crate::ir::float::{Estimate, Relation};
-use crate::ir::{Input, verify};
+use crate::ir::{Input, InstData, verify};
 use crate::syntax::Span;
 use crate::target::{Finishing, Floats};
 
@@ -44,10 +44,6 @@ fn legalized(target: &Target, build: impl FnOnce(&mut Builder, [Value; 3])) -> F
     legalize(&mut func, &target, &Options::default());
     verify(&func).unwrap();
     func
-}
-
-fn guards(func: &Function) -> usize {
-    ops(func).into_iter().filter(|&op| op == Op::Input(Input::Zero)).count()
 }
 
 #[test]
@@ -101,16 +97,36 @@ fn the_directed_fma_of_expf_has_no_branch() {
 }
 
 #[test]
-fn unfinished_code_guards_a_product_in_a_sum_but_not_a_chain_of_fmas() {
-    let unfinished = Target { finishing: None, ..capable() };
-    let sum = legalized(&unfinished, |b, [x, y, z]| {
-        let product = b.float(F32.op(Kind::Mul), &[x, y]);
-        b.float(F32.op(Kind::Add), &[product, z]);
+fn a_chain_needs_no_guard_of_its_own_where_the_driver_keeps_fmas() {
+    let guards_of_a_chain = |keeps_fma_chains| {
+        let floats = Floats { keeps_fma_chains, ..capable().floats };
+        let func = legalized(&Target { finishing: None, floats, ..capable() }, |b, [x, y, z]| {
+            let product = b.float(F32.op(Kind::Mul), &[x, y]);
+            let sum = b.float(F32.op(Kind::Add), &[product, z]);
+            (0..3).fold(sum, |sum, _| b.float(F32.op(Kind::Fma), &[x, y, sum]));
+        });
+        let hides_variable = |inst: &InstData| {
+            inst.op == Op::Binary(Binary::Xor) && func.as_const(inst.args[0]).is_none()
+        };
+        func.reachable_insts().filter(|&inst| hides_variable(&func.insts[inst])).count()
+    };
+    assert_eq!([true, false].map(guards_of_a_chain), [0, 4]);
+}
+
+#[test]
+fn a_loop_tests_its_factors_for_subnormals_but_not_its_sums() {
+    let mut func = function(|b, [x, y, _]| {
+        let zeros = [b.b32(0); 4];
+        b.fold(8, &zeros, |b, _, sums| {
+            sums.iter().map(|&sum| b.float(F32.op(Kind::Fma), &[x, y, sum])).collect()
+        });
     });
-    let chain = legalized(&unfinished, |b, [x, y, z]| {
-        (0..4).fold(z, |sum, _| b.float(F32.op(Kind::Fma), &[x, y, sum]));
-    });
-    assert_eq!((guards(&sum), guards(&chain)), (1, 0));
+    let target = Target::generic();
+    speculate::run(&mut func, Device { target: &target, fast_math: false });
+    verify(&func).unwrap();
+    let count = |wanted: Op| ops(&func).into_iter().filter(|&op| op == wanted).count();
+    assert_eq!(count(Op::Float(F32.op(Kind::Fma).native())), 4);
+    assert_eq!(count(Op::Binary(Binary::Shl)), 2);
 }
 
 #[test]

@@ -7,8 +7,17 @@ use crate::target::Finishing;
 
 pub const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
 pub const CONTRACTION: &str = include_str!("../../../shaders/probes/contraction.wgsl");
+pub const CHAINS: &str = include_str!("../../../shaders/probes/chains.wgsl");
 pub const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
 pub const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
+
+/// Adding this and taking it away rounds to a whole number.
+const ROUNDER: f32 = 12_582_912.0;
+
+/// Four numbers with long fractions.
+fn scattered(index: u8) -> [f32; 4] {
+    [1.0, 2.0, 3.0, 4.0].map(|it: f32| (it * f32::from(index)).sin() * 3.0)
+}
 
 impl Prober<'_> {
     /// See [`crate::target::Floats::f32_flushes`].
@@ -30,10 +39,8 @@ impl Prober<'_> {
     }
 
     pub(super) fn contracts_exactly(&self) -> Result<bool> {
-        const ROUNDER: f32 = 12_582_912.0;
         let case = |index: u8| {
-            let [x, y, z, w] =
-                [1.0, 2.0, 3.0, 4.0].map(|it: f32| (it * f32::from(index)).sin() * 3.0);
+            let [x, y, z, w] = scattered(index);
             let results = [
                 w.mul_add(x, w.mul_add(y, w.mul_add(z, x))),
                 x.mul_add(y, y * z),
@@ -43,6 +50,25 @@ impl Prober<'_> {
             ([x, y, z, w].map(f32::to_bits), results.map(f32::to_bits))
         };
         self.passes(CONTRACTION, (1..64).map(case))
+    }
+
+    /// See [`crate::target::Floats::keeps_fma_chains`].
+    pub(super) fn keeps_fma_chains(&self) -> Result<bool> {
+        let case = |index: u8| {
+            let [x, y, z, w] = scattered(index);
+            let results = [
+                w.mul_add(x, w.mul_add(y, w.mul_add(z, x))),
+                x.mul_add(y, y * z),
+                x.mul_add(z, ROUNDER) - ROUNDER,
+                z.mul_add(z, y.mul_add(y, x.mul_add(x, 0.7))),
+                x * w * y * z,
+                x + y + z - x,
+                x.mul_add(w, -(x * w)),
+                y * w + z,
+            ];
+            ([x, y, z, w, 1.0, -1.0, -0.0, 0.0].map(f32::to_bits), results.map(f32::to_bits))
+        };
+        self.passes(CHAINS, (1..64).map(case))
     }
 
     /// See [`crate::target::Floats::saturating_conversions`]. Rust's casts are PTX's.

@@ -1,5 +1,6 @@
 //! Float instructions on edge and random operands, against exact arithmetic on the host.
 
+mod chains;
 mod forms;
 mod operands;
 mod oracle;
@@ -46,13 +47,22 @@ pub fn trials() -> Vec<Trial> {
         for (name, configure) in CONFIGURATIONS {
             let table = Arc::clone(&table);
             trials.push(trial(format!("floats::{group}::{name}"), move || {
-                let mut options = DeviceOptions::from_env()?;
-                configure(&mut options);
-                table.get_or_init(|| Table::new(forms())).check(&Device::with_options(&options)?)
+                table.get_or_init(|| Table::new(forms())).check(&open(configure)?)
             }));
         }
     }
+    for &(name, configure) in &CONFIGURATIONS[..2] {
+        trials.push(trial(format!("floats::chains::{name}"), move || {
+            chains::check(&open(configure)?)
+        }));
+    }
     trials
+}
+
+fn open(configure: fn(&mut DeviceOptions)) -> Result<Device> {
+    let mut options = DeviceOptions::from_env()?;
+    configure(&mut options);
+    Ok(Device::with_options(&options)?)
 }
 
 impl Ty {

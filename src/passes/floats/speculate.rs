@@ -1,0 +1,231 @@
+//! Tests a run of f32 arithmetic for subnormals once, on a device that flushes them.
+//!
+//! Tiny numbers are rare, and a few [`assumptions`](super::assumptions) about a run's operands prove
+//! that it meets no subnormal. Each run so becomes a branch between the device's own instructions
+//! and the careful ones. A thread that has broken an assumption takes the careful arm from then on.
+//! That lets what was proved hold across blocks, so that a loop need not test its sums on every trip.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::Device;
+use super::assumptions::{Assumption, Assumptions, Shortcut};
+use super::bounds::Table;
+use crate::ir::float::{Format, Kind, Rounding};
+use crate::ir::{Block, Builder, Def, Function, Inst, Op, Type, Value, Values, Var, cfg};
+use crate::passes::replacements::Replacements;
+use crate::passes::{branches, params, ssa};
+
+/// Fewer operations are cheaper to test one by one.
+const MIN_SHORTCUTS: usize = 4;
+/// A run's operands all stay in registers until its branch.
+const MAX_SHORTCUTS: usize = 64;
+
+/// Returns the bounds that hold on either arm, which the branches would otherwise hide.
+pub(super) fn run(func: &mut Function, device: Device) -> Table {
+    if device.keeps_subnormals(Format::F32) {
+        return Table::default();
+    }
+    let order = cfg::reverse_postorder(func);
+    let mut known = Table::default();
+    let mut needs_care = EntitySet::new();
+    let mut count = 0;
+    for inst in func.reachable_insts() {
+        if Shortcut::of(func, &known, device, inst).is_some() {
+            needs_care.insert(inst);
+            count += 1;
+        }
+        known.record_inst(func, &func.insts[inst]);
+    }
+    if count < MIN_SHORTCUTS {
+        return Table::default();
+    }
+
+    let sums = carried_sums(func, &order, &needs_care);
+    let mut speculator = Speculator {
+        device,
+        assumptions: Assumptions::new(sums.iter()),
+        sums,
+        known,
+        merged: Table::default(),
+        has_failed: func.vars.push(Type::Pred),
+        run: Run::default(),
+        replacements: Replacements::default(),
+    };
+    order.into_iter().for_each(|block| speculator.block(func, block));
+    speculator.replacements.apply(func, &cfg::reverse_postorder(func));
+    ssa::run(func);
+    speculator.merged
+}
+
+/// The block parameters that become addends. What flows into them is tested on the way.
+fn carried_sums(
+    func: &Function,
+    order: &[Block],
+    needs_care: &EntitySet<Inst>,
+) -> EntitySet<Value> {
+    let incoming = params::incoming(func, order);
+    let addends = |inst: Inst| match (func.insts[inst].op, &func.insts[inst].args[..]) {
+        (Op::Float(op), terms) if op.kind == Kind::Add => terms,
+        (Op::Float(op), [_, _, addend]) if op.kind == Kind::Fma => std::slice::from_ref(addend),
+        _ => &[],
+    };
+    let mut work: Vec<Value> = needs_care.iter().flat_map(addends).copied().collect();
+    let mut sums = EntitySet::new();
+    while let Some(value) = work.pop() {
+        if matches!(func.def(value), Def::Param(_)) && sums.insert(value) {
+            work.extend(&incoming[value]);
+        }
+    }
+    sums
+}
+
+/// Instructions that wait for their branch: those with a shortcut, and what follows from them.
+#[derive(Default)]
+struct Run {
+    steps: Vec<(Inst, Option<Shortcut>)>,
+    shortcuts: usize,
+    /// The step that gives each value.
+    positions: FxHashMap<Value, usize>,
+}
+
+struct Speculator<'a> {
+    device: Device<'a>,
+    known: Table,
+    /// What is known of the results of the branches.
+    merged: Table,
+    assumptions: Assumptions,
+    sums: EntitySet<Value>,
+    has_failed: Var,
+    run: Run,
+    replacements: Replacements,
+}
+
+impl Speculator<'_> {
+    fn block(&mut self, func: &mut Function, block: Block) {
+        let insts = std::mem::take(&mut func.blocks[block].insts);
+        let terminator = std::mem::take(&mut func.blocks[block].terminator);
+        let mut b = Builder::new(func, block);
+        for inst in insts {
+            self.visit(&mut b, inst);
+        }
+        self.close(&mut b);
+        for edge in terminator.edges() {
+            let pairs = b.func.blocks[edge.block].params.iter().zip(&edge.args);
+            for (_, &arg) in pairs.filter(|&(&param, _)| self.sums.contains(param)) {
+                self.assumptions.expect_addend(b.func, arg);
+            }
+        }
+        let assumptions = self.assumptions.take_untested();
+        if !assumptions.is_empty() {
+            self.test(&mut b, &assumptions, &Copies::default());
+        }
+        self.assumptions.leave_block();
+        b.terminate(terminator);
+    }
+
+    fn visit(&mut self, b: &mut Builder, inst: Inst) {
+        let data = &b.func.insts[inst];
+        let follows = data.args.iter().any(|arg| self.run.positions.contains_key(arg));
+        let shortcut = Shortcut::of(b.func, &self.known, self.device, inst)
+            .filter(|&shortcut| self.assumptions.allow(b.func, shortcut, data));
+        if shortcut.is_none() {
+            self.assumptions.record(b.func, data);
+        }
+        if shortcut.is_some() || (follows && is_small(data.op)) {
+            self.run.positions.insert(data.results[0], self.run.steps.len());
+            self.run.steps.push((inst, shortcut));
+            self.run.shortcuts += usize::from(shortcut.is_some());
+            if self.run.shortcuts == MAX_SHORTCUTS {
+                self.close(b);
+            }
+            return;
+        }
+        // Arithmetic that hides the wait for a load must stay ahead of the store that ends it.
+        if follows || !data.op.is_removable() {
+            self.close(b);
+        }
+        b.func.blocks[b.block].insts.push(inst);
+    }
+
+    /// Builds the run's branch.
+    fn close(&mut self, b: &mut Builder) {
+        let Run { steps, positions, .. } = std::mem::take(&mut self.run);
+        let Some(&(first, _)) = steps.first() else { return };
+        b.span = b.func.insts[first].span;
+        let assumptions = self.assumptions.take_untested();
+
+        // Only what the tests read comes before the branch, so that sums can be updated in place.
+        let mut is_early = SecondaryMap::<Inst, bool>::new();
+        let mut work: Vec<_> = assumptions.iter().map(|it| it.value).collect();
+        while let Some(value) = work.pop() {
+            if let Some((inst, _)) = positions.get(&value).map(|&position| steps[position])
+                && !std::mem::replace(&mut is_early[inst], true)
+            {
+                work.extend(&b.func.insts[inst].args);
+            }
+        }
+        let mut quick = Copies::default();
+        steps.iter().filter(|step| is_early[step.0]).for_each(|&step| quick.add(b, step));
+        let has_failed = self.test(b, &assumptions, &quick);
+
+        let results: Values = steps.iter().map(|step| b.func.insts[step.0].results[0]).collect();
+        let careful_arm = |b: &mut Builder| {
+            let mut careful = Copies::default();
+            steps.iter().for_each(|&(inst, _)| careful.add(b, (inst, None)));
+            results.iter().map(|&result| careful.of(result)).collect()
+        };
+        let quick_arm = |b: &mut Builder| {
+            steps.iter().filter(|step| !is_early[step.0]).for_each(|&step| quick.add(b, step));
+            results.iter().map(|&result| quick.of(result)).collect()
+        };
+        let merged = b.if_else(has_failed, careful_arm, quick_arm);
+        for (result, merged) in results.into_iter().zip(merged) {
+            self.merged.set(merged, self.known.get(b.func, result));
+            self.replacements.insert(result, merged);
+        }
+    }
+
+    /// Returns whether the thread has broken these assumptions, or any before.
+    fn test(&self, b: &mut Builder, assumptions: &[Assumption], copies: &Copies) -> Value {
+        let mut has_failed = b.get(self.has_failed);
+        for &assumption in assumptions {
+            let is_broken = assumption.is_broken(b, copies.of(assumption.value));
+            has_failed = b.or(has_failed, is_broken);
+        }
+        b.set(self.has_failed, has_failed);
+        has_failed
+    }
+}
+
+/// Whether an operation is cheap enough to stand in both arms.
+fn is_small(op: Op) -> bool {
+    match op {
+        Op::Float(op) if op.format == Format::F64 => false,
+        Op::Float(op) if op.rounding != Rounding::Nearest && op.kind != Kind::Integral => {
+            matches!(op.kind, Kind::ToInt(_))
+        }
+        _ => branches::may_speculate(op),
+    }
+}
+
+/// One arm's version of each value of a run.
+#[derive(Default)]
+struct Copies(FxHashMap<Value, Value>);
+
+impl Copies {
+    fn of(&self, value: Value) -> Value {
+        self.0.get(&value).copied().unwrap_or(value)
+    }
+
+    fn add(&mut self, b: &mut Builder, (inst, shortcut): (Inst, Option<Shortcut>)) {
+        let data = b.func.insts[inst].clone();
+        let args: Values = data.args.iter().map(|&arg| self.of(arg)).collect();
+        b.span = data.span;
+        let copy = match shortcut {
+            Some(shortcut) => shortcut.build(b, &args),
+            None => b.value(data.op, &args),
+        };
+        self.0.insert(data.results[0], copy);
+    }
+}
