@@ -7,6 +7,7 @@ mod devices;
 mod examples;
 mod filetests;
 mod floats;
+mod profiles;
 mod random;
 mod sweep;
 
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
         command_line::trials(),
         examples::trials(),
         filetests::trials(),
+        profiles::trials(),
         random::trials(),
         floats::trials(),
         sweep::trials(),
