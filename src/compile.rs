@@ -46,6 +46,16 @@ pub fn compile(
     let target = &passes::choose_subnormal_mode(&kernel.function, target);
     let legalized = passes::run(kernel.function.clone(), shape, target, options)?;
     let (module, interface) = emit::emit(&legalized, target);
+    if target.overlapping_bindings
+        && interface.bindings.len() > target.max_storage_bindings as usize
+    {
+        return compile(
+            kernel,
+            shape,
+            &Target { overlapping_bindings: false, ..target.clone() },
+            options,
+        );
+    }
     within("storage buffers", interface.bindings.len() as u32, target.max_storage_bindings)?;
     let code = match &target.finishing {
         None => Code::Naga(Box::new(module)),

@@ -16,6 +16,9 @@ pub struct Target {
     pub subgroup_size: Option<u32>,
     /// Whether a barrier can stop one subgroup alone.
     pub subgroup_barrier: bool,
+    /// Whether that barrier must name no memory, which would stop the workgroup. It then orders
+    /// shared memory by itself, and nothing else.
+    pub bare_subgroup_barrier: bool,
     /// Whether a memory fence may stand in divergent code.
     pub divergent_fence: bool,
     pub max_invocations: u32,
@@ -26,6 +29,8 @@ pub struct Target {
     pub window_bits: u32,
     /// Whether a binding can be declared coherent, so that other blocks see its plain accesses.
     pub coherent_bindings: bool,
+    /// Whether stock wgpu may bind one buffer several times, as arrays of different types.
+    pub overlapping_bindings: bool,
     pub int64: bool,
     pub int16: bool,
     pub f16: bool,
@@ -186,6 +191,7 @@ impl Target {
         Self {
             subgroup_size: None,
             subgroup_barrier: false,
+            bare_subgroup_barrier: false,
             divergent_fence: true,
             max_invocations: 1024,
             max_shared_bytes: 32 << 10,
@@ -193,6 +199,7 @@ impl Target {
             max_storage_bindings: 16,
             window_bits: 30,
             coherent_bindings: true,
+            overlapping_bindings: false,
             int64: true,
             int16: true,
             f16: true,

@@ -29,11 +29,7 @@ impl Emitter<'_> {
             Unary::ZeroExtend => self.b.convert(a, Scalar::U64),
             Unary::SignExtend => self.b.convert(a, Scalar::I64),
             Unary::Low => self.b.convert(a, Scalar::U32),
-            Unary::High => {
-                let amount = self.b.u32(32);
-                let high = self.b.binary(BinaryOperator::ShiftRight, a, amount);
-                self.b.convert(high, Scalar::U32)
-            }
+            Unary::High => self.high_word(a),
         }
     }
 
@@ -90,6 +86,16 @@ impl Emitter<'_> {
     pub(super) fn select(&mut self, condition: Value, accept: Value, reject: Value) -> Expr {
         let [condition, accept, reject] = [condition, accept, reject].map(|it| self.bits(it));
         self.b.select(condition, accept, reject)
+    }
+
+    fn high_word(&mut self, wide: Expr) -> Expr {
+        let amount = self.b.u32(32);
+        let high = self.b.binary(BinaryOperator::ShiftRight, wide, amount);
+        self.b.convert(high, Scalar::U32)
+    }
+
+    pub(super) fn split_words(&mut self, wide: Expr) -> [Expr; 2] {
+        [self.b.convert(wide, Scalar::U32), self.high_word(wide)]
     }
 
     pub(super) fn pack(&mut self, low: Value, high: Value) -> Expr {

@@ -13,7 +13,8 @@ pub const ENTRY_POINT: &str = "main";
 pub enum Resource {
     /// The heap window of this number, whole. The `n`th such binding is slot `n` of
     /// [`Input::WindowBase`]. Where there is no such window, bind a spare buffer of
-    /// [`GUARD_BYTES`](crate::ir::heap::GUARD_BYTES) and give its size as zero.
+    /// [`GUARD_BYTES`](crate::ir::heap::GUARD_BYTES) and give its size as zero. Where the target lets
+    /// bindings overlap, the last ones may repeat a window.
     Window(u16),
     /// The words of [`status`](crate::ir::memory::status).
     Status,

@@ -57,17 +57,32 @@ impl Emitter<'_> {
         let (view, address) = (self.view(access, false), self.bits(address));
         let (bytes, scalar) = (view.element.bytes(), view.element.scalar());
         let mut words = Exprs::new();
+        if bytes > access.bytes {
+            for within in (0..access.bytes.into()).step_by(4) {
+                let pointer = self.word(view, address, access.offset + within);
+                words.push(self.b.load(pointer, scalar));
+            }
+            return words;
+        }
         for within in (0..access.bytes.into()).step_by(bytes.into()) {
             let pointer = self.element(view, address, access.offset + within);
             let loaded = self.b.load(pointer, scalar);
-            let loaded = match scalar {
-                Scalar::U16 => self.b.convert(loaded, Scalar::U32),
-                Scalar::U64 => self.b.bitcast_vector(loaded, Scalar::U32, 2),
-                _ => loaded,
-            };
-            words.extend(self.b.components(loaded, bytes.div_ceil(4).into()));
+            match scalar {
+                Scalar::U16 => words.push(self.b.convert(loaded, Scalar::U32)),
+                Scalar::U64 => words.extend(self.split_words(loaded)),
+                _ => words.extend(self.b.components(loaded, bytes.div_ceil(4).into())),
+            }
+        }
+        if words.len() > access.words() {
+            words = words.chunks(2).map(|halves| self.join_halves(halves[0], halves[1])).collect();
         }
         words
+    }
+
+    fn join_halves(&mut self, low: Expr, high: Expr) -> Expr {
+        let amount = self.b.u32(16);
+        let high = self.b.binary(BinaryOperator::ShiftLeft, high, amount);
+        self.b.binary(BinaryOperator::InclusiveOr, low, high)
     }
 
     pub(super) fn store(&mut self, access: Access, address: Value, words: &[Value]) -> Exprs {

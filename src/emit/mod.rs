@@ -35,7 +35,7 @@ use crate::target::Target;
 /// Builds the shader for a kernel that has been through the passes.
 pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
     let func = &kernel.function;
-    let interface = Interface::new(kernel, target);
+    let mut interface = Interface::new(kernel, target);
     let mut emitter = Emitter {
         func,
         target,
@@ -51,10 +51,12 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
         (!target.int64).then(|| pairs::Pairs::import(&mut emitter.library, &mut emitter.b.module));
     emitter.stage = func.staging.map(|area| emitter.declare_stage(area));
     emitter.body(&kernel.structure);
+    let repeated = emitter.views.repeated_bindings;
     let mut module = emitter.b.finish(kernel.threads);
     if let Some(pairs) = pairs {
         pairs.split(&mut module);
     }
+    interface.bindings.extend(repeated);
     (module, interface)
 }
 

@@ -33,6 +33,10 @@ impl Emitter<'_> {
                 .into_iter()
                 .map(|it| self.built_in(it, 1))
                 .collect(),
+            SubgroupOp::SubgroupBarrier { .. } if self.target.bare_subgroup_barrier => {
+                self.b.statement(Statement::ControlBarrier(Barrier::SUB_GROUP));
+                Exprs::new()
+            }
             SubgroupOp::SubgroupBarrier { global } => self.barrier(Barrier::SUB_GROUP, global),
             SubgroupOp::WorkgroupBarrier { global } => self.barrier(Barrier::empty(), global),
         }

@@ -11,8 +11,8 @@ use naga::{
 };
 use rustc_hash::FxHashMap;
 
-use super::Emitter;
 use super::builder::Expr;
+use super::{Emitter, Resource};
 use crate::ir::memory::{Access, Order, Scope, Space};
 use crate::ir::{Function, Op};
 use crate::target::Target;
@@ -70,43 +70,70 @@ pub(super) struct Views {
     coherent: bool,
     /// By space, element and whether it is read-only.
     declared: FxHashMap<(Space, Element, bool), View>,
+    /// The bindings after the interface's own, each a further view of a window.
+    pub repeated_bindings: Vec<Resource>,
 }
 
 impl Views {
     pub fn new(func: &Function, target: &Target) -> Self {
         let coherent = func.any_op(|op| op == Op::Fence(Scope::Device));
-        let mut single = FxHashMap::from_iter([(Space::Param, Element::Plain(4))]);
+        let is_published = func.publishes_by_atomics(target);
+        let mut uses = FxHashMap::<Space, Uses>::default();
         for op in func.reachable_insts().map(|inst| func.insts[inst].op) {
-            let Some(access) = op.access().filter(|it| !it.space.has_overlapping_views(target))
-            else {
-                continue;
-            };
-            // Without coherent bindings, only atomics are sure to reach other blocks.
-            let is_published = coherent
-                && !target.coherent_bindings
-                && matches!(access.space, Space::Window(_) | Space::Scratch);
-            let wanted = match is_published {
-                true => Element::Atomic(Scalar::U32),
-                false => Element::fitting(access, matches!(op, Op::Atomic(..))),
-            };
-            let element = single.entry(access.space).or_insert(wanted);
-            *element = match (*element, wanted) {
-                (Element::Plain(a), Element::Plain(b)) => Element::Plain(a.min(b)),
-                _ => Element::Atomic(Scalar::U32),
-            };
+            if let Some(access) = op.access() {
+                uses.entry(access.space).or_default().add(op, access);
+            }
         }
-        Self { single, coherent, declared: FxHashMap::default() }
+        let element = |(space, uses): (Space, Uses)| {
+            let is_storage = matches!(space, Space::Window(_) | Space::Scratch);
+            let element = if uses.has_atomics || (is_storage && is_published) {
+                Element::Atomic(Scalar::U32)
+            } else if is_storage {
+                // A load can take part of an element, but a store to a part may rewrite the rest.
+                Element::Plain(uses.narrowest_store.unwrap_or(uses.widest))
+            } else {
+                Element::Plain(uses.narrowest.unwrap_or(uses.widest))
+            };
+            (!space.has_overlapping_views(target)).then_some((space, element))
+        };
+        let mut single: FxHashMap<_, _> = uses.into_iter().filter_map(element).collect();
+        single.insert(Space::Param, Element::Plain(4));
+        Self { single, coherent, declared: FxHashMap::default(), repeated_bindings: Vec::new() }
+    }
+}
+
+/// The accesses to one space, with their sizes in bytes.
+#[derive(Default)]
+struct Uses {
+    has_atomics: bool,
+    widest: u8,
+    narrowest: Option<u8>,
+    narrowest_store: Option<u8>,
+}
+
+impl Uses {
+    fn add(&mut self, op: Op, access: Access) {
+        let narrow =
+            |least: &mut Option<u8>| *least = Some(access.bytes.min(least.unwrap_or(u8::MAX)));
+        self.has_atomics |= matches!(op, Op::Atomic(..)) || !access.is_plain();
+        self.widest = self.widest.max(access.bytes);
+        narrow(&mut self.narrowest);
+        if matches!(op, Op::Store(_)) {
+            narrow(&mut self.narrowest_store);
+        }
     }
 }
 
 impl Emitter<'_> {
-    /// The view for an access. Its element is never larger than the access.
+    /// The view for an access. Its element is never larger than a store.
     pub(super) fn view(&mut self, access: Access, is_atomic: bool) -> View {
         match self.views.single.get(&access.space) {
             Some(&element) => self.view_of(access.space, element, access.space == Space::Param),
             None => {
                 let element = Element::fitting(access, is_atomic);
-                self.view_of(access.space, element, access.order == Order::Invariant)
+                // Stock wgpu lets no buffer be both read-only and writable.
+                let read_only = access.order == Order::Invariant && self.target.finishing.is_some();
+                self.view_of(access.space, element, read_only)
             }
         }
     }
@@ -145,10 +172,8 @@ impl Emitter<'_> {
             return self.b.variable(ty);
         }
 
-        // The views of one buffer differ in their group, which finishing then folds into group 0.
-        let group = self.views.declared.keys().filter(|key| key.0 == space).count() as u32;
-        let binding =
-            self.interface.binding(space).map(|binding| naga::ResourceBinding { group, binding });
+        let number = self.views.declared.keys().filter(|key| key.0 == space).count() as u32;
+        let binding = self.interface.binding(space).map(|first| self.bind_view(first, number));
         let access = StorageAccess::LOAD
             | if read_only { StorageAccess::empty() } else { StorageAccess::STORE };
         let is_atomic = matches!(element, Element::Atomic(_));
@@ -164,7 +189,7 @@ impl Emitter<'_> {
         };
         let suffix = if bytes == 1 { BYTE_VIEW_SUFFIX } else { "" };
         self.b.global(naga::GlobalVariable {
-            name: Some(format!("{name}_view{group}{suffix}")),
+            name: Some(format!("{name}_view{number}{suffix}")),
             space: binding.map_or(AddressSpace::WorkGroup, |_| AddressSpace::Storage { access }),
             binding,
             ty,
@@ -174,6 +199,29 @@ impl Emitter<'_> {
                 false => MemoryDecorations::empty(),
             },
         })
+    }
+
+    /// The binding of a buffer's view of this number.
+    fn bind_view(&mut self, first: u32, number: u32) -> naga::ResourceBinding {
+        if number == 0 || self.target.finishing.is_some() {
+            // Finishing folds the groups into group 0.
+            return naga::ResourceBinding { group: number, binding: first };
+        }
+        let (own, repeated) = (&self.interface.bindings, &mut self.views.repeated_bindings);
+        let binding = (own.len() + repeated.len()) as u32;
+        repeated.push(own[first as usize]);
+        naga::ResourceBinding { group: 0, binding }
+    }
+
+    /// A pointer to the word at `address + offset`, in a view of vectors.
+    pub(super) fn word(&mut self, view: View, address: Expr, offset: u32) -> Handle<Expression> {
+        let [offset, two, last] =
+            [offset, 2, u32::from(view.element.bytes()) / 4 - 1].map(|it| self.b.u32(it));
+        let address = self.b.binary(BinaryOperator::Add, address, offset);
+        let base = self.element(view, address, 0);
+        let word = self.b.binary(BinaryOperator::ShiftRight, address, two);
+        let index = self.b.binary(BinaryOperator::And, word, last).handle;
+        self.b.append(Expression::Access { base, index })
     }
 
     /// A pointer to the element at `address + offset`, in bytes.

@@ -3,6 +3,7 @@
 //! Every device has words and 32-bit atomics. A narrower store exchanges its word atomically, since
 //! a neighbour may be storing the bytes beside it. A wider indivisible access takes a lock.
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::layout;
@@ -12,6 +13,7 @@ use crate::target::Target;
 
 pub fn run(func: &mut Function, target: &Target) {
     let finishing = target.finishing.unwrap_or_default();
+    let in_halves = spaces_in_halves(func, target);
     Builder::rewrite(func, |b, inst, data| {
         if data.op == Op::Fault {
             return Some(report_fault(b, data.args[0]));
@@ -27,7 +29,14 @@ pub fn run(func: &mut Function, target: &Target) {
             b.func.insts[inst].op = data.op.with_access(access);
         }
         let is_indivisible = is_atomic || !access.is_plain();
-        let has_narrow = has_views && (is_shared || finishing.narrow_storage);
+        let has_narrow = match target.finishing {
+            Some(_) => has_views && (is_shared || finishing.narrow_storage),
+            None => {
+                access.bytes == 2
+                    && target.int16
+                    && (has_views || in_halves.contains(&access.space))
+            }
+        };
         let has_wide_atomics = has_views
             && if is_shared { finishing.shared_int64_atomics } else { target.int64_atomics };
         // The one view that such a space has is unsigned.
@@ -44,6 +53,24 @@ pub fn run(func: &mut Function, target: &Target) {
             _ => None,
         }
     });
+}
+
+/// The spaces whose one view had best be of halves, since every store to them is of a half.
+fn spaces_in_halves(func: &Function, target: &Target) -> FxHashSet<Space> {
+    let mut suits = FxHashMap::default();
+    for op in func.reachable_insts().map(|inst| func.insts[inst].op) {
+        match op {
+            Op::Load(access) if access.is_plain() => {}
+            Op::Store(access) if access.is_plain() && access.bytes == 2 => {
+                suits.entry(access.space).or_insert(true);
+            }
+            _ => suits.extend(op.access().map(|access| (access.space, false))),
+        }
+    }
+    let is_published = func.publishes_by_atomics(target);
+    let is_window = |space: &Space| matches!(space, Space::Window(_));
+    let spaces = suits.into_iter().filter_map(|(space, suits)| suits.then_some(space));
+    spaces.filter(|space| is_window(space) && !is_published).collect()
 }
 
 /// The access to a word of [`status`], at an address of zero.

@@ -105,7 +105,7 @@ impl Device {
             info: AdapterInfo::new(gpu.device.adapter_info()),
             options: options.compile,
             submitter: Submitter::start(&gpu)?,
-            resources: Mutex::new(Resources::new(&gpu, target.window_bits)?),
+            resources: Mutex::new(Resources::new(&gpu, &target)?),
             transfers: transfer::Pipelines::default(),
             services: Services::default(),
             target,

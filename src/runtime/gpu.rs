@@ -164,12 +164,6 @@ impl Gpu {
         pipeline: &Pipeline,
         buffers: impl IntoIterator<Item = wgpu::BufferBinding<'a>>,
     ) -> Result<wgpu::BindGroup> {
-        let buffers: Vec<_> = buffers.into_iter().collect();
-        // Metal and WebGPU forbid it, and wgpu does not check.
-        let is_bound_once = |(index, it): (usize, &wgpu::BufferBinding)| {
-            buffers[..index].iter().all(|earlier| earlier.buffer != it.buffer)
-        };
-        assert!(buffers.iter().enumerate().all(is_bound_once), "two bindings overlap");
         let entry = |(binding, buffer)| wgpu::BindGroupEntry {
             binding,
             resource: wgpu::BindingResource::Buffer(buffer),

@@ -123,13 +123,15 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
 
 /// The part of a target that needs no probe.
 fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile) -> Target {
-    let limits = device.limits();
+    let (limits, backend) = (device.limits(), device.adapter_info().backend);
     let has = |feature| device.features().contains(feature);
     let window_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {
         subgroup_size: None,
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
-        divergent_fence: !profile.acts_as(device.adapter_info().backend, Backend::Metal),
+        bare_subgroup_barrier: backend == Backend::Metal,
+        overlapping_bindings: profile.acts_as(backend, Backend::Dx12),
+        divergent_fence: !profile.acts_as(backend, Backend::Metal),
         max_invocations: limits
             .max_compute_invocations_per_workgroup
             .min(limits.max_compute_workgroup_size_x),

@@ -55,13 +55,15 @@ impl Profile {
         platform.or_worse_values_from(&adapter)
     }
 
-    /// Whether a device follows the rules of `platform` that no feature or limit tells of, because
-    /// it is one of its devices or stands in for one.
+    /// Whether a device has the manners of `platform` that no feature or limit tells of.
     pub(super) fn acts_as(self, backend: Backend, platform: Backend) -> bool {
-        backend == platform
-            || matches!(
-                (self, platform),
-                (Self::Apple, Backend::Metal) | (Self::Dx12, Backend::Dx12)
-            )
+        match self {
+            Self::Native => backend == platform,
+            Self::Apple => platform == Backend::Metal,
+            // Metal's rules hold whatever it stands in for.
+            _ if backend == Backend::Metal => platform == Backend::Metal,
+            Self::Dx12 => platform == Backend::Dx12,
+            Self::Minimal => false,
+        }
     }
 }

@@ -15,10 +15,12 @@ use super::submitter::Submitter;
 use crate::compile::Resource;
 use crate::ir::heap::GUARD_BYTES;
 use crate::ir::memory::STATUS_BYTES;
+use crate::target::Target;
 
 pub struct Resources {
     gpu: Gpu,
     heap: Heap,
+    may_overlap: bool,
     scratch: Option<wgpu::Buffer>,
     scratch_address: u64,
     /// Each stream has a status buffer of its own, so that no fault hides another stream's.
@@ -31,11 +33,12 @@ struct StreamBindings {
 }
 
 impl Resources {
-    pub fn new(gpu: &Gpu, window_bits: u32) -> Result<Self> {
-        let heap = Heap::new(gpu.clone(), window_bits)?;
+    pub fn new(gpu: &Gpu, target: &Target) -> Result<Self> {
+        let heap = Heap::new(gpu.clone(), target.window_bits)?;
         Ok(Self {
             gpu: gpu.clone(),
             heap,
+            may_overlap: target.overlapping_bindings,
             scratch: None,
             scratch_address: 0,
             streams: FxHashMap::default(),
@@ -120,6 +123,9 @@ impl Resources {
             Resource::Scratch => Ok(self.scratch.clone().expect("scratch was reserved")),
         };
         let buffers = resources.iter().map(buffer).collect::<Result<Vec<_>>>()?;
+        // wgpu does not check this.
+        let is_bound_once = |index: usize| !buffers[..index].contains(&buffers[index]);
+        assert!(self.may_overlap || (0..buffers.len()).all(is_bound_once), "two bindings overlap");
         let bindings = resources.iter().zip(&buffers).map(|(resource, buffer)| match resource {
             Resource::Arguments => submitter.arguments(),
             _ => buffer.as_entire_buffer_binding(),

@@ -37,6 +37,7 @@ impl Profile {
             Self::Apple => Target {
                 subgroup_size: Some(32),
                 subgroup_barrier: true,
+                bare_subgroup_barrier: true,
                 divergent_fence: false,
                 max_immediate_bytes: 256,
                 max_storage_bindings: 29,
@@ -46,7 +47,12 @@ impl Profile {
                 matrix_unit: Some(MatrixUnit { side: 8, widest_subgroup: 32 }),
                 ..generic
             },
-            Self::Dx12 => Target { f64: false, floats: Floats::default(), ..generic },
+            Self::Dx12 => Target {
+                overlapping_bindings: true,
+                f64: false,
+                floats: Floats::default(),
+                ..generic
+            },
             Self::Minimal => Target {
                 max_invocations: 256,
                 max_shared_bytes: 16 << 10,
