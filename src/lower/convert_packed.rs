@@ -1,7 +1,8 @@
 //! `cvt` to and from packed and alternate formats. Each element goes by way of an f32.
 
 use super::Ty::{
-    Bf16x2, E2m1x2, E2m3x2, E3m2x2, E4m3x2, E5m2x2, F16x2, F32, S2f6x2, Tf32, Ue8m0x2,
+    Bf16x2, E2m1x2, E2m1x4, E2m3x2, E2m3x4, E3m2x2, E3m2x4, E4m3x2, E4m3x4, E5m2x2, E5m2x4, F16x2,
+    F32, S2f6x2, Tf32, Ue8m0x2,
 };
 use super::convert::Limits;
 use super::float::{ROUNDINGS, element_format, relu};
@@ -11,6 +12,8 @@ use crate::ir::{Type, Value};
 
 pub(super) const SOURCES: &[Ty] =
     &[F16x2, Bf16x2, E4m3x2, E5m2x2, E2m3x2, E3m2x2, E2m1x2, Ue8m0x2, S2f6x2];
+
+const QUADS: &[Ty] = &[E4m3x4, E5m2x4, E2m3x4, E3m2x4, E2m1x4];
 
 const S32: Int = Int { ty: Type::B32, signed: true };
 /// The value of the last bit of an s2f6.
@@ -28,16 +31,20 @@ fn destinations(from: Ty) -> &'static [Ty] {
 
 fn small_layout(ty: Ty) -> Option<Layout> {
     match ty {
-        E4m3x2 => Some(Layout::E4M3),
-        E5m2x2 => Some(Layout::E5M2),
-        E2m3x2 => Some(Layout::E2M3),
-        E3m2x2 => Some(Layout::E3M2),
-        E2m1x2 => Some(Layout::E2M1),
+        E4m3x2 | E4m3x4 => Some(Layout::E4M3),
+        E5m2x2 | E5m2x4 => Some(Layout::E5M2),
+        E2m3x2 | E2m3x4 => Some(Layout::E2M3),
+        E3m2x2 | E3m2x4 => Some(Layout::E3M2),
+        E2m1x2 | E2m1x4 => Some(Layout::E2M1),
         _ => None,
     }
 }
 
 pub(super) fn cvt(cx: &mut Context, from: Ty) -> Result {
+    let quad = |word: &str| Ty::parse(word).filter(|ty| from == F32 && QUADS.contains(ty));
+    if let Some(to) = cx.take_with(quad) {
+        return to_quad(cx, to);
+    }
     let to = cx.take_type(destinations(from))?;
     if to == Tf32 {
         return to_tf32(cx);
@@ -92,6 +99,38 @@ pub(super) fn cvt(cx: &mut Context, from: Ty) -> Result {
     cx.write_relaxed(d, to, pair)
 }
 
+/// Two elements share 16 random bits. One reads them from each end, so that their roundings are
+/// all but independent.
+fn to_quad(cx: &mut Context, to: Ty) -> Result {
+    const RANDOM_BITS: u32 = 16;
+    cx.expect("rs")?;
+    cx.expect("satfinite")?;
+    let limits = Limits::take(cx);
+    let (d, sources) = (cx.operand()?, cx.operand()?);
+    let (elements, random) = (cx.read_vector(sources, F32, 4)?, cx.source(Ty::B32)?);
+    let [lower, upper] = halves(cx, random, Ty::B32);
+    let mut pairs = [upper, lower];
+    if to == E2m1x4 {
+        pairs = [8, 0].map(|start| {
+            let [high, low] = [upper, lower].map(|half| cx.field(half, start, 8));
+            let high = cx.shl(high, 8);
+            cx.or(high, low)
+        });
+    }
+    let kept = small_layout(to).map_or(0, |layout| layout.fraction_bits);
+    let mut packed = cx.b32(0);
+    for (elements, forward) in elements.chunks(2).zip(pairs) {
+        let reversed = cx.reverse_bits(forward);
+        for (&element, random) in elements.iter().zip([forward, cx.shr_u(reversed, RANDOM_BITS)]) {
+            let random = cx.shl(random, Layout::F32.fraction_bits - kept - RANDOM_BITS);
+            let bits = encode(cx, to, element, Step::Stochastic(random), limits);
+            let earlier = cx.shl(packed, to.bits() / 4);
+            packed = cx.or(earlier, bits);
+        }
+    }
+    cx.write_relaxed(d, to, packed)
+}
+
 fn halves(cx: &mut Context, pair: Value, ty: Ty) -> [Value; 2] {
     let bits = ty.bits() / 2;
     [cx.and(pair, (1u32 << bits) - 1), cx.shr_u(pair, bits)]
@@ -117,7 +156,7 @@ fn decode(cx: &mut Context, from: Ty, bits: Value) -> Value {
     }
 }
 
-/// One element of a pair, from an f32.
+/// One packed element, from an f32.
 fn encode(cx: &mut Context, to: Ty, mut wide: Value, step: Step, limits: Limits) -> Value {
     if matches!(to, F16x2 | Bf16x2) {
         let format = element_format(to);

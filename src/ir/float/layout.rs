@@ -168,7 +168,14 @@ impl Builder<'_> {
             let excess = self.shl(excess, FROM.fraction_bits);
             let widest = self.b32(dropped + lowest_normal);
             let shift = self.sub(widest, exponent);
-            (self.sub(magnitude, excess), self.min_u(shift, 31))
+            let (mut rebiased, bounded) = (self.sub(magnitude, excess), self.min_u(shift, 31));
+            // Only here does it matter how far below half a unit a number lies.
+            if matches!(step, Step::Stochastic(_)) {
+                let further = self.sub(shift, bounded);
+                let further = self.min_u(further, 31);
+                rebiased = self.shr_u(rebiased, further);
+            }
+            (rebiased, bounded)
         };
 
         let one = self.b32(1);
