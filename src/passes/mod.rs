@@ -175,7 +175,7 @@ pub fn run(
         pass!(tensor::run, func, threads, target)?;
         pass!(bulk::run, func, threads, target, optimizes);
         pass!(copies::run, func, optimizes);
-        pass!(mbarriers::expand, func);
+        pass!(mbarriers::expand, func, threads, target);
         func = tidy(func);
     }
     if optimizes && func.any_op(|op| matches!(op, Op::Collective(Collective::Mma(_)))) {

@@ -9,8 +9,12 @@ use smallvec::smallvec;
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::memory::Scope;
+use crate::ir::sync::Collective;
 use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, mbarrier};
-use crate::passes::fold;
+use crate::passes::facts::Facts;
+use crate::passes::uniformity::{Group, Uniformity};
+use crate::passes::{exits, fold};
+use crate::target::Target;
 
 /// A thread that does more than this between two tests is not just waiting.
 const MAX_IDLE_BLOCKS: usize = 32;
@@ -46,9 +50,10 @@ pub fn find_waits(func: &mut Function) -> bool {
 /// or a delay, is as it would be had the first test succeeded, which it is always free to do late.
 fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, index: usize) -> bool {
     let test = &func.insts[func.blocks[home].insts[index]];
-    let mut work = vec![(home, index + 1, FxHashMap::from_iter([(test.results[0], 0)]))];
+    let failed = FxHashMap::from_iter([(test.results[0], 0)]);
+    let mut work = vec![(home, index + 1, failed, FxHashSet::default())];
     let (mut steps, mut retries) = (0, false);
-    'paths: while let Some((block, start, mut known)) = work.pop() {
+    'paths: while let Some((block, start, mut known, mut changed)) = work.pop() {
         steps += 1;
         if steps > MAX_IDLE_BLOCKS {
             return false;
@@ -57,17 +62,16 @@ fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, inde
             func.as_const(value).or(known.get(&value).copied())
         };
         for inst in func.blocks[block].insts[start..].iter().map(|&inst| &func.insts[inst]) {
-            if inst.op == TEST && inst.args == test.args {
+            // The same names must mean the same values, though a path may compute them again.
+            let is_changed = inst.args.iter().any(|arg| changed.contains(arg));
+            if inst.op == TEST && inst.args == test.args && !is_changed {
                 retries = true;
                 continue 'paths;
-            }
-            // The same names must mean the same values.
-            if inst.results.iter().any(|result| test.args.contains(result)) {
-                return false;
             }
             if !inst.op.is_pure() {
                 return false;
             }
+            changed.extend(inst.results.iter().copied().filter(|_| is_changed));
             let result = fold::evaluate_known(func, inst.op, &inst.args, |it| value_of(&known, it));
             known.extend(result.map(|bits| (inst.results[0], bits)));
         }
@@ -80,31 +84,37 @@ fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, inde
             return false;
         }
         for edge in edges.iter().filter(|edge| surviving.contains(edge.block)) {
-            let mut next = known.clone();
+            let (mut next, mut changed) = (known.clone(), changed.clone());
             for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
-                if param != arg && test.args.contains(&param) {
-                    return false;
-                }
+                changed.extend((param != arg).then_some(param));
                 next.remove(&param);
                 next.extend(value_of(&known, arg).map(|bits| (param, bits)));
             }
-            work.push((edge.block, 0, next));
+            work.push((edge.block, 0, next, changed));
         }
     }
     retries
 }
 
 /// Expands tests into loads, and fences where any are needed.
-pub fn expand(func: &mut Function) {
+pub fn expand(func: &mut Function, threads: u32, target: &Target) {
+    let by_warps =
+        if target.has_native_warps() { warp_tests(func, threads) } else { EntitySet::new() };
     let cfg = Cfg::new(func);
     let loops = Loops::new(&cfg);
     let repeated = cfg.order.iter().filter(|&&block| loops.innermost(block).is_some());
     let repeated: FxHashSet<Inst> =
         repeated.flat_map(|&block| func.blocks[block].insts.iter().copied()).collect();
     let polls = func.peers > 1 || func.any_op(|op| op == TEST);
-    let test = |b: &mut Builder, args: &[Value], yields: bool| {
-        let has_passed = mbarrier::has_passed(b, args[0], args[1]);
+    let test = |b: &mut Builder, inst: Inst, args: &[Value], yields: bool| {
+        let mut has_passed = mbarrier::has_passed(b, args[0], args[1]);
         b.inst(Op::Fence(Scope::Block), &[]);
+        // With one answer for all its lanes, a warp stays in step.
+        if by_warps.contains(inst) {
+            let (everyone, has_failed) = (b.b32(u32::MAX), b.not(has_passed));
+            let failures = b.value(Op::Collective(Collective::Ballot), &[everyone, has_failed]);
+            has_passed = b.eq(failures, 0);
+        }
         if yields {
             let has_failed = b.not(has_passed);
             b.if_then(has_failed, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
@@ -115,12 +125,27 @@ pub fn expand(func: &mut Function) {
         Op::Async(Async::Release) if polls => Some(b.inst(Op::Fence(Scope::Block), &[])),
         Op::Async(Async::Release) => Some(Values::new()),
         // However a loop is written, it may be going round until the test holds.
-        TEST => Some(smallvec![test(b, &data.args, repeated.contains(&inst))]),
+        TEST => Some(smallvec![test(b, inst, &data.args, repeated.contains(&inst))]),
         // A peer may complete the phase at any time, whatever this block does.
         Op::Async(Async::Await) if b.func.peers > 1 => Some(b.repeat(&[], |b, _| {
-            let has_passed = test(b, &data.args, true);
+            let has_passed = test(b, inst, &data.args, true);
             (b.not(has_passed), Values::new())
         })),
         _ => None,
     });
+}
+
+/// The tests that a whole warp makes of one barrier.
+fn warp_tests(func: &mut Function, threads: u32) -> EntitySet<Inst> {
+    let mut tests = EntitySet::new();
+    if func.any_op(|op| op == TEST) {
+        exits::unify(func);
+        let cfg = Cfg::new(func);
+        let warp = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Warp);
+        let converged = cfg.order.iter().filter(|&&block| warp.is_converged(block));
+        tests.extend(converged.flat_map(|&block| func.blocks[block].insts.clone()).filter(|&it| {
+            func.insts[it].op == TEST && func.insts[it].args.iter().all(|&arg| warp.is_uniform(arg))
+        }));
+    }
+    tests
 }
