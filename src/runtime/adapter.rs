@@ -149,13 +149,14 @@ impl Adapter {
         #[cfg(not(target_vendor = "apple"))]
         if options.profile == crate::target::Profile::Native
             && !options.compile.force.no_finish
-            && let Some((gpu, offered)) = super::vulkan::open(&self.0, &descriptor)?
+            && let Some((gpu, offered)) =
+                super::vulkan::open(&self.0, &descriptor, options.cache())?
         {
             return Device::start(gpu, Some(offered), options);
         }
         let (device, queue) =
             pollster::block_on(self.0.request_device(&descriptor)).map_err(Error::device)?;
         let matrix_shapes = self.0.cooperative_matrix_properties();
-        Device::start(Gpu { device, queue, has_addresses: false, matrix_shapes }, None, options)
+        Device::start(Gpu { matrix_shapes, ..Gpu::stock(device, queue)? }, None, options)
     }
 }

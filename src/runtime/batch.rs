@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::backend::{BindGroup, Pipeline, Staged};
 use super::error::Error;
 use super::kernel::Variant;
 use super::status::Status;
@@ -22,14 +23,30 @@ pub struct Place {
     pub offset: u64,
 }
 
+impl Place {
+    pub fn start(buffer: &wgpu::Buffer) -> Self {
+        Self { buffer: buffer.clone(), offset: 0 }
+    }
+}
+
 pub struct Dispatch {
-    pub pipeline: wgpu::ComputePipeline,
-    pub bind_group: wgpu::BindGroup,
+    pub pipeline: Pipeline,
+    pub bind_group: BindGroup,
     pub workgroups: [u32; 3],
     /// From [`Batch::immediates`].
     pub immediates: Range<usize>,
     /// From [`Batch::arguments`].
     pub arguments: Option<u32>,
+    /// Whether it may start while the dispatches just before it still run.
+    pub may_overlap: bool,
+}
+
+impl Dispatch {
+    /// One with no immediates or arguments.
+    pub fn new(pipeline: Pipeline, bind_group: BindGroup, workgroups: [u32; 3]) -> Self {
+        let (immediates, arguments, may_overlap) = Default::default();
+        Self { pipeline, bind_group, workgroups, immediates, arguments, may_overlap }
+    }
 }
 
 pub enum Command {
@@ -51,26 +68,20 @@ pub enum Command {
 /// The GPU's clock at an event, once that has passed.
 pub type Ticks = Arc<OnceLock<u64>>;
 
-/// What every batch uses in turn.
-pub struct Fixtures {
-    pub arguments: wgpu::Buffer,
-    /// The queries and the buffer that they resolve to, on a device that has timestamps.
-    pub clock: Option<(wgpu::QuerySet, wgpu::Buffer)>,
-}
-
 #[derive(Default)]
 pub struct Batch {
     pub serial: u64,
     /// Whether this runs once for each time that the batch before it, or itself, ends suspended.
     pub resumes: bool,
-    /// Buffers to map when the batch is done.
-    pub staging: Vec<wgpu::Buffer>,
+    /// The staging buffers that its copies use.
+    pub staging: Vec<Arc<dyn Staged>>,
     commands: Vec<Command>,
     immediates: Vec<u32>,
     arguments: Vec<u8>,
     timestamps: Vec<Ticks>,
     /// The streams that launch here, and their status buffers.
     streams: Vec<(StreamId, wgpu::Buffer)>,
+    /// The first of each run of launches that have one shader.
     launches: Vec<(u32, Arc<Variant>)>,
 }
 
@@ -135,7 +146,9 @@ impl Batch {
         if !self.watches(stream) {
             self.streams.push((stream, status.clone()));
         }
-        self.launches.push((id, Arc::clone(variant)));
+        if self.launches.last().is_none_or(|(_, last)| !Arc::ptr_eq(last, variant)) {
+            self.launches.push((id, Arc::clone(variant)));
+        }
     }
 
     pub fn watches(&self, stream: StreamId) -> bool {
@@ -145,89 +158,39 @@ impl Batch {
     /// The size of the *receipt*, a buffer that brings back each stream's status and then the
     /// timestamps. It travels with the batch, so reading them takes no further round trip.
     pub fn receipt_bytes(&self) -> u64 {
-        self.status_bytes() + self.timestamp_bytes()
+        self.status_bytes() + u64::from(self.timestamp_count() * wgpu::QUERY_SIZE)
     }
 
-    fn status_bytes(&self) -> u64 {
+    pub fn status_bytes(&self) -> u64 {
         self.streams.len() as u64 * Status::BYTES
     }
 
-    fn timestamp_bytes(&self) -> u64 {
-        self.timestamps.len() as u64 * u64::from(wgpu::QUERY_SIZE)
+    pub fn timestamp_count(&self) -> u32 {
+        self.timestamps.len() as u32
     }
 
-    /// The batch must be the queue's next submission.
-    pub fn encode(
-        &self,
-        queue: &wgpu::Queue,
-        encoder: &mut wgpu::CommandEncoder,
-        fixtures: &Fixtures,
-        receipt: Option<&wgpu::Buffer>,
-    ) {
-        if !self.arguments.is_empty() {
-            queue.write_buffer(&fixtures.arguments, 0, &self.arguments);
-        }
-        for run in self.commands.split_inclusive(|it| !matches!(it, Command::Dispatch(_))) {
-            self.encode_run(run, encoder, fixtures);
-        }
-
-        let Some(receipt) = receipt else { return };
-        for (index, (_, status)) in (0..).zip(&self.streams) {
-            encoder.copy_buffer_to_buffer(status, 0, receipt, index * Status::BYTES, Status::BYTES);
-            encoder.clear_buffer(status, 0, Some(Status::BYTES));
-        }
-        if let Some((queries, resolved)) = &fixtures.clock
-            && !self.timestamps.is_empty()
-        {
-            encoder.resolve_query_set(queries, 0..self.timestamps.len() as u32, resolved, 0);
-            let (offset, bytes) = (self.status_bytes(), self.timestamp_bytes());
-            encoder.copy_buffer_to_buffer(resolved, 0, receipt, offset, bytes);
-        }
+    pub fn commands(&self) -> &[Command] {
+        &self.commands
     }
 
-    /// Encodes any number of dispatches as one pass, and at most one other command after them.
-    fn encode_run(&self, run: &[Command], encoder: &mut wgpu::CommandEncoder, fixtures: &Fixtures) {
-        // The end of a pass is the one place where every device can take a timestamp.
-        let timestamp_writes = match (run.last(), &fixtures.clock) {
-            (Some(&Command::Timestamp(index)), Some((query_set, _))) => {
-                Some(wgpu::ComputePassTimestampWrites {
-                    query_set,
-                    beginning_of_pass_write_index: None,
-                    end_of_pass_write_index: Some(index),
-                })
-            }
-            _ => None,
-        };
-        if timestamp_writes.is_some() || matches!(run[0], Command::Dispatch(_)) {
-            let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
-            let mut pass = encoder.begin_compute_pass(&descriptor);
-            for command in run {
-                let Command::Dispatch(dispatch) = command else { break };
-                pass.set_pipeline(&dispatch.pipeline);
-                pass.set_bind_group(0, &dispatch.bind_group, dispatch.arguments.as_slice());
-                if !dispatch.immediates.is_empty() {
-                    let words = &self.immediates[dispatch.immediates.clone()];
-                    pass.set_immediates(0, bytemuck::cast_slice(words));
-                }
-                let [x, y, z] = dispatch.workgroups;
-                pass.dispatch_workgroups(x, y, z);
-            }
-        }
-        match run.last() {
-            Some(Command::Copy { from, to, bytes }) => {
-                encoder.copy_buffer_to_buffer(
-                    &from.buffer,
-                    from.offset,
-                    &to.buffer,
-                    to.offset,
-                    *bytes,
-                );
-            }
-            Some(Command::Clear { at, bytes }) => {
-                encoder.clear_buffer(&at.buffer, at.offset, Some(*bytes));
-            }
-            _ => {}
-        }
+    pub fn immediate_bytes(&self, dispatch: &Dispatch) -> &[u8] {
+        bytemuck::cast_slice(&self.immediates[dispatch.immediates.clone()])
+    }
+
+    /// What the argument buffer must hold before the first command.
+    pub fn argument_bytes(&self) -> &[u8] {
+        &self.arguments
+    }
+
+    /// The commands that end the batch: they move each stream's status to the receipt.
+    pub fn status_commands(&self, receipt: &wgpu::Buffer) -> impl Iterator<Item = Command> {
+        (0..).zip(&self.streams).flat_map(|(index, (_, status))| {
+            let to = Place { buffer: receipt.clone(), offset: index * Status::BYTES };
+            [
+                Command::Copy { from: Place::start(status), to, bytes: Status::BYTES },
+                Command::Clear { at: Place::start(status), bytes: Status::BYTES },
+            ]
+        })
     }
 
     /// Hands the events their times, and returns what the kernels reported.
@@ -243,7 +206,8 @@ impl Batch {
             let status: Status = bytemuck::pod_read_unaligned(bytes);
             outcome.suspended |= status.is_suspended();
             if let Some(failed) = status.failed_launch() {
-                let launch = self.launches.iter().find(|&&(id, _)| id == failed);
+                let launch =
+                    self.launches.iter().min_by_key(|(first, _)| failed.wrapping_sub(*first));
                 let fault = launch.and_then(|(_, variant)| status.fault(variant));
                 let garbled = || Error::device("a kernel failed, and its report is garbled");
                 outcome.faults.push((stream, fault.unwrap_or_else(garbled)));

@@ -83,11 +83,7 @@ impl Device {
         queue: wgpu::Queue,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        Self::start(
-            Gpu { device, queue, has_addresses: false, matrix_shapes: Vec::new() },
-            None,
-            options,
-        )
+        Self::start(Gpu::stock(device, queue)?, None, options)
     }
 
     pub(super) fn start(

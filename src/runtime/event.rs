@@ -21,7 +21,7 @@ impl Event {
     pub(super) fn record(stream: Stream) -> Result<Self> {
         let submitter = &stream.context().submitter;
         let mut recorder = submitter.record()?;
-        let ticks = submitter.has_clock().then(|| recorder.batch().timestamp());
+        let ticks = stream.context().gpu.backend.has_clock().then(|| recorder.batch().timestamp());
         let ticket = recorder.ticket();
         drop(recorder);
         Ok(Self { stream, ticket, ticks })
@@ -34,6 +34,12 @@ impl Event {
     /// Waits until the stream has passed the event.
     pub fn synchronize(&self) -> Result<()> {
         self.stream.wait_for(self.ticket)
+    }
+
+    /// Whether the stream has passed the event. This does not wait for the device, and when it says
+    /// yes it has done all that [`Self::synchronize`] does.
+    pub fn is_done(&self) -> Result<bool> {
+        self.stream.has_reached(self.ticket)
     }
 
     /// Waits for both events, and returns the time on the GPU's clock from `start` to this one, or

@@ -219,7 +219,7 @@ impl Heap {
 
 impl Window {
     fn new(address: u64, bytes: u64, gpu: &Gpu) -> Result<Self> {
-        let (buffer, device_address) = gpu.addressed_storage("heap", bytes)?;
+        let (buffer, device_address) = gpu.backend.addressed_storage("heap", bytes)?;
         Ok(Self { buffer, address, device_address, bytes })
     }
 

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use super::backend::{Binding, Layout, Pipeline};
 use super::batch::ARGUMENT_WINDOW;
 use super::buffer::Buffer;
 use super::config::LaunchConfig;
 use super::device::Context;
 use super::error::{Error, Result};
-use super::gpu::{Binding, Pipeline};
 use super::lock;
 use super::recurring::Recurring;
 use super::services::Blocks;
@@ -141,11 +141,12 @@ impl Lowered {
                 Resource::Arguments => Binding::Arguments,
                 _ => Binding::Writable,
             };
-            let bindings: Vec<_> = interface.bindings.iter().map(binding).collect();
+            let bindings = interface.bindings.iter().map(binding).collect();
             let immediate_bytes = 4 * interface.immediates as u32;
-            let gpu = &self.context.gpu;
+            let (backend, layout) =
+                (&self.context.gpu.backend, Layout { bindings, immediate_bytes });
             // SAFETY: the compiler keeps to the device's target and checks every access.
-            let pipeline = unsafe { gpu.pipeline(&kernel, code, &bindings, immediate_bytes) }?;
+            let pipeline = unsafe { backend.pipeline(&kernel, code, &layout) }?;
             Ok(Variant { kernel, sources: Arc::clone(&self.sources), interface, pipeline })
         })?;
         lock(&self.variants).insert(shape, Arc::new(variant));

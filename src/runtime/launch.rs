@@ -172,11 +172,12 @@ impl Launch<'_> {
             });
             batch.watch(self.stream, &status, id, &self.variant);
             batch.push(Command::Dispatch(Dispatch {
-                pipeline: self.variant.pipeline.raw.clone(),
+                pipeline: self.variant.pipeline.clone(),
                 bind_group: bind_group.clone(),
                 workgroups: inputs.slice.workgroups,
                 immediates,
                 arguments,
+                may_overlap: false,
             }));
         };
         for slice in slices {

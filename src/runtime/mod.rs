@@ -2,11 +2,12 @@
 //!
 //! All of a device's work lies in one order, that of the calls which ask for it, so streams and
 //! events need no waits, and freed memory can be handed out again at once. A call *records*
-//! commands in a [`batch`], which the [`submitter`] feeds to the GPU. Whoever turns addresses into
+//! commands in a [`batch`], which the [`submitter`] feeds to a [`backend`]. Whoever turns addresses into
 //! buffers holds the lock on the [`resources`] until those commands are recorded, so the [`heap`]
 //! cannot move in between. Locks are taken in that order: resources, then the submitter's.
 
 mod adapter;
+mod backend;
 mod batch;
 mod buffer;
 mod cache;
@@ -14,6 +15,7 @@ mod config;
 mod device;
 mod error;
 mod event;
+mod flight;
 mod gpu;
 mod grid;
 mod heap;
@@ -29,6 +31,7 @@ mod resources;
 mod services;
 mod staging;
 mod status;
+mod stock;
 mod stream;
 mod submitter;
 mod tensor_map;
@@ -53,4 +56,9 @@ pub use tensor_map::{Swizzle, TensorLayout, TensorMap};
 /// Destructors take locks too, and must not panic again while a thread unwinds.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits for a thread, whose panic goes on in the caller.
+fn join<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

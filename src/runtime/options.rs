@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
+use super::cache::Cache;
 use super::error::{Error, Result};
 use crate::target::{Options, Profile, Target};
 
@@ -16,7 +17,7 @@ pub struct DeviceOptions {
     pub profile: Profile,
     /// Part of the name of the adapter to use, in upper or lower case.
     pub adapter_name: Option<String>,
-    /// Where probe results are kept. `None` keeps nothing.
+    /// Where shaders and probe results are kept. `None` keeps nothing.
     pub cache_dir: Option<PathBuf>,
     /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
     /// The least is 22.
@@ -54,6 +55,10 @@ impl DeviceOptions {
             max_window_bits: None,
             restrict: None,
         })
+    }
+
+    pub(super) fn cache(&self) -> Cache {
+        Cache::new(self.cache_dir.as_deref())
     }
 
     /// Refuses to force a path that the target lacks.

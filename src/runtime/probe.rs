@@ -8,17 +8,16 @@ use std::fmt::Debug;
 use bytemuck::Pod;
 use half::f16;
 use serde::{Deserialize, Serialize};
-use wgpu::{Backend, BufferUsages, Features};
+use wgpu::{Backend, Features, MapMode};
 
-use self::matrices::{DIRECT_MATRIX, STAGED_MATRIX};
-use self::shortcuts::{CHAINS, CONTRACTION, ESTIMATES, FLUSHING, SATURATION};
-use super::cache;
+use super::backend::{Binding, Layout};
+use super::batch::{Batch, Command, Dispatch, Place};
+use super::cache::Key;
 use super::error::{Error, Result};
-use super::gpu::{Binding, Gpu, MapRequest, parse_wgsl, read_mapped};
+use super::gpu::{Gpu, wgsl_code};
 use super::heap::MIN_WINDOW_BITS;
 use super::options::DeviceOptions;
 use crate::compile::Code;
-use crate::finish;
 use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Profile, Target};
 
 const LANES: &str = include_str!("../../shaders/probes/lanes.wgsl");
@@ -28,7 +27,7 @@ const HALF_ARITHMETIC: &str = include_str!("../../shaders/probes/half_arithmetic
 const MIN_MAX: &str = include_str!("../../shaders/probes/min_max.wgsl");
 const LONG_LOOP: &str = include_str!("../../shaders/probes/long_loop.wgsl");
 
-#[derive(Hash, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Findings {
     subgroup_size: Option<u32>,
     f32: Arithmetic,
@@ -45,7 +44,7 @@ struct Findings {
     matrix_unit: Option<MatrixUnit>,
 }
 
-#[derive(Default, Hash, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Arithmetic {
     subnormals: bool,
     fused_fma: bool,
@@ -67,27 +66,8 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     });
     let prober = Prober { gpu, finishing: tried };
     let (info, features) = (gpu.device.adapter_info(), gpu.device.features());
-    let key = format!("{info:?} {features:?} {tried:?} {}", target.max_invocations);
-    let key = [
-        &key,
-        LANES,
-        ARITHMETIC,
-        HALF_CONVERSIONS,
-        HALF_ARITHMETIC,
-        MIN_MAX,
-        FLUSHING,
-        SATURATION,
-        CONTRACTION,
-        CHAINS,
-        ESTIMATES,
-        LONG_LOOP,
-        DIRECT_MATRIX,
-        STAGED_MATRIX,
-    ]
-    .concat();
-    let found = cache::get_or_make(options.cache_dir.as_deref(), "probes", &key, || {
-        prober.run_all(&target)
-    })?;
+    let key = Key::for_this_build((&info, features, tried, target.max_invocations));
+    let found = options.cache().get_or_make(key, || prober.run_all(&target))?;
 
     target.subgroup_size = found.subgroup_size;
     // naga's own SPIR-V for matrices breaks the rules of the memory model that it asks for.
@@ -325,37 +305,32 @@ impl Prober<'_> {
     }
 
     fn run_wgsl<T: Pod>(&self, source: &str, workgroups: u32, data: &[T]) -> Result<Vec<T>> {
-        let module = parse_wgsl(source);
-        let code = match &self.finishing {
-            Some(finishing) => {
-                Code::Spirv(finish::spirv(&module, finishing).map_err(Error::Device)?)
-            }
-            None => Code::Naga(Box::new(module)),
-        };
-        self.run(code, workgroups, data)
+        self.run(wgsl_code(source, self.finishing.as_ref())?, workgroups, data)
     }
 
     /// Runs a shader on one buffer, which starts as `data`, and returns what it ends as.
     fn run<T: Pod>(&self, code: Code, workgroups: u32, data: &[T]) -> Result<Vec<T>> {
-        let gpu = self.gpu;
-        let size = size_of_val(data) as u64;
-        let buffer = gpu.storage("probe", size)?;
-        let results = gpu.buffer("probe", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let (backend, bytes) = (&self.gpu.backend, size_of_val(data) as u64);
+        let buffer = backend.storage("probe", bytes)?;
+        let operands = backend.staging(MapMode::Write, bytes)?;
+        let results = backend.staging(MapMode::Read, bytes)?;
+        operands.write(bytemuck::cast_slice(data))?;
+        let layout = Layout { bindings: vec![Binding::Writable], immediate_bytes: 0 };
         // SAFETY: each probe is given a buffer of the size that it indexes.
-        let pipeline = unsafe { gpu.pipeline("probe", code, &[Binding::Writable], 0) }?;
-        let bind_group = gpu.bind_group(&pipeline, [buffer.as_entire_buffer_binding()])?;
-        let submission = gpu.submit(|encoder| {
-            gpu.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(data));
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            pass.set_pipeline(&pipeline.raw);
-            pass.set_bind_group(0, &bind_group, &[]);
-            pass.dispatch_workgroups(workgroups, 1, 1);
-            drop(pass);
-            encoder.copy_buffer_to_buffer(&buffer, 0, &results, 0, size);
-        })?;
-        let request = gpu.attempt(|_| MapRequest::new(&results))?;
-        gpu.wait(submission)?;
-        request.granted()?;
-        read_mapped(&results, bytemuck::pod_collect_to_vec)
+        let pipeline = unsafe { backend.pipeline("probe", code, &layout) }?;
+        let bind_group = self.gpu.bind_group(&pipeline, [buffer.as_entire_buffer_binding()])?;
+
+        let mut batch = Batch::default();
+        let (from, to) = (Place::start(operands.buffer()), Place::start(&buffer));
+        batch.push(Command::Copy { from, to, bytes });
+        batch.push(Command::Dispatch(Dispatch::new(pipeline, bind_group, [workgroups, 1, 1])));
+        let (from, to) = (Place::start(&buffer), Place::start(results.buffer()));
+        batch.push(Command::Copy { from, to, bytes });
+        batch.staging.push(results.clone());
+        // SAFETY: the batch outlives the wait.
+        backend.wait(unsafe { backend.submit(&batch, None) }?, None)?;
+        let mut found = Vec::new();
+        results.read(&mut |bytes| found = bytemuck::pod_collect_to_vec(bytes))?;
+        Ok(found)
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::backend::{BindGroup, Pipeline};
 use super::batch::Place;
 use super::error::Result;
 use super::gpu::Gpu;
@@ -12,6 +13,7 @@ use super::heap::Heap;
 use super::kernel::Variant;
 use super::stream::StreamId;
 use super::submitter::Submitter;
+use super::transfer::Shader;
 use crate::compile::Resource;
 use crate::ir::heap::GUARD_BYTES;
 use crate::ir::memory::STATUS_BYTES;
@@ -25,11 +27,12 @@ pub struct Resources {
     scratch_address: u64,
     /// Each stream has a status buffer of its own, so that no fault hides another stream's.
     streams: FxHashMap<StreamId, StreamBindings>,
+    transfers: FxHashMap<(Shader, Vec<wgpu::Buffer>), BindGroup>,
 }
 
 struct StreamBindings {
     status: wgpu::Buffer,
-    groups: FxHashMap<Vec<Resource>, wgpu::BindGroup>,
+    groups: FxHashMap<Vec<Resource>, BindGroup>,
 }
 
 impl Resources {
@@ -42,6 +45,7 @@ impl Resources {
             scratch: None,
             scratch_address: 0,
             streams: FxHashMap::default(),
+            transfers: FxHashMap::default(),
         })
     }
 
@@ -68,6 +72,7 @@ impl Resources {
 
     fn forget_bind_groups(&mut self) {
         self.streams.values_mut().for_each(|stream| stream.groups.clear());
+        self.transfers.clear();
     }
 
     pub fn forget_stream(&mut self, stream: StreamId) {
@@ -78,7 +83,7 @@ impl Resources {
     pub fn reserve_scratch(&mut self, bytes: u64) -> Result<()> {
         if self.scratch.as_ref().map_or(0, wgpu::Buffer::size) < bytes {
             let (buffer, address) =
-                self.gpu.addressed_storage("scratch", bytes.next_power_of_two())?;
+                self.gpu.backend.addressed_storage("scratch", bytes.next_power_of_two())?;
             (self.scratch, self.scratch_address) = (Some(buffer), address);
             self.forget_bind_groups();
         }
@@ -93,17 +98,36 @@ impl Resources {
         self.scratch.clone().map(|buffer| Place { buffer, offset: 0 })
     }
 
+    /// The bind group for a shader that takes arguments and then these windows of the heap.
+    pub fn bind_transfer(
+        &mut self,
+        shader: Shader,
+        pipeline: &Pipeline,
+        windows: Vec<wgpu::Buffer>,
+        submitter: &Submitter,
+    ) -> Result<BindGroup> {
+        Ok(match self.transfers.entry((shader, windows)) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => {
+                let windows = entry.key().1.iter().map(wgpu::Buffer::as_entire_buffer_binding);
+                let buffers = [submitter.arguments()].into_iter().chain(windows);
+                let group = self.gpu.bind_group(pipeline, buffers)?;
+                entry.insert(group).clone()
+            }
+        })
+    }
+
     /// The bind group for a launch, and the stream's status buffer. Scratch must be reserved.
     pub fn bind(
         &mut self,
         stream: StreamId,
         variant: &Variant,
         submitter: &Submitter,
-    ) -> Result<(wgpu::BindGroup, wgpu::Buffer)> {
+    ) -> Result<(BindGroup, wgpu::Buffer)> {
         let StreamBindings { status, groups } = match self.streams.entry(stream) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(StreamBindings {
-                status: self.gpu.storage("status", STATUS_BYTES.into())?,
+                status: self.gpu.backend.storage("status", STATUS_BYTES.into())?,
                 groups: FxHashMap::default(),
             }),
         };
@@ -116,7 +140,7 @@ impl Resources {
             Resource::Window(number) => match self.heap.window(number) {
                 Some(window) => Ok(window.buffer.clone()),
                 // One spare for each slot, because Metal lets no two bindings overlap.
-                None => self.gpu.storage("spare", GUARD_BYTES.into()),
+                None => self.gpu.backend.storage("spare", GUARD_BYTES.into()),
             },
             Resource::Status => Ok(status.clone()),
             Resource::Arguments => Ok(submitter.arguments().buffer.clone()),

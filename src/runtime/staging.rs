@@ -1,51 +1,51 @@
 //! Host-visible buffers, kept for reuse because making one costs more than most copies.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use wgpu::{BufferUsages, MapMode};
+use wgpu::MapMode;
 
+use super::backend::{Backend, Staged};
 use super::error::Result;
-use super::gpu::{Gpu, read_mapped};
 use super::lock;
 
-const MIN_BYTES: u64 = 1 << 10;
+const MIN_BYTES: u64 = 16 << 10;
 const KEPT_OF_EACH_SIZE: usize = 16;
 
 pub struct Staging {
-    gpu: Gpu,
-    idle: Mutex<FxHashMap<(BufferUsages, u64), Vec<wgpu::Buffer>>>,
+    backend: Arc<dyn Backend>,
+    /// By whether the host reads them, and by size.
+    idle: Mutex<FxHashMap<(bool, u64), Buffers>>,
 }
 
+type Buffers = Vec<Arc<dyn Staged>>;
+
 impl Staging {
-    pub fn new(gpu: Gpu) -> Self {
-        Self { gpu, idle: Mutex::default() }
+    pub fn new(backend: Arc<dyn Backend>) -> Self {
+        Self { backend, idle: Mutex::default() }
     }
 
-    /// A buffer of at least `bytes`: mapped if the host is to write it, else ready for a copy.
-    pub fn take(&self, mode: MapMode, bytes: u64) -> Result<wgpu::Buffer> {
+    /// A buffer of at least `bytes`.
+    pub fn take(&self, mode: MapMode, bytes: u64) -> Result<Arc<dyn Staged>> {
         let size = bytes.next_power_of_two().max(MIN_BYTES);
-        let usage = match mode {
-            MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
-            MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
-        };
-        let idle = lock(&self.idle).get_mut(&(usage, size)).and_then(Vec::pop);
-        idle.map_or_else(|| self.gpu.buffer("staging", size, usage), Ok)
+        let idle = lock(&self.idle).get_mut(&(mode == MapMode::Read, size)).and_then(Vec::pop);
+        idle.map_or_else(|| self.backend.staging(mode, size), Ok)
     }
 
-    /// Takes back a buffer in the state that [`Self::take`] promises.
-    pub fn give_back(&self, buffer: wgpu::Buffer) {
+    /// Takes back a buffer that neither the host nor the device needs any more.
+    pub fn give_back(&self, staged: Arc<dyn Staged>) {
         let mut idle = lock(&self.idle);
-        let idle = idle.entry((buffer.usage(), buffer.size())).or_default();
+        let idle =
+            idle.entry((staged.mode() == MapMode::Read, staged.buffer().size())).or_default();
         if idle.len() < KEPT_OF_EACH_SIZE {
-            idle.push(buffer);
+            idle.push(staged);
         }
     }
 
-    /// Reads a buffer that is mapped for that, and takes it back.
-    pub fn consume<T>(&self, buffer: wgpu::Buffer, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        let value = read_mapped(&buffer, read)?;
-        self.give_back(buffer);
-        Ok(value)
+    /// Reads what a finished batch copied to a buffer, and takes that back.
+    pub fn consume(&self, staged: Arc<dyn Staged>, mut read: impl FnMut(&[u8])) -> Result<()> {
+        staged.read(&mut read)?;
+        self.give_back(staged);
+        Ok(())
     }
 }

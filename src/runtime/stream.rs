@@ -197,6 +197,20 @@ impl Stream {
         self.wait_for(self.context().submitter.ticket())
     }
 
+    /// Whether the stream's work is done. This does not wait for the device, and when it says yes
+    /// it has done all that [`Self::synchronize`] does.
+    pub fn is_done(&self) -> Result<bool> {
+        self.has_reached(self.context().submitter.ticket())
+    }
+
+    pub(super) fn has_reached(&self, ticket: Ticket) -> Result<bool> {
+        let is_done = self.context().submitter.is_done(ticket)?;
+        if is_done {
+            self.wait_for(ticket)?;
+        }
+        Ok(is_done)
+    }
+
     pub(super) fn wait_for(&self, ticket: Ticket) -> Result<()> {
         self.context().synchronize(ticket, |stream| stream == self.0.id)
     }

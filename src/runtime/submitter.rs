@@ -1,28 +1,28 @@
-//! Feeds batches to wgpu's one queue, and collects what they bring back.
+//! Feeds batches to the device's one queue, and collects what they bring back.
 //!
 //! A thread that waits for work submits it itself. Other work is submitted by a background thread
 //! a moment after it is recorded, so a burst of launches shares a submission, and the cost of
-//! encoding them falls on another core.
+//! encoding them falls on another core. Nobody waits for the GPU while holding a lock here.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use wgpu::{BufferUsages, MapMode};
-
-use super::batch::{ARGUMENT_BUFFER_BYTES, ARGUMENT_WINDOW, Batch, Fixtures, MAX_TIMESTAMPS};
+use super::backend::{Backend, SubmissionIndex};
+use super::batch::{ARGUMENT_WINDOW, Batch};
 use super::error::{Error, Result};
-use super::gpu::{Gpu, MapRequest, SubmissionIndex};
+use super::flight::Flight;
+use super::gpu::Gpu;
 use super::lock;
 use super::staging::Staging;
 use super::stream::StreamId;
 
 /// How long the background thread lets commands gather.
 const LINGER: Duration = Duration::from_micros(50);
-/// Past this many unfinished submissions, commands gather until the GPU catches up.
-const MAX_IN_FLIGHT: usize = 8;
+/// How long a caller polls before it sleeps. Waking takes longer than a small kernel does.
+const SPIN: Duration = Duration::from_millis(4);
 /// Past this many full batches, callers wait for the GPU.
 const MAX_BACKLOG: usize = 8;
 
@@ -33,12 +33,13 @@ pub struct Ticket(u64);
 pub struct Submitter {
     shared: Arc<Shared>,
     background: Option<JoinHandle<()>>,
+    /// Zero where kernels need the CPU themselves.
+    spin: Duration,
 }
 
 struct Shared {
-    gpu: Gpu,
-    fixtures: Fixtures,
-    staging: Staging,
+    backend: Arc<dyn Backend>,
+    staging: Arc<Staging>,
     /// Locked before `pending`, and for as long as submitting takes, which keeps batches in order.
     flight: Mutex<Flight>,
     pending: Mutex<Pending>,
@@ -49,27 +50,9 @@ struct Shared {
 }
 
 struct Pending {
-    sealed: Vec<Batch>,
+    sealed: VecDeque<Batch>,
     open: Batch,
     launches: u32,
-}
-
-#[derive(Default)]
-struct Flight {
-    submissions: VecDeque<Submission>,
-    /// The serial number of the last batch to leave [`Pending`].
-    submitted: u64,
-    /// Whether the last submission to retire ended with blocks suspended.
-    suspended: bool,
-    /// The first fault of each stream that nobody has been told of.
-    faults: Vec<(StreamId, Error)>,
-}
-
-struct Submission {
-    index: SubmissionIndex,
-    batch: Arc<Batch>,
-    receipt: Option<wgpu::Buffer>,
-    mappings: Vec<MapRequest>,
 }
 
 /// The right to add commands. What one recorder adds is submitted together.
@@ -83,16 +66,13 @@ pub struct Hold<'a>(&'a Submitter);
 
 impl Submitter {
     pub fn start(gpu: &Gpu) -> Result<Self> {
-        let has_clock = gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        let staging = Arc::new(Staging::new(Arc::clone(&gpu.backend)));
+        let pending = Pending { sealed: VecDeque::new(), open: Batch::new(1), launches: 0 };
         let shared = Arc::new(Shared {
-            gpu: gpu.clone(),
-            fixtures: Fixtures {
-                arguments: gpu.storage("arguments", ARGUMENT_BUFFER_BYTES as u64)?,
-                clock: has_clock.then(|| clock(gpu)).transpose()?,
-            },
-            staging: Staging::new(gpu.clone()),
-            flight: Mutex::default(),
-            pending: Mutex::new(Pending { sealed: Vec::new(), open: Batch::new(1), launches: 0 }),
+            backend: Arc::clone(&gpu.backend),
+            flight: Mutex::new(Flight::new(Arc::clone(&gpu.backend), Arc::clone(&staging))),
+            staging,
+            pending: Mutex::new(pending),
             failure: OnceLock::new(),
             holds: AtomicUsize::new(0),
             closed: AtomicBool::new(false),
@@ -100,7 +80,9 @@ impl Submitter {
         let theirs = Arc::clone(&shared);
         let builder = thread::Builder::new().name("anywarp submitter".to_owned());
         let background = builder.spawn(move || theirs.run()).map_err(Error::device)?;
-        Ok(Self { shared, background: Some(background) })
+        let is_cpu = gpu.device.adapter_info().device_type == wgpu::DeviceType::Cpu;
+        let spin = if is_cpu { Duration::ZERO } else { SPIN };
+        Ok(Self { shared, background: Some(background), spin })
     }
 
     fn background(&self) -> &Thread {
@@ -111,14 +93,10 @@ impl Submitter {
         &self.shared.staging
     }
 
-    pub fn has_clock(&self) -> bool {
-        self.shared.fixtures.clock.is_some()
-    }
-
     /// The buffer that holds [`Batch::arguments`], bound for a dynamic offset.
     pub fn arguments(&self) -> wgpu::BufferBinding<'_> {
         let size = wgpu::BufferSize::new(ARGUMENT_WINDOW as u64);
-        wgpu::BufferBinding { buffer: &self.shared.fixtures.arguments, offset: 0, size }
+        wgpu::BufferBinding { buffer: self.shared.backend.arguments(), offset: 0, size }
     }
 
     pub fn record(&self) -> Result<Recorder<'_>> {
@@ -127,7 +105,7 @@ impl Submitter {
     }
 
     pub fn ticket(&self) -> Ticket {
-        lock(&self.shared.pending).ticket()
+        self.shared.ticket()
     }
 
     pub fn hold(&self) -> Hold<'_> {
@@ -137,24 +115,31 @@ impl Submitter {
 
     /// Submits what has been recorded, first waiting if the GPU is far behind.
     pub fn advance(&self) -> Result<()> {
-        self.shared.guard(Shared::advance)
+        self.shared.advance(self.spin)
     }
 
     /// Slows down a caller that records faster than the GPU runs.
     pub fn limit_backlog(&self) -> Result<()> {
-        let backlog = lock(&self.shared.pending).sealed.len();
-        if backlog > MAX_BACKLOG && !self.shared.is_held() { self.advance() } else { Ok(()) }
+        let overdue =
+            lock(&self.shared.pending).sealed.iter().nth_back(MAX_BACKLOG).map(|it| it.serial);
+        match overdue.filter(|_| !self.shared.is_held()) {
+            Some(serial) => self.shared.drive(Duration::ZERO, |it| it.has_submitted(serial)),
+            None => Ok(()),
+        }
     }
 
-    pub fn wait(&self, ticket: Ticket) -> Result<()> {
-        self.shared.guard(|shared| shared.wait(ticket))
+    pub fn wait(&self, Ticket(serial): Ticket) -> Result<()> {
+        self.shared.drive(self.spin, |flight| flight.has_finished(serial))
+    }
+
+    /// Whether [`Self::wait`] would return at once.
+    pub fn is_done(&self, Ticket(serial): Ticket) -> Result<bool> {
+        Ok(self.shared.step(|flight| flight.has_finished(serial))?.is_none())
     }
 
     /// Returns the first unreported fault of the chosen streams, and forgets their others.
     pub fn take_fault(&self, chosen: impl Fn(StreamId) -> bool) -> Result<()> {
-        let mut flight = lock(&self.shared.flight);
-        let faults: Vec<_> = flight.faults.extract_if(.., |(stream, _)| chosen(*stream)).collect();
-        faults.into_iter().next().map_or(Ok(()), |(_, fault)| Err(fault))
+        lock(&self.shared.flight).take_fault(chosen)
     }
 }
 
@@ -167,20 +152,15 @@ impl Drop for Submitter {
     }
 }
 
-fn clock(gpu: &Gpu) -> Result<(wgpu::QuerySet, wgpu::Buffer)> {
-    let (ty, count) = (wgpu::QueryType::Timestamp, MAX_TIMESTAMPS);
-    let descriptor = wgpu::QuerySetDescriptor { label: None, ty, count };
-    let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
-    let resolved = gpu.buffer("timestamps", (count * wgpu::QUERY_SIZE).into(), usage)?;
-    Ok((gpu.attempt(|device| device.create_query_set(&descriptor))?, resolved))
-}
-
 impl Shared {
     fn run(&self) {
         while !self.closed.load(Ordering::SeqCst) {
             thread::park();
+            // What a caller submits itself meanwhile, to wait for it, needs no help.
+            let Ticket(serial) = self.ticket();
             thread::sleep(LINGER);
-            if !self.is_held() && self.guard(Self::advance).is_err() {
+            if !self.is_held() && self.drive(Duration::ZERO, |it| it.has_submitted(serial)).is_err()
+            {
                 return;
             }
         }
@@ -190,111 +170,44 @@ impl Shared {
         self.holds.load(Ordering::SeqCst) > 0
     }
 
+    fn ticket(&self) -> Ticket {
+        lock(&self.pending).ticket()
+    }
+
     fn check(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Runs a step unless one has failed, and remembers if this one does. A step that can lose work
-    /// is guarded under the lock on the flight, so that no waiter takes lost work for finished.
-    fn guard(&self, step: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    fn fail(&self, error: Error) -> Error {
+        self.failure.get_or_init(|| error).clone()
+    }
+
+    fn advance(&self, spin: Duration) -> Result<()> {
+        let Ticket(serial) = self.ticket();
+        self.drive(spin, |flight| flight.has_submitted(serial))
+    }
+
+    /// Moves work along until a goal is reached.
+    fn drive(&self, spin: Duration, goal: impl Fn(&Flight) -> bool) -> Result<()> {
+        let start = Instant::now();
+        while let Some(index) = self.step(&goal)? {
+            let timeout = || (start.elapsed() < spin).then_some(Duration::ZERO);
+            while !self.backend.wait(index, timeout()).map_err(|error| self.fail(error))? {
+                std::hint::spin_loop();
+            }
+        }
+        Ok(())
+    }
+
+    /// Does all that takes no waiting. Unless that reaches the goal, returns what to wait for.
+    fn step(&self, goal: impl Fn(&Flight) -> bool) -> Result<Option<SubmissionIndex>> {
+        // Failures are noted under the lock, so that no waiter takes lost work for finished.
+        let mut flight = lock(&self.flight);
         self.check()?;
-        if let Err(error) = step(self) {
-            self.failure.get_or_init(|| error);
+        if !goal(&flight) {
+            flight.pump(|| lock(&self.pending).next()).map_err(|error| self.fail(error))?;
         }
-        self.check()
-    }
-
-    fn advance(&self) -> Result<()> {
-        let overdue = {
-            let flight = lock(&self.flight);
-            flight.submissions.iter().nth_back(MAX_IN_FLIGHT - 1).map(|it| it.batch.serial)
-        };
-        if let Some(serial) = overdue {
-            self.wait(Ticket(serial))?;
-        }
-        let mut flight = lock(&self.flight);
-        self.guard(|_| self.flush(&mut flight))
-    }
-
-    fn wait(&self, Ticket(serial): Ticket) -> Result<()> {
-        let mut flight = lock(&self.flight);
-        if flight.submitted < serial {
-            self.guard(|_| self.flush(&mut flight))?;
-        }
-        let last = flight.submissions.iter().rfind(|it| it.batch.serial <= serial);
-        let Some(index) = last.map(|submission| submission.index) else { return Ok(()) };
-        drop(flight);
-        self.gpu.wait(index)?;
-        let mut flight = lock(&self.flight);
-        self.guard(|_| self.retire(&mut flight, serial))
-    }
-
-    fn flush(&self, flight: &mut Flight) -> Result<()> {
-        let batches = {
-            let mut pending = lock(&self.pending);
-            pending.seal();
-            std::mem::take(&mut pending.sealed)
-        };
-        for batch in batches.into_iter().map(Arc::new) {
-            if !batch.resumes {
-                self.submit(flight, &batch)?;
-            }
-            while batch.resumes && self.must_resume(flight, &batch)? {
-                self.submit(flight, &batch)?;
-            }
-            flight.submitted = batch.serial;
-        }
-        Ok(())
-    }
-
-    /// Waits for all that is in flight, to learn whether its last dispatch left blocks suspended.
-    /// After a fault they are abandoned, since what they wait for may never come.
-    fn must_resume(&self, flight: &mut Flight, batch: &Batch) -> Result<bool> {
-        if let Some(last) = flight.submissions.back() {
-            self.gpu.wait(last.index)?;
-        }
-        self.retire(flight, u64::MAX)?;
-        Ok(flight.suspended && !flight.faults.iter().any(|&(stream, _)| batch.watches(stream)))
-    }
-
-    fn submit(&self, flight: &mut Flight, batch: &Arc<Batch>) -> Result<()> {
-        let receipt = match batch.receipt_bytes() {
-            0 => None,
-            bytes => Some(self.staging.take(MapMode::Read, bytes)?),
-        };
-        let index = self.gpu.submit(|encoder| {
-            batch.encode(&self.gpu.queue, encoder, &self.fixtures, receipt.as_ref());
-        })?;
-        let buffers = batch.staging.iter().chain(&receipt);
-        let mappings = self.gpu.attempt(|_| buffers.map(MapRequest::new).collect())?;
-        flight.submissions.push_back(Submission {
-            index,
-            batch: Arc::clone(batch),
-            receipt,
-            mappings,
-        });
-        Ok(())
-    }
-
-    /// Collects the results of the batches up to `serial`, which the GPU has finished.
-    fn retire(&self, flight: &mut Flight, serial: u64) -> Result<()> {
-        while let Some(done) = flight.submissions.pop_front_if(|it| it.batch.serial <= serial) {
-            done.mappings.into_iter().try_for_each(MapRequest::granted)?;
-            // Whoever asked for a download gives its buffer back after reading it.
-            let uploads = done.batch.staging.iter();
-            for buffer in uploads.filter(|it| it.usage().contains(BufferUsages::MAP_WRITE)) {
-                self.staging.give_back(buffer.clone());
-            }
-            let Some(receipt) = done.receipt else { continue };
-            let outcome = self.staging.consume(receipt, |bytes| done.batch.read_receipt(bytes))?;
-            flight.suspended = outcome.suspended;
-            for (stream, fault) in outcome.faults {
-                if !flight.faults.iter().any(|&(other, _)| other == stream) {
-                    flight.faults.push((stream, fault));
-                }
-            }
-        }
-        Ok(())
+        Ok(flight.oldest().filter(|_| !goal(&flight)))
     }
 }
 
@@ -302,8 +215,15 @@ impl Pending {
     fn seal(&mut self) {
         if !self.open.is_empty() {
             let next = Batch::new(self.open.serial + 1);
-            self.sealed.push(std::mem::replace(&mut self.open, next));
+            self.sealed.push_back(std::mem::replace(&mut self.open, next));
         }
+    }
+
+    fn next(&mut self) -> Option<Batch> {
+        if self.sealed.is_empty() {
+            self.seal();
+        }
+        self.sealed.pop_front()
     }
 
     fn ticket(&self) -> Ticket {

@@ -5,18 +5,19 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use wgpu::MapMode;
 
+use super::backend::{Binding, Layout, Pipeline, Staged};
 use super::batch::{ARGUMENT_WINDOW, Command, Dispatch, Place};
 use super::device::Context;
 use super::error::{Error, Result};
-use super::gpu::{Binding, Pipeline, parse_wgsl};
+use super::gpu::wgsl_code;
 use super::heap::MIN_WINDOW_BITS;
-use super::lock;
+use super::resources::Resources;
 use super::submitter::Ticket;
-use crate::compile::Code;
+use super::{join, lock};
 
 const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 /// Up to this much travels with the batch's arguments. Four times it fits one dispatch's share,
@@ -24,13 +25,15 @@ const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 const INLINE_BYTES: usize = ARGUMENT_WINDOW / 8;
 /// More goes through staging buffers of this size, which divides that of every window.
 const CHUNK_BYTES: u64 = 1 << MIN_WINDOW_BITS;
-/// How many chunks the GPU may copy ahead of the host's reading.
-const READ_AHEAD: usize = 2;
+/// How many chunks the GPU may copy ahead of a thread's reading.
+const READ_AHEAD: usize = 1;
+/// One core copies memory more slowly than the bus moves it.
+const MAX_COPYING_THREADS: usize = 4;
 const BYTES_PER_WORKGROUP: u64 = 256 * 4 * WORD;
 const MAX_DISPATCH_BYTES: u64 = BYTES_PER_WORKGROUP << 15;
 
-#[derive(Clone, Copy)]
-enum Shader {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shader {
     Fill,
     CopyWithin,
     CopyBetween,
@@ -55,8 +58,24 @@ fn pieces<const N: usize>(
     })
 }
 
-fn indices(range: &Range<u64>) -> Range<usize> {
-    range.start as usize..range.end as usize
+/// Runs `work` on as many threads as suit a copy of this size, each drawing from the same chunks.
+fn share_out<T>(
+    bytes: usize,
+    chunks: impl Iterator<Item = T> + Send,
+    work: impl Fn(&mut dyn Iterator<Item = T>) -> Result<()> + Sync,
+) -> Result<()> {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let threads = (bytes / CHUNK_BYTES as usize).min(MAX_COPYING_THREADS).min(*CORES);
+    let chunks = Mutex::new(chunks);
+    let work = || work(&mut std::iter::from_fn(|| lock(&chunks).next()));
+    std::thread::scope(|scope| {
+        // A thread that cannot start leaves its share to the others.
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(start).collect();
+        work()?;
+        helpers.into_iter().try_for_each(join)
+    })
 }
 
 fn whole_words(numbers: &[u64]) -> bool {
@@ -65,19 +84,23 @@ fn whole_words(numbers: &[u64]) -> bool {
 
 impl Context {
     pub(super) fn write(&self, address: u64, data: &[u8]) -> Result<()> {
-        for piece in pieces([address], data.len() as u64, CHUNK_BYTES) {
-            let (address, data) = (address + piece.start, &data[indices(&piece)]);
-            if data.len() <= INLINE_BYTES {
-                self.write_inline(address, data)?;
-                continue;
-            }
-            let (head, rest) = data.split_at((address.wrapping_neg() % WORD) as usize);
-            let (words, tail) = rest.split_at(rest.len() - rest.len() % WORD as usize);
-            self.write_inline(address, head)?;
-            self.write_inline(address + (data.len() - tail.len()) as u64, tail)?;
-            self.write_staged(address + head.len() as u64, words)?;
-        }
+        let chunks = pieces([address], data.len() as u64, CHUNK_BYTES)
+            .map(|it| (address + it.start, &data[it.start as usize..it.end as usize]));
+        share_out(data.len(), chunks, |mut chunks| {
+            (&mut chunks).try_for_each(|(address, data)| self.write_chunk(address, data))
+        })?;
         self.submitter.limit_backlog()
+    }
+
+    fn write_chunk(&self, address: u64, data: &[u8]) -> Result<()> {
+        if data.len() <= INLINE_BYTES {
+            return self.write_inline(address, data);
+        }
+        let (head, rest) = data.split_at((address.wrapping_neg() % WORD) as usize);
+        let (words, tail) = rest.split_at(rest.len() - rest.len() % WORD as usize);
+        self.write_inline(address, head)?;
+        self.write_inline(address + (data.len() - tail.len()) as u64, tail)?;
+        self.write_staged(address + head.len() as u64, words)
     }
 
     fn write_inline(&self, address: u64, data: &[u8]) -> Result<()> {
@@ -97,8 +120,7 @@ impl Context {
     fn write_staged(&self, address: u64, words: &[u8]) -> Result<()> {
         let bytes = words.len() as u64;
         let buffer = self.submitter.staging().take(MapMode::Write, bytes)?;
-        buffer.get_mapped_range_mut(..bytes).map_err(Error::device)?.copy_from_slice(words);
-        buffer.unmap();
+        buffer.write(words)?;
         self.copy_staged(address, &buffer, |heap, staging| Command::Copy {
             from: staging,
             to: heap,
@@ -111,16 +133,15 @@ impl Context {
     fn copy_staged(
         &self,
         address: u64,
-        buffer: &wgpu::Buffer,
+        buffer: &Arc<dyn Staged>,
         command: impl FnOnce(Place, Place) -> Command,
     ) -> Result<Ticket> {
         let ticket = {
             let resources = lock(&self.resources);
             let mut recorder = self.submitter.record()?;
             let batch = recorder.batch();
-            let staging = Place { buffer: buffer.clone(), offset: 0 };
-            batch.push(command(resources.heap().place(address), staging));
-            batch.staging.push(buffer.clone());
+            batch.push(command(resources.heap().place(address), Place::start(buffer.buffer())));
+            batch.staging.push(Arc::clone(buffer));
             recorder.ticket()
         };
         self.submitter.advance()?;
@@ -128,41 +149,46 @@ impl Context {
     }
 
     /// Returns when `data` is filled.
-    pub(super) fn read(&self, address: u64, data: &mut [u8]) -> Result<()> {
+    pub(super) fn read(&self, address: u64, mut data: &mut [u8]) -> Result<()> {
+        let bytes = data.len();
+        let chunks = pieces([address], bytes as u64, CHUNK_BYTES).filter_map(|it| {
+            Some((address + it.start, data.split_off_mut(..(it.end - it.start) as usize)?))
+        });
+        share_out(bytes, chunks, |chunks| self.read_chunks(chunks))
+    }
+
+    fn read_chunks(&self, unasked: &mut dyn Iterator<Item = (u64, &mut [u8])>) -> Result<()> {
         let staging = self.submitter.staging();
-        let mut unasked = pieces([address], data.len() as u64, CHUNK_BYTES);
         let mut asked = VecDeque::new();
         loop {
-            for piece in unasked.by_ref().take(READ_AHEAD + 1 - asked.len()) {
-                let skipped = (address + piece.start) % WORD;
-                let bytes = (skipped + piece.end - piece.start).next_multiple_of(WORD);
+            for (address, data) in unasked.take(READ_AHEAD + 1 - asked.len()) {
+                let skipped = address % WORD;
+                let bytes = (skipped + data.len() as u64).next_multiple_of(WORD);
                 let buffer = staging.take(MapMode::Read, bytes)?;
                 let copy = |heap, staging| Command::Copy { from: heap, to: staging, bytes };
-                let ticket = self.copy_staged(address + piece.start - skipped, &buffer, copy)?;
-                asked.push_back((ticket, buffer, skipped as usize, indices(&piece)));
+                let ticket = self.copy_staged(address - skipped, &buffer, copy)?;
+                asked.push_back((ticket, buffer, skipped as usize, data));
             }
-            let Some((ticket, buffer, skipped, piece)) = asked.pop_front() else { return Ok(()) };
+            let Some((ticket, buffer, skipped, data)) = asked.pop_front() else { return Ok(()) };
             self.submitter.wait(ticket)?;
-            let length = piece.len();
-            staging.consume(buffer, |bytes| {
-                data[piece].copy_from_slice(&bytes[skipped..][..length])
-            })?;
+            staging
+                .consume(buffer, |bytes| data.copy_from_slice(&bytes[skipped..][..data.len()]))?;
         }
     }
 
     /// The ranges must not overlap.
     pub(super) fn copy(&self, from: u64, to: u64, bytes: u64) -> Result<()> {
         for piece in pieces([from, to], bytes, self.dispatch_stride()) {
-            let resources = lock(&self.resources);
+            let mut resources = lock(&self.resources);
             let [from, to] = [from, to].map(|start| resources.heap().place(start + piece.start));
             let bytes = piece.end - piece.start;
             let source = from.offset as u32;
             if from.buffer == to.buffer {
-                self.run(Shader::CopyWithin, &[&to], bytes, source, &[])?;
+                self.run(&mut resources, Shader::CopyWithin, &[&to], bytes, source, &[])?;
             } else if whole_words(&[from.offset, to.offset, bytes]) {
                 self.submitter.record()?.batch().push(Command::Copy { from, to, bytes });
             } else {
-                self.run(Shader::CopyBetween, &[&to, &from], bytes, source, &[])?;
+                self.run(&mut resources, Shader::CopyBetween, &[&to, &from], bytes, source, &[])?;
             }
         }
         Ok(())
@@ -199,7 +225,7 @@ impl Context {
             return starts.try_for_each(|start| self.write(start, value));
         }
         for piece in pieces([address], bytes, self.dispatch_stride()) {
-            let resources = lock(&self.resources);
+            let mut resources = lock(&self.resources);
             let at = resources.heap().place(address + piece.start);
             let bytes = piece.end - piece.start;
             if whole_words(&[at.offset, bytes]) && value.iter().all(|&byte| byte == 0) {
@@ -213,7 +239,7 @@ impl Context {
             let phase = (piece.start + period * WORD - lead) % period;
             let repeated = value.iter().copied().cycle().skip(phase as usize);
             let pattern: Vec<u8> = repeated.take((words * WORD) as usize).collect();
-            self.run(Shader::Fill, &[&at], bytes, words as u32, &pattern)?;
+            self.run(&mut resources, Shader::Fill, &[&at], bytes, words as u32, &pattern)?;
         }
         Ok(())
     }
@@ -225,6 +251,7 @@ impl Context {
     /// Records a job of `transfer.wgsl`, which writes at the first of `places`.
     fn run(
         &self,
+        resources: &mut Resources,
         shader: Shader,
         places: &[&Place],
         bytes: u64,
@@ -232,10 +259,8 @@ impl Context {
         pattern: &[u8],
     ) -> Result<()> {
         let pipeline = self.pipeline(shader)?;
-        let buffers = places.iter().map(|place| place.buffer.as_entire_buffer_binding());
-        let bind_group = self
-            .gpu
-            .bind_group(pipeline, [self.submitter.arguments()].into_iter().chain(buffers))?;
+        let windows = places.iter().map(|place| place.buffer.clone()).collect();
+        let bind_group = resources.bind_transfer(shader, pipeline, windows, &self.submitter)?;
         let start = places[0].offset;
         let mut recorder = self.submitter.record()?;
         let batch = recorder.batch();
@@ -243,13 +268,9 @@ impl Context {
             arguments.extend_from_slice(bytemuck::bytes_of(&[start as u32, bytes as u32, source]));
             arguments.extend_from_slice(pattern);
         });
-        batch.push(Command::Dispatch(Dispatch {
-            pipeline: pipeline.raw.clone(),
-            bind_group,
-            workgroups: [(start % WORD + bytes).div_ceil(BYTES_PER_WORKGROUP) as u32, 1, 1],
-            immediates: 0..0,
-            arguments: Some(arguments),
-        }));
+        let workgroups = [(start % WORD + bytes).div_ceil(BYTES_PER_WORKGROUP) as u32, 1, 1];
+        let dispatch = Dispatch::new(pipeline.clone(), bind_group, workgroups);
+        batch.push(Command::Dispatch(Dispatch { arguments: Some(arguments), ..dispatch }));
         Ok(())
     }
 
@@ -265,10 +286,11 @@ impl Context {
             Shader::CopyBetween => (source!("transfer", "copy", "between_buffers"), 2),
         };
         let build = || {
-            let code = Code::Naga(Box::new(parse_wgsl(source)));
+            let code = wgsl_code(source, self.target.finishing.as_ref())?;
             let bindings = &[Binding::Arguments, Binding::Writable, Binding::Writable][..=buffers];
+            let layout = Layout { bindings: bindings.to_vec(), immediate_bytes: 0 };
             // SAFETY: the shaders stay within their job's ranges, and each range lies in one window.
-            unsafe { self.gpu.pipeline("transfer", code, bindings, 0) }
+            unsafe { self.gpu.backend.pipeline("transfer", code, &layout) }
         };
         self.transfers.0[shader as usize].get_or_init(build).as_ref().map_err(Error::clone)
     }

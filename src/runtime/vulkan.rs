@@ -1,14 +1,23 @@
 //! Opening a Vulkan device with the abilities that finishing uses, which wgpu cannot ask for.
 
+mod backend;
+mod encoding;
+mod handle;
 mod matrices;
+mod memory;
+mod pipeline;
+
+use std::sync::Arc;
 
 use ash::{ext, khr, vk};
 use wgpu::Features;
 use wgpu::hal::api::Vulkan;
 use wgpu::hal::vulkan as hal;
 
+use self::backend::Direct;
+use super::cache::Cache;
 use super::error::{Error, Result};
-use super::gpu::{Gpu, STORAGE_USAGE};
+use super::gpu::Gpu;
 use crate::ir::matrix::Mma;
 use crate::target::Finishing;
 
@@ -16,6 +25,7 @@ use crate::target::Finishing;
 pub fn open(
     adapter: &wgpu::Adapter,
     descriptor: &wgpu::DeviceDescriptor,
+    cache: Cache,
 ) -> Result<Option<(Gpu, Finishing)>> {
     // SAFETY: the adapter is only queried and opened, never destroyed.
     let Some(raw) = (unsafe { adapter.as_hal::<Vulkan>() }) else { return Ok(None) };
@@ -24,23 +34,19 @@ pub fn open(
         return Ok(None);
     }
 
-    let features =
-        descriptor.required_features | (adapter.features() & Features::PASSTHROUGH_SHADERS);
-    let descriptor = wgpu::DeviceDescriptor { required_features: features, ..descriptor.clone() };
+    let features = descriptor.required_features;
     let abilities = Abilities::query(&raw);
     let mut offered = abilities.offered(features);
     if features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16) {
         offered.direct_matrices = matrices::offered(&raw, abilities.core.shader_int8 == vk::TRUE);
     }
-    let opened = create_device(&raw, &descriptor, &offered)?;
+    let opened = create_device(&raw, descriptor, &offered)?;
     // SAFETY: the device was made from this adapter, with this descriptor's features.
     let (device, queue) =
-        unsafe { adapter.create_device_from_hal(opened, &descriptor) }.map_err(Error::device)?;
+        unsafe { adapter.create_device_from_hal(opened, descriptor) }.map_err(Error::device)?;
     let matrix_shapes = adapter.cooperative_matrix_properties();
-    Ok(Some((
-        Gpu { device, queue, has_addresses: offered.device_addresses, matrix_shapes },
-        offered,
-    )))
+    let backend = Arc::new(Direct::new(&device, offered.device_addresses, cache)?);
+    Ok(Some((Gpu { backend, device, queue, matrix_shapes }, offered)))
 }
 
 #[derive(Default)]
@@ -207,68 +213,4 @@ fn create_device(
         )
     }
     .map_err(Error::device)
-}
-
-/// A storage buffer with any contents, and its device address. wgpu's own buffers have none.
-///
-/// The device must have been opened with [`Finishing::device_addresses`].
-pub fn addressable_storage(gpu: &Gpu, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
-    use vk::BufferUsageFlags as Usage;
-    let failed = |error| match error {
-        vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY => {
-            Error::OutOfMemory { bytes: size }
-        }
-        other => Error::device(other),
-    };
-    let usage = Usage::STORAGE_BUFFER
-        | Usage::TRANSFER_SRC
-        | Usage::TRANSFER_DST
-        | Usage::SHADER_DEVICE_ADDRESS;
-    // SAFETY: the device is only used to make a buffer and its memory, which match in size and type.
-    // Both are freed here on failure, and otherwise belong to wgpu, which is told their usage.
-    unsafe {
-        let hal_device =
-            gpu.device.as_hal::<Vulkan>().ok_or_else(|| failed(vk::Result::ERROR_DEVICE_LOST))?;
-        let (device, instance) =
-            (hal_device.raw_device(), hal_device.shared_instance().raw_instance());
-        let buffer = device
-            .create_buffer(&vk::BufferCreateInfo::default().size(size).usage(usage), None)
-            .map_err(failed)?;
-        let needs = device.get_buffer_memory_requirements(buffer);
-        let memory =
-            instance.get_physical_device_memory_properties(hal_device.raw_physical_device());
-        let is_local = |&index: &u32| {
-            memory.memory_types[index as usize]
-                .property_flags
-                .contains(vk::MemoryPropertyFlags::DEVICE_LOCAL)
-        };
-        // Drivers list the faster of two equal types first.
-        let suitable =
-            (0..memory.memory_type_count).filter(|index| needs.memory_type_bits >> index & 1 == 1);
-        let memory_type = suitable.min_by_key(|index| !is_local(index)).unwrap_or_default();
-        let mut flags =
-            vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-        let request = vk::MemoryAllocateInfo::default()
-            .allocation_size(needs.size)
-            .memory_type_index(memory_type)
-            .push_next(&mut flags);
-        let bound = device.allocate_memory(&request, None).and_then(|memory| {
-            let bound = device.bind_buffer_memory(buffer, memory, 0);
-            bound.map(|()| memory).inspect_err(|_| device.free_memory(memory, None))
-        });
-        let memory = bound.inspect_err(|_| device.destroy_buffer(buffer, None)).map_err(failed)?;
-        let address = device
-            .get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer));
-        let buffer = hal::Buffer::from_raw_managed(buffer, memory, 0, size);
-        let descriptor = wgpu::BufferDescriptor {
-            label: Some(label),
-            size,
-            usage: STORAGE_USAGE,
-            mapped_at_creation: false,
-        };
-        Ok((
-            gpu.attempt(|device| device.create_buffer_from_hal::<Vulkan>(buffer, &descriptor))?,
-            address,
-        ))
-    }
 }

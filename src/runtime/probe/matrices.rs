@@ -10,11 +10,11 @@ use crate::ir::sync::WARP_SIZE;
 use crate::runtime::error::Result;
 use crate::target::{DirectLayout, DirectMatrices, Finishing, MatrixUnit};
 
-pub(super) const DIRECT_MATRIX: &str = concat!(
+const DIRECT_MATRIX: &str = concat!(
     include_str!("../../../shaders/native.wgsl"),
     include_str!("../../../shaders/probes/matrix.wgsl")
 );
-pub(super) const STAGED_MATRIX: &str = include_str!("../../../shaders/probes/staged_matrix.wgsl");
+const STAGED_MATRIX: &str = include_str!("../../../shaders/probes/staged_matrix.wgsl");
 
 /// Element `(line, along)` of A, B or C. These are scattered integers that fit a byte, so that
 /// every sum is exact and a misplaced element shows.

@@ -5,11 +5,11 @@ use std::f32::consts::TAU;
 use super::{Prober, Result};
 use crate::target::Finishing;
 
-pub const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
-pub const CONTRACTION: &str = include_str!("../../../shaders/probes/contraction.wgsl");
-pub const CHAINS: &str = include_str!("../../../shaders/probes/chains.wgsl");
-pub const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
-pub const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
+const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
+const CONTRACTION: &str = include_str!("../../../shaders/probes/contraction.wgsl");
+const CHAINS: &str = include_str!("../../../shaders/probes/chains.wgsl");
+const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
+const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
 
 /// Adding this and taking it away rounds to a whole number.
 const ROUNDER: f32 = 12_582_912.0;

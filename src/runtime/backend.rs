@@ -1,0 +1,102 @@
+//! What the runtime needs of a graphics API.
+//!
+//! [`Stock`](super::stock::Stock) does it all through wgpu. A finished Vulkan device records and
+//! submits its commands itself, which costs a fraction of the time.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wgpu::MapMode;
+
+use super::batch::Batch;
+use super::error::Result;
+use crate::compile::Code;
+
+pub trait Backend: Send + Sync {
+    /// A zeroed buffer that shaders and copies can use.
+    fn storage(&self, label: &str, size: u64) -> Result<wgpu::Buffer>;
+
+    /// A storage buffer with any contents, and its device address, which is zero if it has none.
+    fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)>;
+
+    /// A buffer that the host only reads, or only writes.
+    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>>;
+
+    /// The buffer that holds [`Batch::arguments`] while their batch runs.
+    fn arguments(&self) -> &wgpu::Buffer;
+
+    /// Whether batches may take timestamps.
+    fn has_clock(&self) -> bool;
+
+    /// Builds a pipeline with no checks added to it.
+    ///
+    /// # Safety
+    ///
+    /// The code must be valid for this device and this layout, and keep every access in bounds.
+    unsafe fn pipeline(&self, label: &str, code: Code, layout: &Layout) -> Result<Pipeline>;
+
+    /// The group suits every pipeline with the same [`Layout::bindings`].
+    fn bind_group(&self, pipeline: &Pipeline, buffers: &[wgpu::BufferBinding])
+    -> Result<BindGroup>;
+
+    /// Starts a batch after all earlier ones. It ends by filling its [receipt](Batch::receipt_bytes).
+    ///
+    /// # Safety
+    ///
+    /// The batch and the receipt must live until the submission has been awaited.
+    unsafe fn submit(&self, batch: &Batch, receipt: Option<&dyn Staged>)
+    -> Result<SubmissionIndex>;
+
+    /// Whether a submission ended in time. If so, the host may use its staging buffers again.
+    fn wait(&self, index: SubmissionIndex, timeout: Option<Duration>) -> Result<bool>;
+}
+
+/// A buffer through which bytes pass between the host and the device.
+pub trait Staged: Any + Send + Sync {
+    fn buffer(&self) -> &wgpu::Buffer;
+
+    fn mode(&self) -> MapMode;
+
+    /// Fills the start of the buffer, for one batch to copy from.
+    fn write(&self, bytes: &[u8]) -> Result<()>;
+
+    /// Shows, once, what a finished batch has copied to the buffer.
+    fn read(&self, read: &mut dyn FnMut(&[u8])) -> Result<()>;
+}
+
+/// How a shader uses the storage buffer at one binding.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Binding {
+    Writable,
+    /// Read-only, at an offset that each dispatch gives.
+    Arguments,
+}
+
+/// What a shader is given.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub bindings: Vec<Binding>,
+    pub immediate_bytes: u32,
+}
+
+/// A place in the order of submissions.
+#[derive(Clone, Copy)]
+pub struct SubmissionIndex(pub u64);
+
+/// An object whose type only its backend knows.
+#[derive(Clone)]
+pub struct Opaque(Arc<dyn Any + Send + Sync>);
+
+pub type Pipeline = Opaque;
+pub type BindGroup = Opaque;
+
+impl Opaque {
+    pub fn new(object: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(object))
+    }
+
+    pub fn get<T: Any>(&self) -> &T {
+        self.0.downcast_ref().expect("a backend is given only its own objects")
+    }
+}

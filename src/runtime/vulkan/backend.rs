@@ -1,0 +1,193 @@
+//! The backend that records and submits Vulkan commands itself. wgpu only owns the device and its
+//! buffers, and never uses the queue.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ash::vk;
+use wgpu::MapMode;
+
+use super::encoding::Encoder;
+use super::handle::{Handles, Owned, failed};
+use super::memory;
+use super::pipeline::{self, Pipelines};
+use crate::compile::Code;
+use crate::runtime::backend::{Backend, BindGroup, Layout, Pipeline, Staged, SubmissionIndex};
+use crate::runtime::batch::{ARGUMENT_BUFFER_BYTES, Batch, MAX_TIMESTAMPS};
+use crate::runtime::cache::Cache;
+use crate::runtime::error::Result;
+use crate::runtime::lock;
+
+pub struct Direct {
+    handles: Arc<Handles>,
+    has_addresses: bool,
+    pipelines: Pipelines,
+    arguments: wgpu::Buffer,
+    clock: Option<Owned<vk::QueryPool>>,
+    /// Counts the submissions that have ended.
+    timeline: Owned<vk::Semaphore>,
+    /// Whoever submits holds this lock, as Vulkan requires.
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    submitted: u64,
+    /// Oldest first.
+    frames: VecDeque<Frame>,
+    /// New buffers, which the next submission clears.
+    uncleared: Vec<wgpu::Buffer>,
+}
+
+/// A command buffer, which is used again once its submission has ended.
+struct Frame {
+    pool: Owned<vk::CommandPool>,
+    commands: vk::CommandBuffer,
+    index: u64,
+    _cleared: Vec<wgpu::Buffer>,
+}
+
+impl Direct {
+    /// The device must be a Vulkan 1.2 one, whose queue nothing else uses.
+    pub fn new(device: &wgpu::Device, has_addresses: bool, cache: Cache) -> Result<Self> {
+        let handles = Handles::of(device)?;
+        let mut kind =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let semaphore = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
+        let queries = vk::QueryPoolCreateInfo::default()
+            .query_type(vk::QueryType::TIMESTAMP)
+            .query_count(MAX_TIMESTAMPS);
+        let has_clock = device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        // SAFETY: wgpu enables timeline semaphores on Vulkan 1.2, and each object is new.
+        let (timeline, clock) = unsafe {
+            let clock = || handles.own(handles.device.create_query_pool(&queries, None));
+            let timeline = handles.own(handles.device.create_semaphore(&semaphore, None))?;
+            (timeline, has_clock.then(clock).transpose()?)
+        };
+        Ok(Self {
+            pipelines: Pipelines::new(&handles, cache),
+            arguments: memory::local(&handles, "arguments", ARGUMENT_BUFFER_BYTES as u64, false)?.0,
+            queue: Mutex::default(),
+            handles,
+            has_addresses,
+            clock,
+            timeline,
+        })
+    }
+
+    fn ended(&self) -> Result<u64> {
+        // SAFETY: the semaphore is this device's.
+        unsafe { self.handles.device.get_semaphore_counter_value(*self.timeline) }.map_err(failed)
+    }
+
+    /// An empty command buffer.
+    fn frame(&self, queue: &mut Queue) -> Result<Frame> {
+        let (device, ended) = (&self.handles.device, self.ended()?);
+        // SAFETY: a pool is reset only after its submission has ended, and the lock guards it.
+        unsafe {
+            if let Some(frame) = queue.frames.pop_front_if(|frame| frame.index <= ended) {
+                device.reset_command_pool(*frame.pool, Default::default()).map_err(failed)?;
+                return Ok(frame);
+            }
+            let pool = vk::CommandPoolCreateInfo::default().queue_family_index(self.handles.family);
+            let pool = self.handles.own(device.create_command_pool(&pool, None))?;
+            let one = vk::CommandBufferAllocateInfo::default()
+                .command_pool(*pool)
+                .command_buffer_count(1);
+            let commands = device.allocate_command_buffers(&one).map_err(failed)?[0];
+            Ok(Frame { pool, commands, index: 0, _cleared: Vec::new() })
+        }
+    }
+}
+
+impl Backend for Direct {
+    fn storage(&self, label: &str, size: u64) -> Result<wgpu::Buffer> {
+        let (buffer, _) = memory::local(&self.handles, label, size, false)?;
+        lock(&self.queue).uncleared.push(buffer.clone());
+        Ok(buffer)
+    }
+
+    fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
+        memory::local(&self.handles, label, size, self.has_addresses)
+    }
+
+    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>> {
+        Ok(Arc::new(memory::Mapped::new(&self.handles, mode, size)?))
+    }
+
+    fn arguments(&self) -> &wgpu::Buffer {
+        &self.arguments
+    }
+
+    fn has_clock(&self) -> bool {
+        self.clock.is_some()
+    }
+
+    unsafe fn pipeline(&self, _label: &str, code: Code, layout: &Layout) -> Result<Pipeline> {
+        let Code::Spirv(words) = code else { unreachable!("this device's target has finishing") };
+        // SAFETY: the caller vouches for the code.
+        unsafe { self.pipelines.build(&words, layout) }.map(Pipeline::new)
+    }
+
+    fn bind_group(
+        &self,
+        pipeline: &Pipeline,
+        buffers: &[wgpu::BufferBinding],
+    ) -> Result<BindGroup> {
+        pipeline::Group::new(&self.handles, pipeline.get(), buffers).map(BindGroup::new)
+    }
+
+    unsafe fn submit(
+        &self,
+        batch: &Batch,
+        receipt: Option<&dyn Staged>,
+    ) -> Result<SubmissionIndex> {
+        let mut queue = lock(&self.queue);
+        let frame = self.frame(&mut queue)?;
+        let (index, cleared) = (queue.submitted + 1, std::mem::take(&mut queue.uncleared));
+        let (commands, signals, values) = ([frame.commands], [*self.timeline], [index]);
+        let mut timeline =
+            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let submission = vk::SubmitInfo::default()
+            .command_buffers(&commands)
+            .signal_semaphores(&signals)
+            .push_next(&mut timeline);
+        let device = &self.handles.device;
+        // SAFETY: the command buffer is empty, and the lock guards it and the queue. The caller
+        // keeps what the batch names alive, and this backend and the frame keep the rest.
+        unsafe {
+            let mut encoder = Encoder::begin(device, frame.commands, self.clock.as_deref())?;
+            encoder.prepare(&cleared, &self.arguments, batch)?;
+            encoder.run(batch)?;
+            encoder.finish(batch, receipt.map(Staged::buffer))?;
+            (device.queue_submit(self.handles.queue, &[submission], vk::Fence::null()))
+                .map_err(failed)?;
+        }
+        queue.frames.push_back(Frame { index, _cleared: cleared, ..frame });
+        queue.submitted = index;
+        Ok(SubmissionIndex(index))
+    }
+
+    fn wait(&self, index: SubmissionIndex, timeout: Option<Duration>) -> Result<bool> {
+        let nanoseconds = match timeout {
+            Some(Duration::ZERO) => return Ok(self.ended()? >= index.0),
+            _ => timeout.and_then(|it| it.as_nanos().try_into().ok()).unwrap_or(u64::MAX),
+        };
+        let (semaphores, values) = ([*self.timeline], [index.0]);
+        let until = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        // SAFETY: the semaphore is this device's.
+        match unsafe { self.handles.device.wait_semaphores(&until, nanoseconds) } {
+            Ok(()) => Ok(true),
+            Err(vk::Result::TIMEOUT) => Ok(false),
+            Err(error) => Err(failed(error)),
+        }
+    }
+}
+
+impl Drop for Direct {
+    fn drop(&mut self) {
+        // On a lost device, nothing is in use any more.
+        _ = self.wait(SubmissionIndex(lock(&self.queue).submitted), None);
+    }
+}

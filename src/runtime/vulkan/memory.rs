@@ -1,0 +1,137 @@
+//! Buffers that wgpu cannot make: those with a device address, and those that stay mapped.
+
+use std::sync::{Arc, Mutex};
+
+use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Property};
+use wgpu::MapMode;
+use wgpu::hal::api::Vulkan;
+use wgpu::hal::vulkan as hal;
+
+use super::handle::{Handles, failed};
+use crate::runtime::backend::Staged;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::gpu::{STORAGE_USAGE, catch};
+use crate::runtime::lock;
+
+/// A buffer in the device's memory with any contents, and its address if that is asked for.
+pub fn local(
+    handles: &Arc<Handles>,
+    label: &str,
+    size: u64,
+    is_addressed: bool,
+) -> Result<(wgpu::Buffer, u64)> {
+    let choices = [Property::DEVICE_LOCAL, Property::empty()];
+    let (buffer, raw, _) = allocate(handles, label, size, is_addressed, &choices)?;
+    let of = vk::BufferDeviceAddressInfo::default().buffer(raw);
+    // SAFETY: the buffer and its memory were made for this.
+    let address = is_addressed.then(|| unsafe { handles.device.get_buffer_device_address(&of) });
+    Ok((buffer, address.unwrap_or(0)))
+}
+
+pub struct Mapped {
+    buffer: wgpu::Buffer,
+    mode: MapMode,
+    /// Where the host sees the buffer, for as long as that lives.
+    address: Mutex<usize>,
+}
+
+impl Mapped {
+    pub fn new(handles: &Arc<Handles>, mode: MapMode, size: u64) -> Result<Self> {
+        let shared = Property::HOST_VISIBLE | Property::HOST_COHERENT;
+        let choices = [shared | Property::HOST_CACHED, shared];
+        let (buffer, _, memory) = allocate(handles, "staging", size, false, &choices)?;
+        // SAFETY: the memory is new and visible to the host. Freeing it unmaps it.
+        let start = unsafe { handles.device.map_memory(memory, 0, size, Default::default()) };
+        Ok(Self { buffer, mode, address: start.map_err(failed)?.expose_provenance().into() })
+    }
+
+    fn with_bytes(&self, work: impl FnOnce(&mut [u8])) {
+        let address = lock(&self.address);
+        let start = std::ptr::with_exposed_provenance_mut(*address);
+        // SAFETY: this much is mapped. The lock keeps other threads out, and the host has a
+        // staging buffer only while no submission does.
+        work(unsafe { std::slice::from_raw_parts_mut(start, self.buffer.size() as usize) });
+    }
+}
+
+impl Staged for Mapped {
+    fn buffer(&self) -> &wgpu::Buffer {
+        &self.buffer
+    }
+
+    fn mode(&self) -> MapMode {
+        self.mode
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
+        Ok(())
+    }
+
+    fn read(&self, read: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.with_bytes(|mapped| read(mapped));
+        Ok(())
+    }
+}
+
+/// A buffer in memory of its own, of the first of `choices` that the device has. The two handles
+/// are valid while it lives.
+fn allocate(
+    handles: &Arc<Handles>,
+    label: &str,
+    size: u64,
+    is_addressed: bool,
+    choices: &[Property],
+) -> Result<(wgpu::Buffer, vk::Buffer, vk::DeviceMemory)> {
+    use vk::Result as Status;
+    let mut usage = Usage::STORAGE_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+    let mut flags = vk::MemoryAllocateFlagsInfo::default();
+    if is_addressed {
+        usage |= Usage::SHADER_DEVICE_ADDRESS;
+        flags.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
+    }
+    let descriptor = wgpu::BufferDescriptor {
+        label: Some(label),
+        size,
+        usage: STORAGE_USAGE,
+        mapped_at_creation: false,
+    };
+    let Handles { device, owner, .. } = &**handles;
+    // SAFETY: the buffer and its memory are new, and match in size and type. Once they are bound,
+    // both belong to wgpu, which is told their usage.
+    unsafe {
+        let request = vk::BufferCreateInfo::default().size(size).usage(usage);
+        let buffer = handles.own(device.create_buffer(&request, None))?;
+        let needs = device.get_buffer_memory_requirements(*buffer);
+        let request = vk::MemoryAllocateInfo::default()
+            .allocation_size(needs.size)
+            .memory_type_index(memory_type(handles, needs, choices)?)
+            .push_next(&mut flags);
+        let memory = match device.allocate_memory(&request, None) {
+            Err(Status::ERROR_OUT_OF_DEVICE_MEMORY | Status::ERROR_OUT_OF_HOST_MEMORY) => {
+                return Err(Error::OutOfMemory { bytes: size });
+            }
+            made => handles.own(made)?,
+        };
+        device.bind_buffer_memory(*buffer, *memory, 0).map_err(failed)?;
+        let (buffer, memory) = (buffer.release(), memory.release());
+        let managed = hal::Buffer::from_raw_managed(buffer, memory, 0, size);
+        let wrapped = catch(owner, || owner.create_buffer_from_hal::<Vulkan>(managed, &descriptor));
+        Ok((wrapped.map_err(Error::device)?, buffer, memory))
+    }
+}
+
+/// Drivers list the faster of two equal types first.
+fn memory_type(
+    handles: &Handles,
+    needs: vk::MemoryRequirements,
+    choices: &[Property],
+) -> Result<u32> {
+    let first_with = |&wanted: &Property| {
+        (0..).zip(handles.memory.memory_types_as_slice()).find(|(index, it)| {
+            needs.memory_type_bits >> index & 1 == 1 && it.property_flags.contains(wanted)
+        })
+    };
+    let found = choices.iter().find_map(first_with).map(|(index, _)| index);
+    found.ok_or_else(|| Error::device("no type of memory suits a buffer"))
+}
