@@ -21,6 +21,7 @@ pub(super) fn finish(editor: &mut Editor) {
     }
     redirect_accesses(editor, &wrapped, &byte_views);
     skip_zeroing_local_arrays(editor);
+    drop_workgroup_strides(editor);
 }
 
 pub(super) fn byte_type(editor: &mut Editor) -> Word {
@@ -159,6 +160,24 @@ fn redirect_accesses(editor: &mut Editor, wrapped: &[Word], byte_views: &[Word])
             _ => {}
         }
         code.push(instruction);
+    });
+}
+
+/// naga gives every array a stride, which Vulkan forbids in workgroup memory that is no block.
+fn drop_workgroup_strides(editor: &mut Editor) {
+    let pointee = |variable: Word| {
+        id_at(editor.global(editor.global(variable).result_type.unwrap_or_default()), 1)
+    };
+    let mut types: FxHashSet<Word> =
+        editor.variables(StorageClass::Workgroup).into_iter().map(pointee).collect();
+    let globals = editor.module_ref().types_global_values.iter();
+    for member in globals.filter(|it| it.class.opcode == Op::TypeStruct).flat_map(|it| &it.operands)
+    {
+        types.remove(&member.unwrap_id_ref());
+    }
+    let annotations = &mut editor.module_mut().annotations;
+    annotations.retain(|it| {
+        !(is_decoration(it, Decoration::ArrayStride) && types.contains(&id_at(it, 0)))
     });
 }
 

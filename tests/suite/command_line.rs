@@ -245,6 +245,10 @@ fn translate_writes_each_language(folder: &Folder) {
     translate(0, "scale --to wgsl --block 8,4").says("@workgroup_size(32, 1, 1)");
     translate(0, "scale --to spirv -o k.spv");
     assert!(fs::read(folder.path("k.spv")).unwrap().starts_with(&0x0723_0203_u32.to_le_bytes()));
+    assert!(
+        fs::read_to_string(folder.path("k.spv.json")).unwrap().contains("\"kernel\": \"scale\"")
+    );
+    translate(2, "scale --to wgsl --bindings k.ptx").says("would overwrite the input");
     translate(2, "scale --to wgsl -o ./k.ptx").says("would overwrite the input");
     translate(2, "broken --to wgsl").says("k.ptx:18:");
 

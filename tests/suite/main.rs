@@ -1,6 +1,7 @@
 //! The integration tests. Each module lists its own in a function called `trials`.
 
 mod api;
+mod back_ends;
 mod cases;
 mod command_line;
 mod devices;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     env_logger::init();
     let trials = [
         api::trials(),
+        back_ends::trials(),
         cases::trials(),
         command_line::trials(),
         examples::trials(),

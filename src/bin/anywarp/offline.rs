@@ -5,10 +5,10 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use anywarp::Explanation;
-use anywarp::compile::{COMPILER_STACK_BYTES, Code, Shape, compile};
+use anywarp::compile::{COMPILER_STACK_BYTES, Code, Interface, Shape, compile};
 use anywarp::ir::heap::HeapShape;
 use anywarp::launch::{Dims, index_unit};
-use anywarp::lower::Program;
+use anywarp::lower::{Kernel, Program};
 use anywarp::syntax::{Diagnostic, SourceMap};
 use anywarp::target::{Options, Target};
 
@@ -16,6 +16,7 @@ use crate::Status;
 
 const DEFAULT_BLOCK: [u32; 3] = [128, 1, 1];
 const MAX_THREADS: u128 = 1024;
+const MAX_CLUSTER: u128 = 16;
 
 pub fn on_compiler_stack(work: impl FnOnce() -> Result<Status> + Send + 'static) -> Result<Status> {
     let thread = thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn(work)?;
@@ -31,6 +32,9 @@ pub struct ShapeArgs {
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     #[arg(value_parser = clap::value_parser!(u32).range(..=227 << 10))]
     shared: u32,
+    /// Blocks in a cluster [default: the kernel's .reqnctapercluster]
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_cluster)]
+    cluster: Option<[u32; 3]>,
 }
 
 fn is_legal(block: &[u32; 3]) -> bool {
@@ -42,13 +46,25 @@ fn parse_block(text: &str) -> Result<[u32; 3], String> {
     block.ok_or_else(|| format!("a block has at most {MAX_THREADS} threads"))
 }
 
+fn is_legal_cluster(cluster: &[u32; 3]) -> bool {
+    (1..=MAX_CLUSTER).contains(&cluster.map(u128::from).into_iter().product())
+}
+
+fn parse_cluster(text: &str) -> Result<[u32; 3], String> {
+    let cluster = Some(text.parse::<Dims>()?.0).filter(is_legal_cluster);
+    cluster.ok_or_else(|| format!("a cluster has at most {MAX_CLUSTER} blocks"))
+}
+
 pub struct PtxFile {
     pub sources: SourceMap,
     pub program: Program,
 }
 
 pub struct Translation {
+    pub kernel: Kernel,
+    pub shape: Shape,
     pub module: naga::Module,
+    pub interface: Interface,
     pub explanations: Vec<Explanation>,
 }
 
@@ -71,10 +87,7 @@ impl PtxFile {
         let shape = Shape {
             known: Vec::new(),
             max_team: 1,
-            cluster: kernel
-                .signature
-                .required_cluster
-                .filter(|it| it.iter().all(|size| (1..=16).contains(size))),
+            cluster: args.cluster.or(kernel.signature.required_cluster.filter(is_legal_cluster)),
             block: args.block.or(declared.filter(is_legal)).unwrap_or(DEFAULT_BLOCK),
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
             heap: HeapShape::default(),
@@ -86,6 +99,7 @@ impl PtxFile {
             text: note.text,
             location: self.sources.locate(note.span),
         });
-        Ok(Translation { module: *module, explanations: explanations.collect() })
+        let (interface, explanations) = (shader.interface, explanations.collect());
+        Ok(Translation { kernel, shape, module: *module, interface, explanations })
     }
 }

@@ -234,6 +234,7 @@ fn for_metal() -> Result<()> {
     let (sources, program) = index_unit("loop.ptx".as_ref(), &ptx)?;
     let target = Target {
         matrix_unit: Some(MatrixUnit { side: 8, widest_subgroup: 64 }),
+        int64_atomics: false,
         ..Target::generic()
     };
     let kernel = program.lower(&sources, "sweep", &target).context("no kernel")??;
@@ -245,10 +246,12 @@ fn for_metal() -> Result<()> {
         heap: Default::default(),
         known: Vec::new(),
     };
-    let Code::Naga(module) = compile(&kernel, &shape, &target, &Default::default())?.code else {
+    let shader = compile(&kernel, &shape, &target, &Default::default())?;
+    let Code::Naga(module) = shader.code else {
         bail!("the shader was finished");
     };
-    let text = anywarp::emit::write::msl(&module).map_err(anyhow::Error::msg)?;
+    let (text, _) =
+        anywarp::emit::write::msl(&module, &shader.interface).map_err(anyhow::Error::msg)?;
     ensure!(text.contains("simdgroup_multiply_accumulate"), "{text}");
     Ok(())
 }

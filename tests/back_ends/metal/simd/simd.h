@@ -1,0 +1,1 @@
+// naga includes this, and uses nothing from it.
