@@ -15,6 +15,7 @@ ANYWARP = TARGET / "debug/anywarp"
 CUDA12 = TARGET / "clients/cuda12"
 KIT12 = CUDA12 / "targets/x86_64-linux"
 CUDA13 = Path(sysconfig.get_path("purelib")) / "nvidia/cu13"
+NO_DEVICE = 100
 
 Word = str | Path
 NVCC13: list[Word] = [CUDA13 / "bin/nvcc", "-cudart=none", f"-L{CUDA13}/lib", "-l:libcudart.so.13"]
@@ -68,6 +69,54 @@ def test_compiler(compiler: str, tmp_path: Path) -> None:
     assert "2 of 2 kernels translate" in run(ANYWARP, "check", program).stdout
 
 
+@pytest.fixture(
+    scope="module",
+    params=[COMPILERS["nvcc12"], [*NVCC13, "--default-stream=per-thread"]],
+    ids=["nvcc12", "nvcc13-per-thread"],
+)
+def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    program = tmp_path_factory.mktemp("api") / "program"
+    run(*request.param, "-arch=compute_80", HERE / "api.cu", "-o", program)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("topics", "launches"),
+    [
+        ("version pools volumes", 0),
+        ("threads", 1200),
+        ("edited_graph captured_graph graph_memory", 13),
+        ("default_stream no_waiting cooperative sticky", 4),
+    ],
+)
+def test_api(api: Path, topics: str, launches: int) -> None:
+    launch(api, *topics.split(), launches=launches)
+
+
+def test_blocking_launch_reports_its_own_fault(api: Path) -> None:
+    launch(api, "sticky", launches=1, CUDA_LAUNCH_BLOCKING="1")
+
+
+def test_capabilities_and_visible_devices(tmp_path: Path) -> None:
+    program = tmp_path / "program"
+    codes = [f"-gencode=arch=compute_{number},code=compute_{number}" for number in (80, 90, 100)]
+    run(*NVCC13, *codes, HERE / "capability.cu", "-o", program)
+    assert launch(program, launches=1, CUDA_VISIBLE_DEVICES="0") == "8.0 800 1\n"
+    assert launch(program, launches=1, ANYWARP_COMPUTE_CAPABILITY="9.0") == "9.0 900 2\n"
+    assert run(ANYWARP, "exec", "--capability=10.0", program).stdout == "10.0 1000 2\n"
+    for devices in ("", "-1,0", "99"):
+        run(ANYWARP, "exec", program, status=NO_DEVICE, CUDA_VISIBLE_DEVICES=devices)
+
+
+def test_runtime_symbols_have_both_versions() -> None:
+    listing = run("nm", "--dynamic", "--defined-only", ANYWARP.with_name("libcudart.so")).stdout
+    symbols = {line.split()[-1] for line in listing.splitlines()}
+    names = {symbol.partition("@")[0] for symbol in symbols}
+    assert {"cudaMalloc", "cudaGetLastError", "cudaMemcpy_ptds", "cudaGraphGetEdges"} <= names
+    versions = ("@libcudart.so.12", "@@libcudart.so.13")
+    assert symbols == {name + version for name in names for version in versions}
+
+
 def test_thrust(tmp_path: Path) -> None:
     run(*NVCC13, HERE / "thrust.cu", "-o", tmp_path / "program")
     launch(tmp_path / "program", launches=4)
@@ -94,3 +143,4 @@ def test_static_runtime_names_the_flag(tmp_path: Path) -> None:
 
 def test_exit_status() -> None:
     run(ANYWARP, "exec", "--", "sh", "-c", "exit 7", status=7)
+    run(ANYWARP, "exec", "--", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)

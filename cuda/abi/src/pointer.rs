@@ -17,6 +17,8 @@ impl<'a, T> From<&'a mut T> for Out<'a, T> {
 }
 
 impl<T: Copy> Out<'_, T> {
+    pub const NULL: Self = Self(std::ptr::null_mut(), PhantomData);
+
     pub fn set(self, value: T) -> Result {
         if self.0.is_null() {
             return Err(Status::INVALID_VALUE);
@@ -58,8 +60,26 @@ impl<'a, T> From<&'a T> for In<'a, T> {
     }
 }
 
+impl<T: Copy> Default for In<'_, T> {
+    fn default() -> Self {
+        Self::NULL
+    }
+}
+
 impl<'a, T: Copy> In<'a, T> {
     pub const NULL: Self = Self(std::ptr::null(), PhantomData);
+
+    /// # Safety
+    /// The pointer must be null, or valid for as long as it is used.
+    pub unsafe fn from_raw(pointer: *const T) -> Self {
+        Self(pointer, PhantomData)
+    }
+
+    /// # Safety
+    /// The result may be read only if the caller gave a `U`.
+    pub unsafe fn cast<U>(self) -> In<'a, U> {
+        In(self.0.cast(), PhantomData)
+    }
 
     pub fn get(self) -> Result<T> {
         // SAFETY: see the module.

@@ -4,7 +4,7 @@ use crate::In;
 
 /// `CUDA_KERNEL_NODE_PARAMS_v1`, and how `cudaKernelNodeParams` and the later versions begin.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct KernelParams<'a> {
     pub function: usize,
     pub grid: [u32; 3],

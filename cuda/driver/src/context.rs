@@ -132,6 +132,7 @@ impl Context {
 fn limit(limit: u32) -> Result<usize> {
     let limits = [
         (CU_LIMIT_STACK_SIZE, 1024),
+        (CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0),
         (CU_LIMIT_PRINTF_FIFO_SIZE, Service::Print.bytes()),
         (CU_LIMIT_MALLOC_HEAP_SIZE, Service::Malloc.bytes()),
     ];
@@ -241,6 +242,10 @@ entry_points! {
         flags.set(find(Handle::NULL)?.flags)
     }
 
+    fn cuCtxGetId(context: Handle<Context>, id: Out<u64>) {
+        id.set(find(context)?.handle.0 as u64)
+    }
+
     fn cuCtxGetApiVersion(context: Handle<Context>, version: Out<u32>) {
         find(context)?;
         version.set(3020)
@@ -276,6 +281,11 @@ entry_points! {
 
     /// CUDA is free to ignore these preferences too.
     fn cuCtxSetCacheConfig | cuCtxSetSharedMemConfig(_preference: u32) {
+        current().map(drop)
+    }
+
+    /// No part of the cache is set aside, so there is none to give back.
+    fn cuCtxResetPersistingL2Cache() {
         current().map(drop)
     }
 

@@ -1,8 +1,8 @@
-//! Copies and fills. Addresses are unified, so each one tells which side it is on.
+//! Copies. Addresses are unified, so each one tells which side it is on.
 
 use std::sync::Arc;
 
-use abi::{Copy2d, Copy3d, FillParams, In, Memory, Result, Side3d, Status};
+use abi::{Copy2d, Copy3d, In, Memory, Result, Side3d, Status};
 use abi::{entry_points, unsupported};
 use anywarp::Buffer;
 
@@ -13,7 +13,7 @@ use crate::stream::{Stream, enqueue};
 use crate::work::Work;
 use crate::{lock, memory, require, status};
 
-enum Span {
+pub enum Span {
     /// Memory that the program lends, and its length.
     Host(u64, usize),
     Device(Arc<Context>, Buffer<u8>),
@@ -21,7 +21,7 @@ enum Span {
 
 impl Span {
     /// Memory that both sides see is used through the host's copy, brought up to date.
-    fn new(address: u64, bytes: usize, must_be_known: bool) -> Result<Self> {
+    pub fn new(address: u64, bytes: usize, must_be_known: bool) -> Result<Self> {
         let Some(allocation) = memory::find(address) else {
             require(!must_be_known && address != 0 && !current()?.device.reserves(address))?;
             return Ok(Self::Host(address, bytes));
@@ -41,7 +41,7 @@ impl Span {
         }
     }
 
-    fn part(&self, offset: usize, bytes: usize) -> Result<Self> {
+    pub fn part(&self, offset: usize, bytes: usize) -> Result<Self> {
         Ok(match self {
             Self::Host(address, _) => Self::Host(address + offset as u64, bytes),
             Self::Device(context, buffer) => {
@@ -83,7 +83,7 @@ impl Span {
 }
 
 /// The offset of the byte at a position, given the pitch of rows and the rows of a slice.
-fn offset([x, y, z]: [usize; 3], pitch: usize, height: usize) -> Result<usize> {
+pub fn offset([x, y, z]: [usize; 3], pitch: usize, height: usize) -> Result<usize> {
     let offset = || z.checked_mul(height)?.checked_add(y)?.checked_mul(pitch)?.checked_add(x);
     offset().ok_or(Status::INVALID_VALUE)
 }
@@ -123,122 +123,42 @@ pub fn copy(Copy3d { from, to, extent }: &Copy3d) -> Result {
     })
 }
 
-pub fn fill(params: &FillParams) -> Result {
-    let &FillParams { address, pitch, value, element_bytes, width, height } = params;
-    require(matches!(element_bytes, 1 | 2 | 4) && address.is_multiple_of(element_bytes.into()))?;
-    let width = width.saturating_mul(element_bytes as usize);
-    if width == 0 || height == 0 {
-        return Ok(());
-    }
-    require(height == 1 || pitch >= width)?;
-    let bytes = offset([width, height - 1, 0], pitch, 0)?;
-    let span = Span::new(address, bytes, true)?;
-    let (width, rows) = if pitch == width { (bytes, 1) } else { (width, height) };
-    (0..rows).try_for_each(|row| match span.part(row * pitch, width)? {
-        Span::Host(address, bytes) => {
-            let pattern = &value.to_le_bytes()[..element_bytes as usize];
-            // SAFETY: see `Span::Host`.
-            let row = unsafe { host_bytes(address, bytes) };
-            row.chunks_mut(pattern.len()).for_each(|element| element.copy_from_slice(pattern));
-            Ok(())
-        }
-        Span::Device(context, row) => context.attempt(|| match element_bytes {
-            1 => context.stream.fill(&row, value as u8),
-            2 => context.stream.fill(&row.cast()?, value as u16),
-            _ => context.stream.fill(&row.cast()?, value),
-        }),
-    })
-}
-
 type On = Handle<Stream>;
-const LEGACY: On = Handle::NULL;
-
-fn enqueue_fill<T: Into<u32>>(to: u64, pitch: usize, value: T, size: [usize; 2], on: On) -> Result {
-    let (value, element_bytes, [width, height]) = (value.into(), size_of::<T>() as u32, size);
-    enqueue(on, Work::Fill(FillParams { address: to, pitch, value, element_bytes, width, height }))
-}
 
 entry_points! {
-    fn cuMemcpyAsync | cuMemcpyHtoDAsync_v2 | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoDAsync_v2
+    fn cuMemcpyAsync | cuMemcpyHtoDAsync_v2 | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoDAsync_v2[_ptsz]
         (to: u64, from: u64, bytes: usize, on: On) {
         enqueue(on, Work::Copy(Box::new(Copy3d::linear(to, from, bytes))))
     }
 
-    fn cuMemcpy | cuMemcpyHtoD_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoD_v2
+    fn cuMemcpy | cuMemcpyHtoD_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoD_v2[_ptds]
         (to: u64, from: u64, bytes: usize) {
-        cuMemcpyAsync(to, from, bytes, LEGACY)
+        cuMemcpyAsync(to, from, bytes, On::NULL)
     }
 
-    fn cuMemcpyPeerAsync(to: u64, _target: usize, from: u64, _source: usize, bytes: usize,
-                         on: On) {
+    fn cuMemcpyPeerAsync[_ptsz](to: u64, _target: usize, from: u64, _source: usize, bytes: usize,
+                                on: On) {
         cuMemcpyAsync(to, from, bytes, on)
     }
 
-    fn cuMemcpyPeer(to: u64, _target: usize, from: u64, _source: usize, bytes: usize) {
+    fn cuMemcpyPeer[_ptds](to: u64, _target: usize, from: u64, _source: usize, bytes: usize) {
         cuMemcpy(to, from, bytes)
     }
 
-    fn cuMemcpy2DAsync_v2(params: In<Copy2d>, on: On) {
+    fn cuMemcpy2DAsync_v2[_ptsz](params: In<Copy2d>, on: On) {
         enqueue(on, Work::Copy(Box::new(params.get()?.into())))
     }
 
-    fn cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2(params: In<Copy2d>) {
-        cuMemcpy2DAsync_v2(params, LEGACY)
+    fn cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2[_ptds](params: In<Copy2d>) {
+        cuMemcpy2DAsync_v2(params, On::NULL)
     }
 
-    fn cuMemcpy3DAsync_v2(params: In<Copy3d>, on: On) {
+    /// `CUDA_MEMCPY3D_PEER` differs only in its contexts, which the addresses imply.
+    fn cuMemcpy3DAsync_v2 | cuMemcpy3DPeerAsync[_ptsz](params: In<Copy3d>, on: On) {
         enqueue(on, Work::Copy(Box::new(params.get()?)))
     }
 
-    fn cuMemcpy3D_v2(params: In<Copy3d>) {
-        cuMemcpy3DAsync_v2(params, LEGACY)
-    }
-
-    fn cuMemsetD8_v2(to: u64, value: u8, count: usize) {
-        enqueue_fill(to, 0, value, [count, 1], LEGACY)
-    }
-
-    fn cuMemsetD8Async(to: u64, value: u8, count: usize, on: On) {
-        enqueue_fill(to, 0, value, [count, 1], on)
-    }
-
-    fn cuMemsetD2D8_v2(to: u64, pitch: usize, value: u8, width: usize, height: usize) {
-        enqueue_fill(to, pitch, value, [width, height], LEGACY)
-    }
-
-    fn cuMemsetD2D8Async(to: u64, pitch: usize, value: u8, width: usize, height: usize, on: On) {
-        enqueue_fill(to, pitch, value, [width, height], on)
-    }
-
-    fn cuMemsetD16_v2(to: u64, value: u16, count: usize) {
-        enqueue_fill(to, 0, value, [count, 1], LEGACY)
-    }
-
-    fn cuMemsetD16Async(to: u64, value: u16, count: usize, on: On) {
-        enqueue_fill(to, 0, value, [count, 1], on)
-    }
-
-    fn cuMemsetD2D16_v2(to: u64, pitch: usize, value: u16, width: usize, height: usize) {
-        enqueue_fill(to, pitch, value, [width, height], LEGACY)
-    }
-
-    fn cuMemsetD2D16Async(to: u64, pitch: usize, value: u16, width: usize, height: usize, on: On) {
-        enqueue_fill(to, pitch, value, [width, height], on)
-    }
-
-    fn cuMemsetD32_v2(to: u64, value: u32, count: usize) {
-        enqueue_fill(to, 0, value, [count, 1], LEGACY)
-    }
-
-    fn cuMemsetD32Async(to: u64, value: u32, count: usize, on: On) {
-        enqueue_fill(to, 0, value, [count, 1], on)
-    }
-
-    fn cuMemsetD2D32_v2(to: u64, pitch: usize, value: u32, width: usize, height: usize) {
-        enqueue_fill(to, pitch, value, [width, height], LEGACY)
-    }
-
-    fn cuMemsetD2D32Async(to: u64, pitch: usize, value: u32, width: usize, height: usize, on: On) {
-        enqueue_fill(to, pitch, value, [width, height], on)
+    fn cuMemcpy3D_v2 | cuMemcpy3DPeer[_ptds](params: In<Copy3d>) {
+        cuMemcpy3DAsync_v2(params, On::NULL)
     }
 }

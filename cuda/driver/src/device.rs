@@ -8,6 +8,7 @@ use anywarp::{Adapter, Device, DeviceOptions};
 use rustc_hash::FxBuildHasher;
 
 use crate::context::Primary;
+use crate::pool::Pools;
 use crate::{attributes, require, status};
 
 /// No graphics API tells how much memory a program may have.
@@ -29,6 +30,7 @@ pub struct Gpu {
     adapter: Adapter,
     opened: OnceLock<Result<Device>>,
     pub primary: Mutex<Primary>,
+    pub pools: Pools,
 }
 
 pub fn driver() -> Result<&'static Driver> {
@@ -54,16 +56,17 @@ impl Driver {
         };
         let adapters = Adapter::peers(options.adapter_name.as_deref()).map_err(status)?;
         let visible = visible(std::env::var("CUDA_VISIBLE_DEVICES").ok(), adapters.len());
-        let gpu = |index: usize| Gpu {
+        let gpu = |(index, ordinal): (usize, _)| Gpu {
             adapter: adapters[index].clone(),
             opened: OnceLock::new(),
             primary: Mutex::default(),
+            pools: Pools::new(ordinal),
         };
         if visible.is_empty() {
             return Err(Status::NO_DEVICE);
         }
         Ok(Self {
-            gpus: visible.into_iter().map(gpu).collect(),
+            gpus: visible.into_iter().zip(0..).map(gpu).collect(),
             options,
             capability,
             launches_block: variable("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
@@ -108,6 +111,16 @@ pub extern "C" fn finish_work() {
     _ = waiter.map(std::thread::JoinHandle::join);
 }
 
+/// Gives as much of a text as there is room for.
+fn set_text(place: Out<u8>, room: i32, text: String) -> Result {
+    require(room > 0)?;
+    let mut bytes = text.into_bytes();
+    bytes.truncate(room as usize - 1);
+    bytes.push(0);
+    // SAFETY: there are at most `room` bytes.
+    unsafe { place.set_all(&bytes) }
+}
+
 entry_points! {
     fn cuInit(flags: u32) {
         require(flags == 0)?;
@@ -129,12 +142,7 @@ entry_points! {
     }
 
     fn cuDeviceGetName(name: Out<u8>, room: i32, device: i32) {
-        require(room > 0)?;
-        let mut bytes = format!("{} (anywarp)", gpu(device)?.adapter.info().name).into_bytes();
-        bytes.truncate(room as usize - 1);
-        bytes.push(0);
-        // SAFETY: there are at most `room` bytes.
-        unsafe { name.set_all(&bytes) }
+        set_text(name, room, format!("{} (anywarp)", gpu(device)?.adapter.info().name))
     }
 
     fn cuDeviceGetUuid | cuDeviceGetUuid_v2(uuid: Out<[u64; 2]>, device: i32) {
@@ -160,6 +168,17 @@ entry_points! {
     fn cuDeviceCanAccessPeer(can: Out<i32>, device: i32, peer: i32) {
         gpu(device).and(gpu(peer))?;
         can.set(0)
+    }
+
+    /// A device's bus is nominal: its ordinal.
+    fn cuDeviceGetPCIBusId(id: Out<u8>, room: i32, device: i32) {
+        gpu(device)?;
+        set_text(id, room, format!("0000:{device:02X}:00.0"))
+    }
+
+    /// These mark a range for a profiler, and do nothing where none is attached.
+    fn cuProfilerStart | cuProfilerStop() {
+        driver().map(drop)
     }
 }
 

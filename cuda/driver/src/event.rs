@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use abi::{Out, Result, Status, entry_points};
 
+use crate::capture::Frontier;
 use crate::context::{self, Context};
 use crate::handle::Handle;
-use crate::stream::{self, Capture, Stream};
+use crate::stream::{self, Stream};
 use crate::work::Work;
 use crate::{lock, require};
 
@@ -23,7 +24,7 @@ pub struct Event {
 enum State {
     New,
     Recorded(Arc<Context>, anywarp::Event),
-    Captured(Arc<Capture>),
+    Captured(Frontier),
 }
 
 impl Event {
@@ -67,11 +68,11 @@ entry_points! {
         event.remove().map(drop)
     }
 
-    fn cuEventRecord(event: Handle<Event>, stream: Handle<Stream>) {
+    fn cuEventRecord[_ptsz](event: Handle<Event>, stream: Handle<Stream>) {
         cuEventRecordWithFlags(event, stream, 0)
     }
 
-    fn cuEventRecordWithFlags(event: Handle<Event>, stream: Handle<Stream>, flags: u32) {
+    fn cuEventRecordWithFlags[_ptsz](event: Handle<Event>, stream: Handle<Stream>, flags: u32) {
         let (event, stream) = (event.get()?, stream::find(stream)?);
         let Some(capture) = stream.capture().filter(|_| flags != EXTERNAL) else {
             return stream.enqueue(Work::Record(event));
@@ -80,14 +81,14 @@ entry_points! {
         Ok(())
     }
 
-    fn cuStreamWaitEvent(handle: Handle<Stream>, event: Handle<Event>, flags: u32) {
+    fn cuStreamWaitEvent[_ptsz](handle: Handle<Stream>, event: Handle<Event>, flags: u32) {
         let (event, stream) = (event.get()?, stream::find(handle)?);
         match event.state() {
             State::Captured(capture) if capture.is_open() && flags != EXTERNAL => {
                 if stream::is_legacy(handle) {
                     return Err(Status::STREAM_CAPTURE_IMPLICIT);
                 }
-                stream.join(&capture)
+                capture.hold_back(&stream)
             }
             _ => stream.enqueue(Work::Wait(event)),
         }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use abi::{Out, Result, Status, Text, entry_points, unsupported};
-use anywarp::{Device, Kernel};
+use anywarp::{Device, Kernel, LaunchConfig};
 use cudarc::driver::sys::CUfunction_attribute::*;
 
 use crate::attributes::*;
@@ -18,20 +18,31 @@ use crate::{lock, require};
 const NOMINAL_REGISTERS: u32 = 32;
 
 pub struct Function {
+    pub handle: Handle<Function>,
     pub module: Arc<Module>,
     name: CString,
     max_dynamic_shared_bytes: Mutex<Option<u32>>,
 }
 
 impl Function {
-    pub fn new(module: Arc<Module>, name: &str) -> Self {
-        let name = CString::new(name).expect("it came from a C string");
-        Self { module, name, max_dynamic_shared_bytes: Mutex::default() }
+    pub fn create(module: Arc<Module>, name: &str) -> Handle<Self> {
+        let (handle, name) = (Handle::reserve(), CString::new(name).expect("a name has no NUL"));
+        handle.assign(Self { handle, module, name, max_dynamic_shared_bytes: Mutex::default() })
     }
 
     pub fn kernel(&self, context: &Arc<Context>) -> Result<Kernel> {
         let loaded = self.module.load(context)?;
         context.attempt(|| loaded.kernel(&self.name.to_string_lossy()))
+    }
+
+    /// A cooperative grid may have only the blocks that the reported occupancy allows.
+    pub fn check_cooperative(&self, config: &LaunchConfig) -> Result {
+        let [threads, blocks] = [config.block, config.grid].map(volume);
+        require(threads > 0)?;
+        let each = occupancy(&self.kernel(&current()?)?, threads, config.shared_bytes as usize);
+        require(each > 0)?;
+        let fits = blocks <= each * Device::MULTIPROCESSORS;
+        if fits { Ok(()) } else { Err(Status::COOPERATIVE_LAUNCH_TOO_LARGE) }
     }
 
     pub fn max_dynamic_shared_bytes(&self, kernel: &Kernel) -> u32 {
@@ -44,10 +55,13 @@ fn kernel(function: Handle<Function>) -> Result<Kernel> {
     function.get()?.kernel(&current()?)
 }
 
+fn volume(shape: [u32; 3]) -> u32 {
+    shape.into_iter().fold(1, u32::saturating_mul)
+}
+
 fn max_threads(kernel: &Kernel) -> u32 {
     let block = kernel.signature().required_block.or(kernel.signature().max_block);
-    let threads = block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
-    threads.unwrap_or(u32::MAX).min(MAX_THREADS_PER_BLOCK)
+    block.map_or(u32::MAX, volume).min(MAX_THREADS_PER_BLOCK)
 }
 
 /// Blocks for each multiprocessor. A cooperative launch saves all of them at once, so together they
@@ -84,6 +98,10 @@ entry_points! {
         let parameter = kernel.signature().parameters.get(index).ok_or(Status::INVALID_VALUE)?;
         bytes.offer(parameter.bytes as usize);
         offset.set(parameter.offset as usize)
+    }
+
+    fn cuFuncGetParamCount | cuKernelGetParamCount(function: Handle<Function>, count: Out<usize>) {
+        count.set(kernel(function)?.signature().parameters.len())
     }
 
     fn cuFuncGetAttribute | cuKernelGetAttribute
@@ -163,12 +181,19 @@ entry_points! {
         block.set(threads)
     }
 
+    fn cuOccupancyAvailableDynamicSMemPerBlock(bytes: Out<usize>, function: Handle<Function>,
+                                               blocks: i32, threads: i32) {
+        require(blocks > 0 && threads > 0)?;
+        let kernel = kernel(function)?;
+        let room = (MAX_SHARED_BYTES / blocks as u32).saturating_sub(kernel.shared_bytes());
+        bytes.set(room.min(function.get()?.max_dynamic_shared_bytes(&kernel)) as usize)
+    }
+
     fn cuOccupancyMaxActiveClusters(clusters: Out<u32>, function: Handle<Function>,
                                     request: abi::In<abi::LaunchRequest>) {
         let (kernel, config) = (kernel(function)?, crate::launch::config(&request.get()?)?);
         let cluster = config.cluster.or(kernel.signature().required_cluster).unwrap_or([1; 3]);
-        let [threads, size] =
-            [config.block, cluster].map(|it| it.into_iter().fold(1, u32::saturating_mul));
+        let [threads, size] = [config.block, cluster].map(volume);
         require(threads > 0 && size > 0)?;
         let blocks = occupancy(&kernel, threads, config.shared_bytes as usize);
         clusters.set(blocks * Device::MULTIPROCESSORS / size)

@@ -149,11 +149,15 @@ fn start(
 ) -> Result {
     let LaunchConfig { grid, block, shared_bytes, .. } = config;
     let params = KernelParams { function, grid, block, shared_bytes, arguments, extra };
-    enqueue(stream, Work::Launch(Launch { config, ..Launch::new(params)? }))
+    let launch = Launch { config, ..Launch::new(params)? };
+    if config.cooperative {
+        launch.function.check_cooperative(&config)?;
+    }
+    enqueue(stream, Work::Launch(launch))
 }
 
 entry_points! {
-    fn cuLaunchKernel(
+    fn cuLaunchKernel[_ptsz](
         function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle<Stream>, arguments: Arguments, extra: In<usize>,
     ) {
@@ -161,7 +165,7 @@ entry_points! {
         start(function, LaunchConfig { shared_bytes, ..config }, stream, arguments, extra)
     }
 
-    fn cuLaunchCooperativeKernel(
+    fn cuLaunchCooperativeKernel[_ptsz](
         function: usize, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle<Stream>, arguments: Arguments,
     ) {
@@ -170,8 +174,8 @@ entry_points! {
         start(function, config, stream, arguments, In::NULL)
     }
 
-    fn cuLaunchKernelEx(request: In<LaunchRequest>, function: usize, arguments: Arguments,
-                        extra: In<usize>) {
+    fn cuLaunchKernelEx[_ptsz](request: In<LaunchRequest>, function: usize, arguments: Arguments,
+                               extra: In<usize>) {
         let request = request.get()?;
         start(function, config(&request)?, Handle::from_raw(request.stream), arguments, extra)
     }

@@ -5,11 +5,13 @@
 //! [`work::Work`] runs now or is captured in a graph.
 
 mod attributes;
+mod capture;
 mod context;
 mod copy;
 mod device;
 mod dump;
 mod event;
+mod fill;
 mod function;
 mod graph;
 mod handle;
@@ -20,6 +22,7 @@ mod memory;
 mod mirror;
 mod module;
 mod pointer;
+mod pool;
 mod stream;
 mod tensor_map;
 mod unsupported;

@@ -4,8 +4,10 @@ use std::sync::Mutex;
 
 use abi::{In, Out, Result, Text, entry_points, unsupported};
 use anywarp::image;
+use cudarc::driver::sys::CUjit_option::*;
 
 use crate::handle::Handle;
+use crate::pointer::store;
 use crate::{lock, module, require};
 
 #[derive(Default)]
@@ -25,9 +27,27 @@ fn add(linker: Handle<Linker>, input_type: u32, unit: impl FnOnce() -> Result<St
     Ok(())
 }
 
+/// The options tune NVIDIA's compiler, or lend it room for logs, which the program may then print.
+pub fn empty_logs(count: u32, options: In<u32>, values: In<u64>) -> Result {
+    let count = count as usize;
+    // SAFETY: both arrays have `count` elements.
+    let (options, values) = unsafe { (options.slice(count)?, values.slice(count)?) };
+    let value = |option| Some(values[options.iter().position(|&it| it == option as u32)?]);
+    for log in [
+        [CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES],
+        [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES],
+    ] {
+        if let [Some(place @ 1..), Some(1..)] = log.map(value) {
+            store(place, 1, 0)?;
+        }
+    }
+    Ok(())
+}
+
 entry_points! {
-    fn cuLinkCreate | cuLinkCreate_v2(_count: u32, _options: usize, _values: usize,
+    fn cuLinkCreate | cuLinkCreate_v2(count: u32, options: In<u32>, values: In<u64>,
                                       linker: Out<Handle<Linker>>) {
+        empty_logs(count, options, values)?;
         linker.set(Handle::new(Linker::default()))
     }
 

@@ -28,14 +28,20 @@ const REVISIONS: &[(i32, &str)] = &[
         "cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxReset_v2 cuDevicePrimaryCtxSetFlags_v2
          cuGraphInstantiate_v2",
     ),
+    (11030, "cuStreamGetCaptureInfo_v2"),
     (11040, "cuCtxCreate_v3 cuDeviceGetUuid_v2"),
     (
         12000,
         "cuGetProcAddress_v2 cuGraphAddKernelNode_v2 cuGraphExecKernelNodeSetParams_v2
-         cuGraphExecUpdate_v2 cuGraphKernelNodeSetParams_v2",
+         cuGraphExecUpdate_v2 cuGraphKernelNodeGetParams_v2 cuGraphKernelNodeSetParams_v2",
     ),
     (12020, "cuMemAdvise_v2 cuMemPrefetchAsync_v2"),
-    (12030, "cuGraphAddDependencies_v2"),
+    (
+        12030,
+        "cuGraphAddDependencies_v2 cuGraphGetEdges_v2 cuGraphNodeGetDependencies_v2
+         cuGraphNodeGetDependentNodes_v2 cuGraphRemoveDependencies_v2 cuStreamGetCaptureInfo_v3
+         cuStreamUpdateCaptureDependencies_v2",
+    ),
     (12050, "cuCtxCreate_v4 cuStreamGetCtx_v2"),
     (12080, "cuEventElapsedTime_v2"),
     (13000, "cuCtxGetDevice_v2 cuCtxSynchronize_v2"),
@@ -43,18 +49,23 @@ const REVISIONS: &[(i32, &str)] = &[
 ];
 
 const MODULES: &[fn(&str) -> Option<*const ()>] = &[
+    capture::exports::find,
     context::exports::find,
     copy::exports::find,
     device::exports::find,
     event::exports::find,
     exports::find,
+    fill::exports::find,
     function::exports::find,
+    graph::executable::exports::find,
     graph::exports::find,
+    graph::nodes::exports::find,
     launch::exports::find,
     link::exports::find,
     memory::exports::find,
     module::exports::find,
     pointer::exports::find,
+    pool::exports::find,
     stream::exports::find,
     tensor_map::exports::find,
     unsupported::exports::find,

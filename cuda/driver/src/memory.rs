@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use abi::{Out, Result, Status, complain, entry_points, unsupported};
+use abi::{Out, Result, Status, complain, entry_points};
 use anywarp::Buffer;
 use region::Protection;
 
@@ -11,6 +11,7 @@ use crate::context::{Context, current};
 use crate::device::NOMINAL_MEMORY_BYTES;
 use crate::handle::Handle;
 use crate::mirror::host_bytes;
+use crate::pool::Share;
 use crate::stream::{self, Stream};
 use crate::{lock, require};
 
@@ -42,6 +43,7 @@ pub struct Allocation {
     pub host: Option<u64>,
     /// Where kernels see it, if they do yet.
     pub buffer: Option<Buffer<u8>>,
+    pub share: Option<Arc<Share>>,
     _pages: Option<Arc<Vec<u8>>>,
 }
 
@@ -60,19 +62,38 @@ impl Allocation {
     pub fn on_device(context: &Arc<Context>, kind: Kind, buffer: Buffer<u8>) -> Self {
         let (context, start, bytes) = (Arc::clone(context), buffer.address(), buffer.len());
         let buffer = Some(buffer);
-        Self { context, kind, start, bytes, flags: 0, host: None, buffer, _pages: None }
+        Self {
+            context,
+            kind,
+            start,
+            bytes,
+            flags: 0,
+            host: None,
+            buffer,
+            share: None,
+            _pages: None,
+        }
     }
 
-    fn allocate(kind: Kind, bytes: usize) -> Result<Self> {
-        let context = current()?;
+    pub fn allocate(context: &Arc<Context>, kind: Kind, bytes: usize) -> Result<Self> {
         require(bytes > 0)?;
         let buffer = context.attempt(|| context.stream.alloc_zeros(bytes))?;
-        Ok(Self::on_device(&context, kind, buffer))
+        Ok(Self::on_device(context, kind, buffer))
     }
 
     fn on_host(kind: Kind, start: u64, bytes: usize, flags: u32) -> Result<Self> {
         let (context, host) = (current()?, Some(start));
-        Ok(Self { context, kind, start, bytes, flags, host, buffer: None, _pages: None })
+        Ok(Self {
+            context,
+            kind,
+            start,
+            bytes,
+            flags,
+            host,
+            buffer: None,
+            share: None,
+            _pages: None,
+        })
     }
 
     /// Lets the host use device memory at the device's own addresses.
@@ -141,17 +162,10 @@ pub fn free_all(context: &Context) {
     lock(&ALLOCATIONS).retain(|_, it| !std::ptr::eq(&*it.context, context));
 }
 
-fn refuse_capture(stream: Handle<Stream>) -> Result {
-    match stream::find(stream)?.capture() {
-        Some(_) => unsupported("allocating or freeing in a graph"),
-        None => Ok(()),
-    }
-}
-
 entry_points! {
     fn cuMemAlloc_v2(address: Out<u64>, bytes: usize) {
         require(!address.is_null())?;
-        address.set(Allocation::allocate(Kind::Device, bytes)?.publish())
+        address.set(Allocation::allocate(&current()?, Kind::Device, bytes)?.publish())
     }
 
     fn cuMemAllocPitch_v2(address: Out<u64>, pitch: Out<usize>, width: usize, height: usize,
@@ -163,22 +177,13 @@ entry_points! {
 
     fn cuMemAllocManaged(address: Out<u64>, bytes: usize, flags: u32) {
         require(!address.is_null() && matches!(flags, 1 | 2))?;
-        address.set(Allocation::allocate(Kind::Managed, bytes)?.shared_with_host()?.publish())
+        let managed = Allocation::allocate(&current()?, Kind::Managed, bytes)?;
+        address.set(managed.shared_with_host()?.publish())
     }
 
     fn cuMemFree_v2(address: u64) {
         current()?;
         if address == 0 { Ok(()) } else { free(address, &[Kind::Device, Kind::Managed]) }
-    }
-
-    fn cuMemAllocAsync(address: Out<u64>, bytes: usize, stream: Handle<Stream>) {
-        refuse_capture(stream)?;
-        if bytes == 0 { address.set(0) } else { cuMemAlloc_v2(address, bytes) }
-    }
-
-    fn cuMemFreeAsync(address: u64, stream: Handle<Stream>) {
-        refuse_capture(stream)?;
-        cuMemFree_v2(address)
     }
 
     fn cuMemHostAlloc(address: Out<u64>, bytes: usize, flags: u32) {
@@ -187,8 +192,8 @@ entry_points! {
             return address.set(0);
         }
         if flags & HOST_ALLOC_DEVICE_MAP != 0 {
-            let mapped = Allocation { flags, ..Allocation::allocate(Kind::Pinned, bytes)? };
-            return address.set(mapped.shared_with_host()?.publish());
+            let mapped = Allocation::allocate(&current()?, Kind::Pinned, bytes)?;
+            return address.set(Allocation { flags, ..mapped }.shared_with_host()?.publish());
         }
         let (mut pages, page) = (Vec::<u8>::new(), region::page::size());
         pages.try_reserve_exact(bytes.saturating_add(page)).map_err(|_| Status::OUT_OF_MEMORY)?;
@@ -246,13 +251,17 @@ entry_points! {
         Ok(())
     }
 
-    /// These only steer where pages lie, and managed memory is on both sides at all times.
-    fn cuMemPrefetchAsync | cuMemPrefetchAsync_v2 | cuMemAdvise | cuMemAdvise_v2(address: u64) {
+    /// Advice only steers where pages lie, and managed memory is on both sides at all times.
+    fn cuMemAdvise | cuMemAdvise_v2(address: u64) {
         require(find(address).is_some_and(|allocation| allocation.host.is_some()))
     }
 
-    fn cuStreamAttachMemAsync(stream: Handle<Stream>, address: u64) {
+    fn cuMemPrefetchAsync | cuMemPrefetchAsync_v2[_ptsz](address: u64) {
+        cuMemAdvise(address)
+    }
+
+    fn cuStreamAttachMemAsync[_ptsz](stream: Handle<Stream>, address: u64) {
         stream::find(stream)?;
-        cuMemPrefetchAsync(address)
+        cuMemAdvise(address)
     }
 }

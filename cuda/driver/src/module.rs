@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
-use abi::{Out, Result, Status, Text, complain, entry_points};
+use abi::{In, Out, Result, Status, Text, complain, entry_points};
 use anywarp::image;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ use crate::function::Function;
 use crate::handle::Handle;
 use crate::memory::{self, Allocation, Kind};
 use crate::mirror::host_bytes;
-use crate::{lock, require};
+use crate::{link, lock, require};
 
 pub struct Module {
     handle: Handle<Module>,
@@ -97,6 +97,11 @@ impl Module {
         target.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
     }
 
+    fn function(self: &Arc<Self>, name: &str) -> Handle<Function> {
+        let create = || Function::create(Arc::clone(self), name);
+        *lock(&self.functions).entry(name.to_owned()).or_insert_with(create)
+    }
+
     fn variable(&self, name: Text) -> Result<Allocation> {
         let (context, name) = (current()?, name.to_str()?);
         let loaded = self.load(&context)?;
@@ -130,10 +135,14 @@ entry_points! {
         module.set(Module::create_and_load(unit_in_file(path)?)?)
     }
 
-    /// The options that may follow tune NVIDIA's compiler.
-    fn cuModuleLoadData | cuModuleLoadDataEx | cuModuleLoadFatBinary
-        (module: Out<Handle<Module>>, image: u64) {
+    fn cuModuleLoadData | cuModuleLoadFatBinary(module: Out<Handle<Module>>, image: u64) {
         module.set(Module::create_and_load(unit_in_memory(image)?)?)
+    }
+
+    fn cuModuleLoadDataEx(module: Out<Handle<Module>>, image: u64, count: u32, options: In<u32>,
+                          values: In<u64>) {
+        link::empty_logs(count, options, values)?;
+        cuModuleLoadData(module, image)
     }
 
     fn cuLibraryLoadFromFile(library: Out<Handle<Module>>, path: Text) {
@@ -156,13 +165,12 @@ entry_points! {
     fn cuModuleGetFunction | cuLibraryGetKernel
         (function: Out<Handle<Function>>, module: Handle<Module>, name: Text) {
         let (module, name) = (module.get()?, name.to_str()?);
-        let new = Function::new(Arc::clone(&module), name);
         // A library's kernel may be asked for before there is a context.
         if let Ok(context) = current() {
-            new.kernel(&context)?;
+            let loaded = module.load(&context)?;
+            context.attempt(|| loaded.kernel(name))?;
         }
-        let mut functions = lock(&module.functions);
-        function.set(*functions.entry(name.to_owned()).or_insert_with(|| Handle::new(new)))
+        function.set(module.function(name))
     }
 
     fn cuModuleGetGlobal_v2 | cuLibraryGetGlobal
@@ -175,6 +183,19 @@ entry_points! {
         let variable = module.get()?.variable(name)?;
         let shared = if variable.host.is_some() { variable } else { variable.shared_with_host()? };
         report(shared, address, bytes)
+    }
+
+    fn cuModuleGetFunctionCount | cuLibraryGetKernelCount(count: Out<u32>, module: Handle<Module>) {
+        count.set(module.get()?.load(&current()?)?.kernel_names().len() as u32)
+    }
+
+    fn cuModuleEnumerateFunctions | cuLibraryEnumerateKernels
+        (functions: Out<Handle<Function>>, room: u32, module: Handle<Module>) {
+        let module = module.get()?;
+        let loaded = module.load(&current()?)?;
+        let names = loaded.kernel_names().into_iter().take(room as usize);
+        // SAFETY: the caller gave that much room.
+        unsafe { functions.set_all(&Vec::from_iter(names.map(|name| module.function(name)))) }
     }
 
     fn cuModuleGetLoadingMode(mode: Out<u32>) {

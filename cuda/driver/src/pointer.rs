@@ -31,6 +31,7 @@ fn attribute(number: u32) -> Result<(usize, Getter)> {
         (CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 4, |it, _| Ok(it.context.ordinal as u64)),
         (CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 8, |it, _| Ok(it.start)),
         (CU_POINTER_ATTRIBUTE_RANGE_SIZE, 8, |it, _| Ok(it.bytes as u64)),
+        (CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 4, |_, _| Ok(1)),
         (CU_POINTER_ATTRIBUTE_MAPPED, 4, |_, _| Ok(1)),
     ];
     match attributes.into_iter().find(|&(name, ..)| name as u32 == number) {
@@ -39,7 +40,8 @@ fn attribute(number: u32) -> Result<(usize, Getter)> {
     }
 }
 
-fn store(place: u64, bytes: usize, value: u64) -> Result {
+/// Writes an attribute whose size depends on which it is.
+pub fn store(place: u64, bytes: usize, value: u64) -> Result {
     require(place != 0)?;
     // SAFETY: the caller gave room for the attribute.
     unsafe { host_bytes(place, bytes) }.copy_from_slice(&value.to_le_bytes()[..bytes]);
@@ -64,5 +66,11 @@ entry_points! {
             let value = allocation.as_ref().and_then(|it| getter(it, address).ok());
             store(place, bytes, value.unwrap_or(0))
         })
+    }
+
+    /// The one attribute that can be set asks for copies in the order of the calls, as all are.
+    fn cuPointerSetAttribute(_value: usize, number: u32, address: u64) {
+        require(number == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS as u32)?;
+        require(memory::find(address).is_some())
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use abi::{Copy3d, FillParams, HostParams, Result, Status};
 
 use crate::context::Context;
-use crate::copy;
 use crate::event::Event;
+use crate::graph::executable::Steps;
 use crate::launch::Launch;
+use crate::memory::{self, Allocation, Kind};
+use crate::{copy, fill};
 
 #[derive(Clone)]
 pub enum Work {
@@ -17,8 +19,9 @@ pub enum Work {
     Host(HostParams),
     Record(Arc<Event>),
     Wait(Arc<Event>),
-    /// The work of a graph, in an order that its edges allow.
-    Graph(Vec<Work>),
+    Allocate(Box<Allocation>),
+    Free(u64),
+    Graph(Steps),
     Nothing,
 }
 
@@ -28,14 +31,21 @@ impl Work {
         match self {
             Self::Launch(launch) => launch.run(context),
             Self::Copy(params) => copy::copy(params),
-            Self::Fill(params) => copy::fill(params),
+            Self::Fill(params) => fill::fill(params),
             Self::Host(HostParams { function, data }) => {
                 context.synchronize()?;
                 function.map(|function| function(*data)).ok_or(Status::INVALID_VALUE)
             }
             Self::Record(event) => event.record(context),
             Self::Wait(event) => event.hold_back(context),
-            Self::Graph(steps) => steps.iter().try_for_each(|step| step.run(context)),
+            Self::Allocate(allocation) => {
+                allocation.clone().publish();
+                Ok(())
+            }
+            Self::Free(address) => memory::free(*address, &[Kind::Device]),
+            Self::Graph(steps) => {
+                steps.iter().filter(|it| it.enabled).try_for_each(|it| it.work.run(context))
+            }
             Self::Nothing => Ok(()),
         }
     }
@@ -50,6 +60,8 @@ impl Work {
             Self::Host(_) => CU_GRAPH_NODE_TYPE_HOST,
             Self::Record(_) => CU_GRAPH_NODE_TYPE_EVENT_RECORD,
             Self::Wait(_) => CU_GRAPH_NODE_TYPE_WAIT_EVENT,
+            Self::Allocate(_) => CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+            Self::Free(_) => CU_GRAPH_NODE_TYPE_MEM_FREE,
             Self::Graph(_) => CU_GRAPH_NODE_TYPE_GRAPH,
             Self::Nothing => CU_GRAPH_NODE_TYPE_EMPTY,
         }) as u32

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use abi::{Out, Result, Status, entry_points};
+use abi::{Out, Result, Status, Text, entry_points, is_per_thread_call};
 
 /// The runtime starts on first use, on device 0 unless the thread has a context.
 pub fn enter() -> Result {
@@ -70,8 +70,14 @@ entry_points! {
         device.set(current()?)
     }
 
-    fn cudaDeviceReset() {
+    fn cudaDeviceReset | cudaThreadExit() {
         call!(cuDevicePrimaryCtxReset_v2(current()?))
+    }
+
+    /// The devices are alike in all that a program could choose them by.
+    fn cudaChooseDevice(device: Out<i32>) {
+        enter()?;
+        device.set(0)
     }
 
     fn cudaSetDeviceFlags(flags: u32) {
@@ -88,7 +94,21 @@ entry_points! {
         place.set(properties(device, 1)?)
     }
 
-    fn cudaDriverGetVersion | cudaRuntimeGetVersion(version: Out<i32>) {
+    fn cudaDriverGetVersion(version: Out<i32>) {
         call!(cuDriverGetVersion(version))
+    }
+
+    /// Only CUDA 12's runtime has this.
+    fn cudaGetDriverEntryPoint[_ptsz](name: Text, address: usize, flags: u64, missing: usize) {
+        cudaGetDriverEntryPointByVersion(name, address, 12090, flags, missing)
+    }
+
+    fn cudaGetDriverEntryPointByVersion[_ptsz]
+        (name: Text, address: usize, version: u32, flags: u64, missing: usize) {
+        const PER_THREAD_DEFAULT_STREAM: u64 = 2;
+        let is_per_thread = flags == 0 && is_per_thread_call();
+        let flags = if is_per_thread { PER_THREAD_DEFAULT_STREAM } else { flags };
+        enter()?;
+        call!(cuGetProcAddress_v2(name, address, version, flags, missing))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use abi::{Arguments, In, KernelParams, LaunchRequest, Out, Result, Status, Text, entry_points};
+use abi::{Arguments, In, LaunchRequest, Out, Result, Status, Text, c_functions, entry_points};
 
 use crate::device::enter;
 
@@ -19,7 +19,14 @@ pub struct Image {
 }
 
 /// Kernels and variables, by the address of what stands for them on the host.
-static SYMBOLS: Mutex<BTreeMap<usize, (&Image, Arc<CString>)>> = Mutex::new(BTreeMap::new());
+static SYMBOLS: Mutex<BTreeMap<usize, Arc<Symbol>>> = Mutex::new(BTreeMap::new());
+
+struct Symbol {
+    image: &'static Image,
+    name: CString,
+    /// The driver's handle, once a kernel has been used.
+    function: OnceLock<usize>,
+}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -46,17 +53,36 @@ impl Image {
     }
 }
 
-fn function(stub: usize) -> Result<usize> {
-    let found = lock(&SYMBOLS).get(&stub).cloned();
-    let (image, name) = found.ok_or(Status::INVALID_DEVICE_FUNCTION)?;
-    ask!(usize, cuLibraryGetKernel(image.library()?, name.as_ptr()))
+fn symbol(host: usize) -> Option<Arc<Symbol>> {
+    lock(&SYMBOLS).get(&host).cloned()
+}
+
+/// The driver's handle for a kernel, which a program names by its stub or by that handle.
+pub fn function(stub: usize) -> Result<usize> {
+    enter()?;
+    let Some(symbol) = symbol(stub) else {
+        let module = ask!(usize, cuFuncGetModule(stub));
+        return module.map(|_| stub).map_err(|_| Status::INVALID_DEVICE_FUNCTION);
+    };
+    if let Some(&function) = symbol.function.get() {
+        return Ok(function);
+    }
+    let function = ask!(usize, cuLibraryGetKernel(symbol.image.library()?, symbol.name.as_ptr()))?;
+    Ok(*symbol.function.get_or_init(|| function))
+}
+
+/// The reverse of [`function`].
+pub fn stub_of(function: usize) -> usize {
+    let symbols = lock(&SYMBOLS);
+    let found = symbols.iter().find(|(_, symbol)| symbol.function.get() == Some(&function));
+    found.map_or(function, |(&stub, _)| stub)
 }
 
 /// A variable's address and size.
 pub fn variable(shadow: usize) -> Result<(u64, usize)> {
-    let (image, name) = lock(&SYMBOLS).get(&shadow).cloned().ok_or(Status::INVALID_SYMBOL)?;
-    let mut bytes = 0usize;
-    Ok((ask!(u64, cuLibraryGetGlobal(&raw mut bytes, image.library()?, name.as_ptr()))?, bytes))
+    let (symbol, mut bytes) = (symbol(shadow).ok_or(Status::INVALID_SYMBOL)?, 0usize);
+    let (library, name) = (symbol.image.library()?, symbol.name.as_ptr());
+    Ok((ask!(u64, cuLibraryGetGlobal(&raw mut bytes, library, name))?, bytes))
 }
 
 /// `cudaLaunchConfig_t`.
@@ -71,6 +97,15 @@ pub struct Config<'a> {
     attribute_count: u32,
 }
 
+impl<'a> Config<'a> {
+    fn for_driver(self) -> Result<LaunchRequest<'a>> {
+        let Self { grid, block, shared_bytes, stream, attributes, attribute_count } = self;
+        let (shared_bytes, grid, block) =
+            (check_shape(grid, block, shared_bytes)?, grid.0, block.0);
+        Ok(LaunchRequest { grid, block, shared_bytes, stream, attributes, attribute_count })
+    }
+}
+
 fn check_shape(Dim3(grid): Dim3, Dim3(block): Dim3, shared_bytes: usize) -> Result<u32> {
     let threads = block.into_iter().fold(1, u32::saturating_mul);
     if grid.contains(&0) || !(1..=1024).contains(&threads) {
@@ -79,18 +114,14 @@ fn check_shape(Dim3(grid): Dim3, Dim3(block): Dim3, shared_bytes: usize) -> Resu
     shared_bytes.try_into().map_err(|_| Status::INVALID_VALUE)
 }
 
-fn for_driver<'a>(params: In<KernelParams<'a>>) -> Result<KernelParams<'a>> {
-    Ok(KernelParams { function: function(params.get()?.function)?, ..params.get()? })
-}
+c_functions! {
+    fn __cudaRegisterFatBinary(wrapper: usize) -> &'static Image {
+        Box::leak(Box::new(Image { wrapper, ..Image::default() }))
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> &'static Image {
-    Box::leak(Box::new(Image { wrapper, ..Image::default() }))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn __cudaInitModule(image: &Image) -> bool {
-    crate::guard(|| image.library().map(drop)) == Status::SUCCESS
+    fn __cudaInitModule(image: &Image) -> bool {
+        crate::guard(|| image.library().map(drop)) == Status::SUCCESS
+    }
 }
 
 entry_points! {
@@ -99,13 +130,14 @@ entry_points! {
     }
 
     fn __cudaUnregisterFatBinary(image: &Image) {
-        lock(&SYMBOLS).retain(|_, (owner, _)| !std::ptr::eq(*owner, image));
+        lock(&SYMBOLS).retain(|_, symbol| !std::ptr::eq(symbol.image, image));
         Ok(())
     }
 
     fn __cudaRegisterFunction | __cudaRegisterVar
         (image: &'static Image, host: usize, _device: usize, name: Text) {
-        lock(&SYMBOLS).insert(host, (image, Arc::new(name.get()?.to_owned())));
+        let symbol = Symbol { image, name: name.get()?.to_owned(), function: OnceLock::new() };
+        lock(&SYMBOLS).insert(host, Arc::new(symbol));
         Ok(())
     }
 
@@ -130,35 +162,34 @@ entry_points! {
         kernel.set(stub)
     }
 
-    fn cudaLaunchKernel | __cudaLaunchKernel(stub: usize, grid: Dim3, block: Dim3,
-                                             arguments: Arguments, shared: usize, stream: usize) {
+    fn cudaLaunchKernel | __cudaLaunchKernel[_ptsz](stub: usize, grid: Dim3, block: Dim3,
+                                                    arguments: Arguments, shared: usize,
+                                                    stream: usize) {
         let (shared, [a, b, c], [x, y, z]) = (check_shape(grid, block, shared)?, grid.0, block.0);
         call!(cuLaunchKernel(function(stub)?, a, b, c, x, y, z, shared, stream, arguments, 0usize))
     }
 
-    fn cudaLaunchCooperativeKernel(stub: usize, grid: Dim3, block: Dim3, arguments: Arguments,
-                                   shared: usize, on: usize) {
+    fn cudaLaunchCooperativeKernel[_ptsz](stub: usize, grid: Dim3, block: Dim3,
+                                          arguments: Arguments, shared: usize, on: usize) {
         let (shared, [a, b, c], [x, y, z]) = (check_shape(grid, block, shared)?, grid.0, block.0);
         call!(cuLaunchCooperativeKernel(function(stub)?, a, b, c, x, y, z, shared, on, arguments))
     }
 
-    fn cudaLaunchKernelExC(config: In<Config>, stub: usize, arguments: Arguments) {
-        let Config { grid, block, shared_bytes, stream, attributes, attribute_count } =
-            config.get()?;
-        let shared_bytes = check_shape(grid, block, shared_bytes)?;
-        let (grid, block) = (grid.0, block.0);
-        let request =
-            LaunchRequest { grid, block, shared_bytes, stream, attributes, attribute_count };
+    fn cudaLaunchKernelExC[_ptsz](config: In<Config>, stub: usize, arguments: Arguments) {
+        let request = config.get()?.for_driver()?;
         call!(cuLaunchKernelEx(&raw const request, function(stub)?, arguments, 0usize))
     }
 
-    fn cudaGraphAddKernelNode(node: usize, graph: usize, after: usize, count: usize,
-                              params: In<KernelParams>) {
-        call!(cuGraphAddKernelNode(node, graph, after, count, In::from(&for_driver(params)?)))
+    fn cudaGetKernel | cudaGetFuncBySymbol(handle: Out<usize>, stub: usize) {
+        handle.set(function(stub)?)
     }
 
-    fn cudaGraphExecKernelNodeSetParams(exec: usize, node: usize, params: In<KernelParams>) {
-        call!(cuGraphExecKernelNodeSetParams(exec, node, In::from(&for_driver(params)?)))
+    fn cudaFuncGetName(name: usize, stub: usize) {
+        call!(cuFuncGetName(name, function(stub)?))
+    }
+
+    fn cudaFuncGetParamInfo(stub: usize, index: usize, offset: usize, bytes: usize) {
+        call!(cuFuncGetParamInfo(function(stub)?, index, offset, bytes))
     }
 
     /// Sets what every version of `cudaFuncAttributes` has: three sizes and seven numbers.
@@ -176,7 +207,7 @@ entry_points! {
         call!(cuFuncSetAttribute(function(stub)?, attribute, value))
     }
 
-    fn cudaFuncSetCacheConfig(stub: usize, preference: u32) {
+    fn cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(stub: usize, preference: u32) {
         call!(cuFuncSetCacheConfig(function(stub)?, preference))
     }
 
@@ -184,5 +215,15 @@ entry_points! {
         | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
         (blocks: Out<u32>, stub: usize, threads: i32, shared: usize) {
         call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function(stub)?, threads, shared))
+    }
+
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(bytes: usize, stub: usize, blocks: i32,
+                                                 threads: i32) {
+        call!(cuOccupancyAvailableDynamicSMemPerBlock(bytes, function(stub)?, blocks, threads))
+    }
+
+    fn cudaOccupancyMaxActiveClusters(clusters: usize, stub: usize, config: In<Config>) {
+        let request = config.get()?.for_driver()?;
+        call!(cuOccupancyMaxActiveClusters(clusters, function(stub)?, &raw const request))
     }
 }

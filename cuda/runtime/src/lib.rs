@@ -5,8 +5,8 @@
 /// Calls the driver, whose function must take exactly the types of the arguments.
 macro_rules! call {
     ($name:ident($($argument:expr),*)) => {{
-        static ADDRESS: std::sync::OnceLock<abi::Result<usize>> = std::sync::OnceLock::new();
-        let address = (*ADDRESS.get_or_init(|| crate::symbol(stringify!($name))))?;
+        static SYMBOL: crate::driver::Symbol = crate::driver::Symbol::new(stringify!($name));
+        let address = SYMBOL.address()?;
         let function: extern "C" fn($(call!(@infer $argument)),*) -> abi::Status =
             // SAFETY: as required.
             unsafe { std::mem::transmute::<usize, _>(address) };
@@ -24,65 +24,45 @@ macro_rules! ask {
 }
 
 mod device;
+mod driver;
 mod forwarded;
+mod graph;
 mod kernels;
 mod memory;
+mod revised;
 mod unsupported;
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::LazyLock;
 
-use abi::{Result, Status, Text, complain};
-use libloading::Library;
-
-const DRIVER: &str = if cfg!(windows) {
-    "nvcuda.dll"
-} else if cfg!(target_vendor = "apple") {
-    "libcuda.dylib"
-} else {
-    "libcuda.so.1"
-};
+use abi::{Result, Status, Text, c_functions};
 
 thread_local!(static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) });
 
-fn symbol(name: &str) -> Result<usize> {
-    let missing = |error| complain(Status::INSUFFICIENT_DRIVER, error);
-    // SAFETY: loading a CUDA driver has no conditions.
-    static LIBRARY: LazyLock<Result<Library>> = LazyLock::new(|| unsafe {
-        Library::new(DRIVER).map_err(|error| complain(Status::INSUFFICIENT_DRIVER, error))
-    });
-    let library = LIBRARY.as_ref().map_err(|&status| status)?;
-    // SAFETY: only the address is taken.
-    Ok(*unsafe { library.get::<usize>(name) }.map_err(missing)?)
-}
-
 fn guard(body: impl FnOnce() -> Result) -> Status {
     let status = abi::guard(body);
-    if status != Status::SUCCESS {
+    if !matches!(status, Status::SUCCESS | Status::NOT_READY) {
         LAST_ERROR.set(status);
     }
     status
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn cudaGetLastError() -> Status {
-    LAST_ERROR.replace(Status::SUCCESS)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cudaPeekAtLastError() -> Status {
-    LAST_ERROR.get()
-}
-
 const UNRECOGNIZED: &CStr = c"unrecognized error code";
 
-#[unsafe(no_mangle)]
-extern "C" fn cudaGetErrorName(status: Status) -> Text<'static> {
-    status.describe().map_or(UNRECOGNIZED, |it| it.runtime_name).into()
-}
+c_functions! {
+    fn cudaGetLastError() -> Status {
+        LAST_ERROR.replace(Status::SUCCESS)
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn cudaGetErrorString(status: Status) -> Text<'static> {
-    status.describe().map_or(UNRECOGNIZED, |it| it.text).into()
+    fn cudaPeekAtLastError() -> Status {
+        LAST_ERROR.get()
+    }
+
+    fn cudaGetErrorName(status: Status) -> Text<'static> {
+        status.describe().map_or(UNRECOGNIZED, |it| it.runtime_name).into()
+    }
+
+    fn cudaGetErrorString(status: Status) -> Text<'static> {
+        status.describe().map_or(UNRECOGNIZED, |it| it.text).into()
+    }
 }

@@ -5,6 +5,23 @@ use abi::{Copy3d, In, Out, Result, Side3d, Status, entry_points, unsupported};
 use crate::device::enter;
 use crate::kernels::variable;
 
+/// `cudaMemcpyDefault`, the last of the kinds of copy.
+const DEFAULT_KIND: u32 = 4;
+
+/// `cudaExtent`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Extent([usize; 3]);
+
+/// `cudaPitchedPtr`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Pitched {
+    address: u64,
+    pitch: usize,
+    size: [usize; 2],
+}
+
 /// `cudaPitchedPtr`, with the array and the position that come before it in a copy.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -27,7 +44,7 @@ pub struct Copy {
 }
 
 impl Copy {
-    fn for_driver(self) -> Result<Copy3d> {
+    pub fn for_driver(self) -> Result<Copy3d> {
         let side = |Side { array, position, address, pitch, size }| match array {
             0 => Ok(Side3d { position, height: size[1], ..Side3d::new(address, pitch) }),
             _ => unsupported("copying an array"),
@@ -38,15 +55,15 @@ impl Copy {
 
 /// The addresses tell the direction, so `kind` need only be one.
 fn copy(params: Copy3d, kind: u32, stream: usize) -> Result {
-    const DEFAULT: u32 = 4;
     enter()?;
-    if kind > DEFAULT {
+    if kind > DEFAULT_KIND {
         return Err(Status::INVALID_MEMCPY_DIRECTION);
     }
     call!(cuMemcpy3DAsync_v2(&raw const params, stream))
 }
 
-fn within(symbol: usize, bytes: usize, offset: usize) -> Result<u64> {
+/// The address of some bytes of a variable.
+pub fn within(symbol: usize, bytes: usize, offset: usize) -> Result<u64> {
     let (address, size) = variable(symbol)?;
     let fits = offset.saturating_add(bytes) <= size;
     fits.then(|| address + offset as u64).ok_or(Status::INVALID_VALUE)
@@ -58,53 +75,80 @@ entry_points! {
         if bytes == 0 { address.set(0) } else { call!(cuMemAlloc_v2(address, bytes)) }
     }
 
-    fn cudaMemcpyAsync(to: u64, from: u64, bytes: usize, kind: u32, stream: usize) {
+    fn cudaMemcpyAsync[_ptsz](to: u64, from: u64, bytes: usize, kind: u32, stream: usize) {
         copy(Copy3d::linear(to, from, bytes), kind, stream)
     }
 
-    fn cudaMemcpy(to: u64, from: u64, bytes: usize, kind: u32) {
+    fn cudaMemcpy[_ptds](to: u64, from: u64, bytes: usize, kind: u32) {
         cudaMemcpyAsync(to, from, bytes, kind, 0)
     }
 
-    fn cudaMemcpy2DAsync(to: u64, to_pitch: usize, from: u64, from_pitch: usize, width: usize,
-                         height: usize, kind: u32, stream: usize) {
+    fn cudaMemcpy2DAsync[_ptsz](to: u64, to_pitch: usize, from: u64, from_pitch: usize,
+                                width: usize, height: usize, kind: u32, stream: usize) {
         let (from, to) = (Side3d::new(from, from_pitch), Side3d::new(to, to_pitch));
         copy(Copy3d { from, to, extent: [width, height, 1] }, kind, stream)
     }
 
-    fn cudaMemcpy2D(to: u64, to_pitch: usize, from: u64, from_pitch: usize, width: usize,
-                    height: usize, kind: u32) {
+    fn cudaMemcpy2D[_ptds](to: u64, to_pitch: usize, from: u64, from_pitch: usize, width: usize,
+                           height: usize, kind: u32) {
         cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, 0)
     }
 
-    fn cudaMemcpy3DAsync(params: In<Copy>, stream: usize) {
+    fn cudaMemcpy3DAsync[_ptsz](params: In<Copy>, stream: usize) {
         copy(params.get()?.for_driver()?, params.get()?.kind, stream)
     }
 
-    fn cudaMemcpy3D(params: In<Copy>) {
+    fn cudaMemcpy3D[_ptds](params: In<Copy>) {
         cudaMemcpy3DAsync(params, 0)
     }
 
-    fn cudaGraphAddMemcpyNode(node: usize, graph: usize, after: usize, n: usize, params: In<Copy>) {
-        let params = params.get()?.for_driver()?;
-        call!(cuGraphAddMemcpyNode(node, graph, after, n, &raw const params))
+    fn cudaMemcpyPeerAsync(to: u64, _target: i32, from: u64, _source: i32, bytes: usize,
+                           stream: usize) {
+        cudaMemcpyAsync(to, from, bytes, DEFAULT_KIND, stream)
     }
 
-    fn cudaMemcpyToSymbolAsync(symbol: usize, from: u64, bytes: usize, offset: usize, kind: u32,
-                               stream: usize) {
+    fn cudaMemcpyPeer(to: u64, _target: i32, from: u64, _source: i32, bytes: usize) {
+        cudaMemcpy(to, from, bytes, DEFAULT_KIND)
+    }
+
+    fn cudaMalloc3D(result: Out<Pitched>, extent: Extent) {
+        let (Extent([width, height, depth]), mut address, mut pitch) = (extent, 0, 0);
+        enter()?;
+        if let rows @ 1.. = height.saturating_mul(depth) && width > 0 {
+            call!(cuMemAllocPitch_v2(&raw mut address, &raw mut pitch, width, rows, 4u32))?;
+        }
+        result.set(Pitched { address, pitch, size: [width, height] })
+    }
+
+    fn cudaMemset3DAsync[_ptsz](to: Pitched, value: u8, extent: Extent, stream: usize) {
+        let Extent([width, height, depth]) = extent;
+        enter()?;
+        (0..depth).try_for_each(|z| {
+            let offset = z.saturating_mul(to.size[1]).saturating_mul(to.pitch);
+            let slice = to.address.saturating_add(offset as u64);
+            call!(cuMemsetD2D8Async(slice, to.pitch, value, width, height, stream))
+        })
+    }
+
+    fn cudaMemset3D[_ptds](to: Pitched, value: u8, extent: Extent) {
+        cudaMemset3DAsync(to, value, extent, 0)
+    }
+
+    fn cudaMemcpyToSymbolAsync[_ptsz](symbol: usize, from: u64, bytes: usize, offset: usize,
+                                      kind: u32, stream: usize) {
         cudaMemcpyAsync(within(symbol, bytes, offset)?, from, bytes, kind, stream)
     }
 
-    fn cudaMemcpyToSymbol(symbol: usize, from: u64, bytes: usize, offset: usize, kind: u32) {
+    fn cudaMemcpyToSymbol[_ptds](symbol: usize, from: u64, bytes: usize, offset: usize, kind: u32) {
         cudaMemcpyToSymbolAsync(symbol, from, bytes, offset, kind, 0)
     }
 
-    fn cudaMemcpyFromSymbolAsync(to: u64, symbol: usize, bytes: usize, offset: usize, kind: u32,
-                                 stream: usize) {
+    fn cudaMemcpyFromSymbolAsync[_ptsz](to: u64, symbol: usize, bytes: usize, offset: usize,
+                                        kind: u32, stream: usize) {
         cudaMemcpyAsync(to, within(symbol, bytes, offset)?, bytes, kind, stream)
     }
 
-    fn cudaMemcpyFromSymbol(to: u64, symbol: usize, bytes: usize, offset: usize, kind: u32) {
+    fn cudaMemcpyFromSymbol[_ptds](to: u64, symbol: usize, bytes: usize, offset: usize, kind: u32) {
         cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind, 0)
     }
 

@@ -1,0 +1,293 @@
+// The Runtime API, a topic at a time. Each passes on NVIDIA's driver too.
+#include <atomic>
+#include <cassert>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <numeric>
+#include <string>
+#include <thread>
+#include <vector>
+
+#define GIVES(status, call) expect(status, call, __LINE__)
+#define OK(call) GIVES(cudaSuccess, call)
+
+// CUDA 13 gave some calls a parameter for the data of edges.
+#if CUDART_VERSION >= 13000
+#define EDGE_DATA nullptr,
+#else
+#define EDGE_DATA
+#endif
+
+void expect(cudaError_t wanted, cudaError_t got, int line) {
+    if (got != wanted) {
+        fprintf(stderr, "line %d: %s\n", line, cudaGetErrorName(got));
+        exit(1);
+    }
+}
+
+// The digits of a number show which launches ran, and in which order.
+__global__ void append(int *number, int digit) { *number = 10 * *number + digit; }
+
+int *zero() {
+    int *number;
+    OK(cudaMalloc(&number, sizeof(int)));
+    OK(cudaMemset(number, 0, sizeof(int)));
+    return number;
+}
+
+int value(int *number) {
+    int value;
+    OK(cudaMemcpy(&value, number, sizeof value, cudaMemcpyDeviceToHost));
+    return value;
+}
+
+cudaStream_t stream() {
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    return stream;
+}
+
+cudaGraphExec_t instantiate(cudaGraph_t graph, int flags = 0) {
+    cudaGraphExec_t executable;
+    OK(cudaGraphInstantiateWithFlags(&executable, graph, flags));
+    return executable;
+}
+
+void follow(cudaStream_t follower, cudaStream_t leader) {
+    cudaEvent_t event;
+    OK(cudaEventCreate(&event));
+    OK(cudaEventRecord(event, leader));
+    OK(cudaStreamWaitEvent(follower, event));
+}
+
+void version() {
+    int version;
+    OK(cudaRuntimeGetVersion(&version));
+    assert(version / 1000 == CUDART_VERSION / 1000);
+}
+
+void threads() {
+    std::vector<std::thread> threads;
+    for (int thread = 0; thread < 16; thread++) {
+        threads.emplace_back([thread] {
+            cudaStream_t own = stream();
+            for (int round = 0; round < 25; round++) {
+                int *number, start = 100 * thread + round, end;
+                OK(cudaMallocAsync(&number, 4 << round % 18, own));
+                OK(cudaMemcpyAsync(number, &start, sizeof start, cudaMemcpyDefault, own));
+                for (int digit : {1, 2, 3}) append<<<1, 1, 0, own>>>(number, digit);
+                OK(cudaMemcpyAsync(&end, number, sizeof end, cudaMemcpyDefault, own));
+                OK(cudaFreeAsync(number, own));
+                OK(cudaStreamSynchronize(own));
+                assert(end == 1000 * start + 123);
+            }
+        });
+    }
+    for (std::thread &thread : threads) thread.join();
+}
+
+void pools() {
+    cudaMemPoolProps properties = {cudaMemAllocationTypePinned};
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.maxSize = 64 << 20;
+    cudaMemPool_t pool, first, current;
+    OK(cudaMemPoolCreate(&pool, &properties));
+    auto attribute = [&](cudaMemPoolAttr which) {
+        uint64_t value;
+        OK(cudaMemPoolGetAttribute(pool, which, &value));
+        return value;
+    };
+    uint64_t threshold = 1ull << 40;
+    OK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold));
+    assert(attribute(cudaMemPoolAttrReleaseThreshold) == threshold);
+
+    void *a, *b;
+    OK(cudaMallocFromPoolAsync(&a, 1024, pool, 0));
+    OK(cudaDeviceSetMemPool(0, pool));
+    GIVES(cudaErrorMemoryAllocation, cudaMallocAsync(&b, 128 << 20, 0));
+    OK(cudaMallocAsync(&b, 2048, 0));
+    OK(cudaFreeAsync(a, 0));
+    OK(cudaDeviceSynchronize());
+    assert(attribute(cudaMemPoolAttrUsedMemCurrent) == 2048);
+    assert(attribute(cudaMemPoolAttrUsedMemHigh) == 3072);
+    OK(cudaFree(b));
+
+    OK(cudaMemPoolDestroy(pool));
+    OK(cudaDeviceGetDefaultMemPool(&first, 0));
+    OK(cudaDeviceGetMemPool(&current, 0));
+    assert(current == first);
+    GIVES(cudaErrorInvalidValue, cudaMemPoolDestroy(first));
+}
+
+// A box of 3 x 2 x 2 goes into one volume, across to another, and back with all around it.
+void volumes() {
+    char host[3][4][5], back[3][4][5];
+    std::iota((char *)host, (char *)host + sizeof host, 0);
+    cudaExtent whole = {5, 4, 3}, box = {3, 2, 2};
+    cudaPitchedPtr a, b;
+    OK(cudaMalloc3D(&a, whole));
+    OK(cudaMalloc3D(&b, whole));
+    OK(cudaMemset3D(b, 99, whole));
+    auto copy = [](cudaPitchedPtr to, cudaPos at, cudaPitchedPtr from, cudaPos start,
+                   cudaExtent extent) {
+        cudaMemcpy3DParms params = {nullptr, start, from, nullptr, at, to, extent};
+        params.kind = cudaMemcpyDefault;
+        return cudaMemcpy3D(&params);
+    };
+    OK(copy(a, {0, 1, 0}, {host, 5, 5, 4}, {2, 2, 1}, box));
+    OK(copy(b, {1, 0, 1}, a, {0, 1, 0}, box));
+    OK(copy({back, 5, 5, 4}, {}, b, {}, whole));
+    for (int at = 0; at < 60; at++) {
+        int x = at % 5, y = at / 5 % 4, z = at / 20;
+        bool inside = x >= 1 && x < 4 && y < 2 && z >= 1;
+        assert(back[z][y][x] == (inside ? host[z][y + 2][x + 1] : 99));
+    }
+    GIVES(cudaErrorInvalidValue, copy(b, {0, 0, 2}, a, {}, box));
+}
+
+void edited_graph() {
+    int *number = zero(), digit;
+    void *arguments[] = {&number, &digit};
+    cudaKernelNodeParams params = {(void *)append, 1, 1, 0, arguments}, found;
+    cudaGraph_t graph, clone;
+    cudaGraphNode_t nodes[3], copy;
+    OK(cudaGraphCreate(&graph, 0));
+    for (digit = 1; digit <= 3; digit++) {
+        OK(cudaGraphAddKernelNode(&nodes[digit - 1], graph, nullptr, 0, &params));
+    }
+    OK(cudaGraphAddDependencies(graph, nodes + 1, nodes, EDGE_DATA 2));
+    GIVES(cudaErrorInvalidValue, cudaGraphAddDependencies(graph, nodes + 1, nodes, EDGE_DATA 1));
+    OK(cudaGraphKernelNodeGetParams(nodes[1], &found));
+    assert(found.func == (void *)append && *(int *)found.kernelParams[1] == 2);
+
+    cudaGraphExec_t executable = instantiate(graph);
+    OK(cudaGraphLaunch(executable, 0));
+    OK(cudaGraphNodeSetEnabled(executable, nodes[1], false));
+    OK(cudaGraphExecKernelNodeSetParams(executable, nodes[0], &params));
+    OK(cudaGraphLaunch(executable, 0));
+
+    OK(cudaGraphClone(&clone, graph));
+    OK(cudaGraphNodeFindInClone(&copy, nodes[2], clone));
+    OK(cudaGraphDestroyNode(copy));
+    OK(cudaGraphLaunch(instantiate(clone), 0));
+    assert(value(number) == 321'34'21);
+    cudaGraphExecUpdateResultInfo outcome;
+    GIVES(cudaErrorGraphExecUpdateFailure, cudaGraphExecUpdate(executable, clone, &outcome));
+}
+
+void captured_graph() {
+    int *left = zero(), *right = zero();
+    cudaStream_t main = stream(), side = stream();
+    cudaGraph_t graph;
+    for (bool joins : {false, true}) {
+        OK(cudaStreamBeginCapture(main, cudaStreamCaptureModeGlobal));
+        append<<<1, 1, 0, main>>>(left, 1);
+        follow(side, main);
+        append<<<1, 1, 0, main>>>(left, 2);
+        append<<<1, 1, 0, side>>>(right, 3);
+        if (joins) follow(main, side);
+        append<<<1, 1, 0, main>>>(left, 4);
+        cudaError_t ended = cudaStreamEndCapture(main, &graph);
+        GIVES(joins ? cudaSuccess : cudaErrorStreamCaptureUnjoined, ended);
+    }
+    size_t edges;
+    OK(cudaGraphGetEdges(graph, nullptr, nullptr, EDGE_DATA &edges));
+    OK(cudaGraphLaunch(instantiate(graph), side));
+    OK(cudaDeviceSynchronize());
+    assert(edges == 4 && value(left) == 124 && value(right) == 3);
+
+    OK(cudaStreamBeginCapture(main, cudaStreamCaptureModeGlobal));
+    GIVES(cudaErrorStreamCaptureUnsupported, cudaStreamSynchronize(main));
+    GIVES(cudaErrorStreamCaptureInvalidated, cudaStreamEndCapture(main, &graph));
+}
+
+void graph_memory() {
+    int *number;
+    cudaStream_t own = stream();
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(own, cudaStreamCaptureModeGlobal));
+    OK(cudaMallocAsync(&number, sizeof(int), own));
+    OK(cudaMemsetAsync(number, 0, sizeof(int), own));
+    append<<<1, 1, 0, own>>>(number, 7);
+    OK(cudaStreamEndCapture(own, &graph));
+    cudaGraphExec_t executable = instantiate(graph);
+    for (int launch = 0; launch < 2; launch++) {
+        OK(cudaGraphLaunch(executable, own));
+        GIVES(cudaErrorInvalidValue, cudaGraphLaunch(executable, own));
+        OK(cudaStreamSynchronize(own));
+        assert(value(number) == 7);
+        OK(cudaFree(number));
+    }
+}
+
+// Only a thread's own default stream can be captured.
+void default_stream() {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+    int *number = zero();
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(0, cudaStreamCaptureModeRelaxed));
+    append<<<1, 1>>>(number, 1);
+    std::thread([=] {
+        append<<<1, 1>>>(number, 2);
+        assert(value(number) == 2);
+    }).join();
+    OK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    OK(cudaGraphLaunch(instantiate(graph), 0));
+    assert(value(number) == 21);
+#else
+    GIVES(cudaErrorStreamCaptureUnsupported, cudaStreamBeginCapture(0, {}));
+#endif
+}
+
+// The host only spins, and polls.
+void no_waiting() {
+    static std::atomic<int> seen;
+    int *number;
+    OK(cudaHostAlloc(&number, sizeof(int), cudaHostAllocMapped));
+    *number = 0;
+    cudaStream_t own = stream();
+    append<<<1, 1, 0, own>>>(number, 1);
+    OK(cudaLaunchHostFunc(own, [](void *number) { seen = *(int *)number; }, number));
+    while (!seen) std::this_thread::yield();
+    append<<<1, 1, 0, own>>>(number, 2);
+    while (cudaStreamQuery(own) == cudaErrorNotReady) OK(cudaPeekAtLastError());
+    assert(seen == 1 && *number == 12);
+}
+
+void cooperative() {
+    int *number = zero(), digit = 0, each, multiprocessors;
+    void *arguments[] = {&number, &digit};
+    OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, append, 64, 0));
+    OK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
+    auto launch = [&](int blocks) {
+        return cudaLaunchCooperativeKernel((void *)append, blocks, 64, arguments);
+    };
+    OK(launch(each * multiprocessors));
+    GIVES(cudaErrorCooperativeLaunchTooLarge, launch(each * multiprocessors + 1));
+}
+
+void sticky() {
+    int *number = zero();
+    append<<<1, 1>>>(nullptr, 1);
+    GIVES(getenv("CUDA_LAUNCH_BLOCKING") ? cudaErrorIllegalAddress : cudaSuccess,
+          cudaGetLastError());
+    GIVES(cudaErrorIllegalAddress, cudaDeviceSynchronize());
+    GIVES(cudaErrorIllegalAddress, cudaGetLastError());
+    GIVES(cudaErrorIllegalAddress, cudaMemset(number, 0, sizeof(int)));
+    GIVES(cudaErrorIllegalAddress, cudaMalloc(&number, sizeof(int)));
+    GIVES(cudaErrorIllegalAddress, cudaStreamQuery(0));
+}
+
+int main(int count, char **names) {
+#define TOPIC(name) {#name, name}
+    std::map<std::string, void (*)()> topics = {
+        TOPIC(version),        TOPIC(threads),        TOPIC(pools),        TOPIC(volumes),
+        TOPIC(edited_graph),   TOPIC(captured_graph), TOPIC(graph_memory), TOPIC(no_waiting),
+        TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),
+    };
+    for (int index = 1; index < count; index++) {
+        topics.at(names[index])();
+        cudaGetLastError();
+    }
+}
