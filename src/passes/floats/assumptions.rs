@@ -3,6 +3,10 @@
 //! Sums and products of multiples of the least normal number are such multiples too, and so are
 //! never subnormal. A number that is not tiny has no bits far down, so one test of its size is enough.
 
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
 use super::Device;
 use super::bounds::{Bounds, Table};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Mode, Rounding};
@@ -30,13 +34,14 @@ impl Shortcut {
     pub fn of(func: &Function, known: &Table, device: Device, inst: Inst) -> Option<Self> {
         let InstData { op: Op::Float(op), ref args, .. } = func.insts[inst] else { return None };
         let floats = device.target.floats;
-        let may_be_subnormal = || known.get(func, args[0]).floor < NORMAL;
+        let may_be_subnormal = || args.iter().any(|&arg| known.get(func, arg).floor < NORMAL);
         let helps = (op.format, op.mode, op.rounding)
             == (Format::F32, Mode::Exact, Rounding::Nearest)
             && match op.kind {
                 Kind::Fma if !floats.f32_fused_fma => false,
                 Kind::Add | Kind::Mul | Kind::Fma => !known.rules_out_subnormals(func, op, args),
                 Kind::Estimate(Estimate::Sqrt | Estimate::Rsqrt) => may_be_subnormal(),
+                Kind::Min | Kind::Max => floats.exact_min_max && may_be_subnormal(),
                 Kind::Estimate(Estimate::Log2) => floats.accurate_log2 && may_be_subnormal(),
                 Kind::Estimate(Estimate::Exp2) => floats.accurate_exp2,
                 Kind::Estimate(Estimate::Rcp | Estimate::Div | Estimate::QuickDiv) => true,
@@ -73,28 +78,48 @@ enum Claim {
     CoarsePower,
 }
 
-impl Assumption {
-    /// Tests `value`, which is a copy of the assumption's own.
-    pub fn is_broken(self, b: &mut Builder, value: Value) -> Value {
-        let within = |b: &mut Builder, bits: Value, start: u64, end: u64| {
-            let offset = b.sub(bits, start);
-            b.lt_u(offset, end - start)
-        };
-        // Shifting drops the sign, and fuses with the subtraction.
-        let doubled = b.shl(value, 1);
-        match self.claim {
-            Claim::NotBelow(floor) => within(b, doubled, 1, 2 * LAYOUT.power(floor)),
+/// Tests assumptions, on the copy of each value that `copy` gives.
+pub(super) fn any_broken(
+    b: &mut Builder,
+    assumptions: &[Assumption],
+    copy: impl Fn(Value) -> Value,
+) -> Value {
+    let mut is_broken = b.pred(false);
+    // Values that share a floor share a comparison. Less one, a zero is the greatest of them.
+    let mut least_by_floor = BTreeMap::new();
+    let mut has_floor = FxHashSet::default();
+    // A value's later floor is its higher one.
+    for &Assumption { value, claim } in assumptions.iter().rev() {
+        let value = copy(value);
+        let fails = match claim {
+            Claim::NotBelow(floor) => {
+                if has_floor.insert(value) {
+                    let doubled = b.shl(value, 1);
+                    let size = b.sub(doubled, 1);
+                    least_by_floor
+                        .entry(floor)
+                        .and_modify(|it| *it = b.min_u(*it, size))
+                        .or_insert(size);
+                }
+                continue;
+            }
             Claim::Moderate => {
-                let [start, end] = [-DIVISOR_RANGE, DIVISOR_RANGE].map(|it| 2 * LAYOUT.power(it));
-                let holds = within(b, doubled, start, end);
+                let range = LAYOUT.power(-DIVISOR_RANGE)..LAYOUT.power(DIVISOR_RANGE);
+                let holds = b.magnitude_within(LAYOUT, value, range);
                 b.not(holds)
             }
             Claim::CoarsePower => {
-                let ends = [(COARSE + 1) as f32, VANISHING_POWER].map(|it| u64::from(it.to_bits()));
-                within(b, value, ends[0], ends[1])
+                let [start, end] = [(COARSE + 1) as f32, VANISHING_POWER].map(f32::to_bits);
+                let offset = b.sub(value, start);
+                b.lt_u(offset, end - start)
             }
-        }
+        };
+        is_broken = b.or(is_broken, fails);
     }
+    least_by_floor.into_iter().fold(is_broken, |is_broken, (floor, least)| {
+        let is_below = b.lt_u(least, 2 * LAYOUT.power(floor) - 1);
+        b.or(is_broken, is_below)
+    })
 }
 
 /// The bounds that hold for a thread that has broken no assumption.
@@ -147,8 +172,8 @@ impl Assumptions {
                 self.untested.push(Assumption { value: args[1], claim: Claim::Moderate });
                 coarse
             }
-            Kind::Estimate(_) => {
-                self.expect_floor(func, args[0], NORMAL);
+            Kind::Estimate(_) | Kind::Min | Kind::Max => {
+                args.iter().for_each(|&arg| self.expect_floor(func, arg, NORMAL));
                 self.table.of_result(func, op, args)
             }
             _ if self.allow_arithmetic(func, op, args) => self.table.of_result(func, op, args),

@@ -2,9 +2,8 @@
 //! that there are no NaNs, these work on the bits.
 
 use super::Legalizer;
-use super::bounds::constant_exponent;
 use crate::ir::Value;
-use crate::ir::float::{FloatOp, Format, Kind, Relation};
+use crate::ir::float::{FloatOp, Format, Kind, Layout, Relation};
 
 impl Legalizer<'_> {
     pub(super) fn relate(
@@ -23,6 +22,12 @@ impl Legalizer<'_> {
             return self.native(format, Kind::Compare(relation), &[a, b]);
         }
 
+        if relation != Relation::Ordered
+            && let Some(holds) = self.relate_to_constant(layout, relation, a, b)
+        {
+            return holds;
+        }
+
         let ordered = if respects_specials {
             self.native(format, Kind::Compare(Relation::Ordered), &[a, b])
         } else {
@@ -30,9 +35,7 @@ impl Legalizer<'_> {
             let larger = self.max_u(a, b);
             self.le_u(larger, layout.infinity())
         };
-        let is_infinite = |it| constant_exponent(self.func, it) > Some(layout.max_exponent());
-        let needs_bits = flushing_matters || is_infinite(a) || is_infinite(b);
-        if self.device.has(format) && !needs_bits && relation != Relation::Ordered {
+        if self.device.has(format) && !flushing_matters && relation != Relation::Ordered {
             let holds = self.native(format, Kind::Compare(relation), &[a, b]);
             return self.and(ordered, holds);
         }
@@ -53,13 +56,62 @@ impl Legalizer<'_> {
         self.and(ordered, holds)
     }
 
+    /// The numbers on one side of a constant are at most two ranges of integers.
+    fn relate_to_constant(
+        &mut self,
+        layout: Layout,
+        relation: Relation,
+        a: Value,
+        b: Value,
+    ) -> Option<Value> {
+        let (x, constant, asks_below) = match (self.func.as_const(a), self.func.as_const(b)) {
+            (_, Some(constant)) => (a, constant, true),
+            (Some(constant), None) => (b, constant, false),
+            (None, None) => return None,
+        };
+        let (size, infinity, sign) = (constant & layout.nan(), layout.infinity(), layout.sign());
+        if size > infinity {
+            return Some(self.pred(false));
+        }
+        if matches!(relation, Relation::Eq | Relation::Ne) {
+            let is_equal = match size {
+                0 => self.magnitude_within(layout, x, 0..1),
+                _ => self.eq(x, constant),
+            };
+            if relation == Relation::Eq {
+                return Some(is_equal);
+            }
+            let (differs, is_number) =
+                (self.not(is_equal), self.magnitude_within(layout, x, 0..infinity + 1));
+            return Some(self.and(differs, is_number));
+        }
+        let mut within = |start: u64, end: u64| {
+            if start == sign {
+                return self.lt_s(x, end);
+            }
+            let offset = self.sub(x, start);
+            self.lt_u(offset, end - start)
+        };
+        // The numbers that pass run out to the infinity of this sign.
+        let outward = if asks_below { sign } else { 0 };
+        let is_strict = relation == Relation::Lt;
+        let spans_zero = if size == 0 { !is_strict } else { constant & sign != outward };
+        if !spans_zero {
+            return Some(within(outward + size + u64::from(is_strict), outward + infinity + 1));
+        }
+        let inward = sign - outward;
+        let whole_side = within(outward, outward + infinity + 1);
+        let near_side = within(inward, inward + size + u64::from(!is_strict));
+        Some(self.or(whole_side, near_side))
+    }
+
     pub(super) fn extremum(&mut self, op: FloatOp, a: Value, b: Value) -> Value {
         let (format, layout) = (op.format, op.format.layout());
         let is_exact = format == Format::F32
             && self.device.target.floats.exact_min_max
             && !self.may_be_flushed(format, a)
             && !self.may_be_flushed(format, b);
-        if self.device.respects_specials(format) && (is_exact || self.device.fast_math) {
+        if is_exact || (self.device.has(format) && self.device.fast_math) {
             return self.native(format, op.kind, &[a, b]);
         }
         // As signed integers floats are in order, except that two negative ones are reversed.

@@ -173,6 +173,10 @@ fn has_identity(
     args: &[Value],
     index: usize,
 ) -> bool {
+    // A driver that rules out NaNs drops an infinite bound, and makes a clamp of two others.
+    if matches!(op.kind, Kind::Min | Kind::Max) && !device.respects_specials(op.format) {
+        return func.as_const(args[index]).is_some();
+    }
     if device.fast_math || !matches!(op.kind, Kind::Add | Kind::Mul | Kind::Fma) {
         return false;
     }

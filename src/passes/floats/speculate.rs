@@ -4,22 +4,29 @@
 //! that it meets no subnormal. Each run so becomes a branch between the device's own instructions
 //! and the careful ones. A thread that has broken an assumption takes the careful arm from then on.
 //! That lets what was proved hold across blocks, so that a loop need not test its sums on every trip.
+//!
+//! A loop that only reads and computes is one run. It has no branch inside, so the driver can unroll
+//! it, and a thread that broke an assumption goes through it again with care.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 use super::Device;
-use super::assumptions::{Assumption, Assumptions, Shortcut};
+use super::assumptions::{Assumption, Assumptions, Shortcut, any_broken};
 use super::bounds::Table;
 use crate::ir::float::{Format, Kind, Rounding};
-use crate::ir::{Block, Builder, Def, Function, Inst, Op, Type, Value, Values, Var, cfg};
+use crate::ir::{
+    Block, BlockData, Builder, Def, Edge, Function, Inst, Op, Terminator, Type, Value, Values, Var,
+    cfg,
+};
 use crate::passes::replacements::Replacements;
 use crate::passes::{branches, params, ssa};
 
 /// Fewer operations are cheaper to test one by one.
 const MIN_SHORTCUTS: usize = 4;
 /// A run's operands all stay in registers until its branch.
-const MAX_SHORTCUTS: usize = 64;
+const MAX_SHORTCUTS: usize = 32;
 
 /// Returns the bounds that hold on either arm, which the branches would otherwise hide.
 pub(super) fn run(func: &mut Function, device: Device) -> Table {
@@ -52,7 +59,13 @@ pub(super) fn run(func: &mut Function, device: Device) -> Table {
         run: Run::default(),
         replacements: Replacements::default(),
     };
-    order.into_iter().for_each(|block| speculator.block(func, block));
+    for block in order {
+        let has_shortcuts = func.blocks[block].insts.iter().any(|&inst| needs_care.contains(inst));
+        match RepeatableLoop::at(func, block).filter(|_| has_shortcuts) {
+            Some(repeatable) => speculator.whole_loop(func, repeatable),
+            None => speculator.block(func, block),
+        }
+    }
     speculator.replacements.apply(func, &cfg::reverse_postorder(func));
     ssa::run(func);
     speculator.merged
@@ -80,10 +93,12 @@ fn carried_sums(
     sums
 }
 
+type Step = (Inst, Option<Shortcut>);
+
 /// Instructions that wait for their branch: those with a shortcut, and what follows from them.
 #[derive(Default)]
 struct Run {
-    steps: Vec<(Inst, Option<Shortcut>)>,
+    steps: Vec<Step>,
     shortcuts: usize,
     /// The step that gives each value.
     positions: FxHashMap<Value, usize>,
@@ -110,28 +125,80 @@ impl Speculator<'_> {
             self.visit(&mut b, inst);
         }
         self.close(&mut b);
-        for edge in terminator.edges() {
-            let pairs = b.func.blocks[edge.block].params.iter().zip(&edge.args);
-            for (_, &arg) in pairs.filter(|&(&param, _)| self.sums.contains(param)) {
-                self.assumptions.expect_addend(b.func, arg);
-            }
-        }
+        terminator.edges().iter().for_each(|edge| self.expect_sums(b.func, edge));
         let assumptions = self.assumptions.take_untested();
         if !assumptions.is_empty() {
-            self.test(&mut b, &assumptions, &Copies::default());
+            test(&mut b, self.has_failed, &assumptions, &Copies::default());
         }
         self.assumptions.leave_block();
         b.terminate(terminator);
     }
 
-    fn visit(&mut self, b: &mut Builder, inst: Inst) {
-        let data = &b.func.insts[inst];
-        let follows = data.args.iter().any(|arg| self.run.positions.contains_key(arg));
-        let shortcut = Shortcut::of(b.func, &self.known, self.device, inst)
-            .filter(|&shortcut| self.assumptions.allow(b.func, shortcut, data));
-        if shortcut.is_none() {
-            self.assumptions.record(b.func, data);
+    fn expect_sums(&mut self, func: &Function, edge: &Edge) {
+        let pairs = func.blocks[edge.block].params.iter().zip(&edge.args);
+        for (_, &arg) in pairs.filter(|&(&param, _)| self.sums.contains(param)) {
+            self.assumptions.expect_addend(func, arg);
         }
+    }
+
+    /// An instruction's shortcut, with the assumptions made that it needs.
+    fn shortcut(&mut self, func: &Function, inst: Inst) -> Option<Shortcut> {
+        let shortcut = Shortcut::of(func, &self.known, self.device, inst)
+            .filter(|&shortcut| self.assumptions.allow(func, shortcut, &func.insts[inst]));
+        if shortcut.is_none() {
+            self.assumptions.record(func, &func.insts[inst]);
+        }
+        shortcut
+    }
+
+    fn whole_loop(&mut self, func: &mut Function, repeatable: RepeatableLoop) {
+        let block = repeatable.block;
+        let insts = func.blocks[block].insts.iter();
+        let steps: Vec<Step> = insts.map(|&inst| (inst, self.shortcut(func, inst))).collect();
+        func.blocks[block].terminator.edges().iter().for_each(|edge| self.expect_sums(func, edge));
+        let assumptions = self.assumptions.take_untested();
+        self.assumptions.leave_block();
+
+        let BlockData { params, insts, .. } = std::mem::take(&mut func.blocks[block]);
+        let results = insts.iter().flat_map(|&inst| &func.insts[inst].results);
+        let defined: Values = params.iter().chain(results).copied().collect();
+        let initial: Values = params.iter().map(|&it| func.add_param(block, func.ty(it))).collect();
+        let flag = self.has_failed;
+        let version = |b: &mut Builder, is_quick: bool| -> Values {
+            let mut copies = Copies::default();
+            b.repeat(&initial, |b, carried| {
+                copies.0.extend(params.iter().copied().zip(carried.iter().copied()));
+                steps.iter().for_each(|&(inst, it)| copies.add(b, (inst, it.filter(|_| is_quick))));
+                let mut again = b.xor(copies.of(repeatable.condition), !repeatable.repeats_if);
+                if is_quick {
+                    let has_failed = test(b, flag, &assumptions, &copies);
+                    if repeatable.ends_by_floats {
+                        let is_right = b.not(has_failed);
+                        again = b.and(again, is_right);
+                    }
+                }
+                (again, repeatable.next.iter().map(|&it| copies.of(it)).collect())
+            });
+            defined.iter().map(|&it| copies.of(it)).collect()
+        };
+        let mut b = Builder::new(func, block);
+        let quick = version(&mut b, true);
+        let has_failed = b.get(flag);
+        let merged = b.if_else(has_failed, |b| version(b, false), |_| quick);
+        self.merge(b.func, defined, merged);
+        b.jump(repeatable.exit);
+    }
+
+    fn merge(&mut self, func: &Function, originals: Values, merged: Values) {
+        for (original, merged) in originals.into_iter().zip(merged) {
+            self.merged.set(merged, self.known.get(func, original));
+            self.replacements.insert(original, merged);
+        }
+    }
+
+    fn visit(&mut self, b: &mut Builder, inst: Inst) {
+        let (shortcut, data) = (self.shortcut(b.func, inst), &b.func.insts[inst]);
+        let follows = data.args.iter().any(|arg| self.run.positions.contains_key(arg));
         if shortcut.is_some() || (follows && is_small(data.op)) {
             self.run.positions.insert(data.results[0], self.run.steps.len());
             self.run.steps.push((inst, shortcut));
@@ -167,7 +234,7 @@ impl Speculator<'_> {
         }
         let mut quick = Copies::default();
         steps.iter().filter(|step| is_early[step.0]).for_each(|&step| quick.add(b, step));
-        let has_failed = self.test(b, &assumptions, &quick);
+        let has_failed = test(b, self.has_failed, &assumptions, &quick);
 
         let results: Values = steps.iter().map(|step| b.func.insts[step.0].results[0]).collect();
         let careful_arm = |b: &mut Builder| {
@@ -180,21 +247,53 @@ impl Speculator<'_> {
             results.iter().map(|&result| quick.of(result)).collect()
         };
         let merged = b.if_else(has_failed, careful_arm, quick_arm);
-        for (result, merged) in results.into_iter().zip(merged) {
-            self.merged.set(merged, self.known.get(b.func, result));
-            self.replacements.insert(result, merged);
-        }
+        self.merge(b.func, results, merged);
     }
+}
 
-    /// Returns whether the thread has broken these assumptions, or any before.
-    fn test(&self, b: &mut Builder, assumptions: &[Assumption], copies: &Copies) -> Value {
-        let mut has_failed = b.get(self.has_failed);
-        for &assumption in assumptions {
-            let is_broken = assumption.is_broken(b, copies.of(assumption.value));
-            has_failed = b.or(has_failed, is_broken);
+/// Returns whether the thread has broken these assumptions, or any before.
+fn test(b: &mut Builder, flag: Var, assumptions: &[Assumption], copies: &Copies) -> Value {
+    let (earlier, is_broken) = (b.get(flag), any_broken(b, assumptions, |it| copies.of(it)));
+    let has_failed = b.or(earlier, is_broken);
+    b.set(flag, has_failed);
+    has_failed
+}
+
+/// A loop of one block that has no effects, and so may run twice.
+struct RepeatableLoop {
+    block: Block,
+    condition: Value,
+    repeats_if: bool,
+    /// The parameters of the next trip.
+    next: Vec<Value>,
+    exit: Edge,
+    /// Whether a wrong float might keep it from ending.
+    ends_by_floats: bool,
+}
+
+impl RepeatableLoop {
+    fn at(func: &Function, block: Block) -> Option<Self> {
+        let BlockData { params, insts, terminator } = &func.blocks[block];
+        let Terminator::Branch { condition, edges } = terminator.clone() else { return None };
+        let repeats_if = edges[0].block == block;
+        let [first, second] = edges;
+        let (back, exit) = if repeats_if { (first, second) } else { (second, first) };
+        let has_effects = insts.iter().any(|&inst| !func.insts[inst].op.is_removable());
+        if back.block != block || exit.block == block || has_effects {
+            return None;
         }
-        b.set(self.has_failed, has_failed);
-        has_failed
+        let mut sources = FxHashMap::from_iter(params.iter().copied().zip(back.args.chunks(1)));
+        for inst in insts.iter().map(|&inst| &func.insts[inst]) {
+            sources.extend(inst.results.iter().map(|&result| (result, &inst.args[..])));
+        }
+        let (mut work, mut ends_by_floats) = (vec![condition], false);
+        while let Some(value) = work.pop() {
+            if let Some(operands) = sources.remove(&value) {
+                ends_by_floats |= func.float_producer(value).is_some();
+                work.extend(operands);
+            }
+        }
+        Some(Self { block, condition, repeats_if, next: back.args, exit, ends_by_floats })
     }
 }
 
@@ -218,14 +317,14 @@ impl Copies {
         self.0.get(&value).copied().unwrap_or(value)
     }
 
-    fn add(&mut self, b: &mut Builder, (inst, shortcut): (Inst, Option<Shortcut>)) {
+    fn add(&mut self, b: &mut Builder, (inst, shortcut): Step) {
         let data = b.func.insts[inst].clone();
         let args: Values = data.args.iter().map(|&arg| self.of(arg)).collect();
         b.span = data.span;
-        let copy = match shortcut {
-            Some(shortcut) => shortcut.build(b, &args),
-            None => b.value(data.op, &args),
+        let copies = match shortcut {
+            Some(shortcut) => smallvec![shortcut.build(b, &args)],
+            None => b.inst(data.op, &args),
         };
-        self.0.insert(data.results[0], copy);
+        self.0.extend(data.results.into_iter().zip(copies));
     }
 }

@@ -9,11 +9,12 @@ use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-const LOOPS: u64 = 8;
+const LOOPS: u64 = 12;
 const THREADS: u32 = 16384;
 const REGISTERS: usize = 6;
 const STEPS: usize = 7;
 const TRIPS: usize = 2;
+const NAMES: [&str; 7] = ["add.rn", "sub.rn", "mul.rn", "mul.rn", "fma.rn", "fma.rn", "max"];
 const CONSTANTS: [f32; 6] = [0.0, 1.0, -0.3, 1e-9, 3e-32, 12_582_912.0];
 const EXPONENTS: [i32; 12] = [0, 0, -12, -24, -40, -51, -63, -75, -103, -110, -126, -140];
 
@@ -31,12 +32,12 @@ struct Step {
 
 impl Step {
     fn new(rng: &mut Rng) -> Self {
-        let name = ["add", "sub", "mul", "fma"][rng.random_range(0..4)];
+        let name = *NAMES.choose(rng).expect("some names");
         let operand = |_| match rng.random_ratio(1, 8) {
             true => Operand::Constant(*CONSTANTS.choose(rng).expect("some constants")),
             false => Operand::Register(rng.random_range(0..REGISTERS)),
         };
-        let operands = (0..if name == "fma" { 3 } else { 2 }).map(operand).collect();
+        let operands = (0..if name == "fma.rn" { 3 } else { 2 }).map(operand).collect();
         Self { name, operands, result: rng.random_range(0..REGISTERS) }
     }
 
@@ -46,15 +47,18 @@ impl Step {
             Operand::Constant(number) => number,
         };
         registers[self.result] = match self.name {
-            "add" => read(0) + read(1),
-            "sub" => read(0) - read(1),
-            "mul" => read(0) * read(1),
-            _ => read(0).mul_add(read(1), read(2)),
+            "add.rn" => read(0) + read(1),
+            "sub.rn" => read(0) - read(1),
+            "mul.rn" => read(0) * read(1),
+            "fma.rn" => read(0).mul_add(read(1), read(2)),
+            _ if read(0) == read(1) => std::cmp::max_by(read(0), read(1), f32::total_cmp),
+            _ => read(0).max(read(1)),
         };
     }
 }
 
-fn ptx(steps: &[Step]) -> Result<String> {
+/// A loop that stores as it goes cannot be run twice, and so is tested trip by trip.
+fn ptx(steps: &[Step], stores: bool) -> Result<String> {
     let mut ptx = format!(
         ".version 8.0\n.target sm_80\n.address_size 64
         .visible .entry chain(.param .u64 numbers) {{
@@ -71,12 +75,15 @@ fn ptx(steps: &[Step]) -> Result<String> {
     (0..REGISTERS).try_for_each(|it| writeln!(ptx, "ld.global.b32 %r{it}, [%at+{}];", 4 * it))?;
     ptx += "again:\n";
     for Step { name, result, operands } in steps {
-        write!(ptx, "{name}.rn.f32 %r{result}")?;
+        write!(ptx, "{name}.f32 %r{result}")?;
         operands.iter().try_for_each(|operand| match operand {
             Operand::Register(register) => write!(ptx, ", %r{register}"),
             Operand::Constant(number) => write!(ptx, ", 0f{:08x}", number.to_bits()),
         })?;
         ptx += ";\n";
+    }
+    if stores {
+        ptx += "st.global.b32 [%at], %trip;\n";
     }
     writeln!(ptx, "add.u32 %trip, %trip, 1; setp.lt.u32 %p, %trip, {TRIPS}; @%p bra again;")?;
     (0..REGISTERS).try_for_each(|it| writeln!(ptx, "st.global.b32 [%at+{}], %r{it};", 4 * it))?;
@@ -102,7 +109,7 @@ pub fn check(device: &Device) -> Result<()> {
         let mut rng = Rng::seed_from_u64(seed);
         let steps: Vec<_> = (0..STEPS).map(|_| Step::new(&mut rng)).collect();
         let given: Vec<_> = (0..THREADS).map(|_| operands(&mut rng)).collect();
-        let (ptx, buffer) = (ptx(&steps)?, stream.upload(&given)?);
+        let (ptx, buffer) = (ptx(&steps, seed % 2 == 1)?, stream.upload(&given)?);
         let kernel = device.load_module("chain.ptx", &ptx)?.kernel("chain")?;
         stream.launch(&kernel, &LaunchConfig::for_elements(THREADS), &[&buffer])?;
         for (given, got) in given.into_iter().zip(stream.download(&buffer)?) {
