@@ -26,6 +26,9 @@ fn native_load_invariant_4(address: u64) -> u32 { return u32(); }
 fn native_load_invariant_8(address: u64) -> vec2u { return vec2u(); }
 fn native_load_invariant_16(address: u64) -> vec4u { return vec4u(); }
 
+// Adds to an f64 atomically, and gives the old bits.
+fn native_add_float_8(address: u64, bits: u64) -> u64 { return bits; }
+
 // The bits of an f32, rounded toward zero with no clamp before it.
 fn native_f32_to_i32(bits: u32) -> u32 { return bits; }
 fn native_f32_to_u32(bits: u32) -> u32 { return bits; }

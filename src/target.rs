@@ -94,6 +94,8 @@ pub struct Finishing {
     pub aliased_workgroup: bool,
     /// 64-bit atomics on workgroup memory.
     pub shared_int64_atomics: bool,
+    /// An atomic f64 sum by device address, which keeps subnormals.
+    pub f64_atomic_add: bool,
     /// Loads and stores by device address, and heap windows that have one.
     pub device_addresses: bool,
     /// The driver may load from a device address that it finds uniform even when no lane is active,

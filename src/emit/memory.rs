@@ -17,10 +17,11 @@ pub enum Transfer {
     Load,
     LoadInvariant,
     Store,
+    AddFloat,
 }
 
 impl Transfer {
-    pub const ALL: [Self; 3] = [Self::Load, Self::LoadInvariant, Self::Store];
+    pub const ALL: [Self; 4] = [Self::Load, Self::LoadInvariant, Self::Store, Self::AddFloat];
 
     /// The function's name in `shaders/`.
     pub fn function(self, bytes: u8) -> String {
@@ -28,6 +29,7 @@ impl Transfer {
             Self::Load => format!("native_load_{bytes}"),
             Self::LoadInvariant => format!("native_load_invariant_{bytes}"),
             Self::Store => format!("native_store_{bytes}"),
+            Self::AddFloat => format!("native_add_float_{bytes}"),
         }
     }
 }
@@ -114,9 +116,14 @@ impl Emitter<'_> {
         address: Value,
         operands: &[Value],
     ) -> Expr {
+        if access.space == Space::Device {
+            let (function, address) = self.by_address(Transfer::AddFloat, access, address);
+            let operand = self.bits(operands[0]);
+            return self.b.call(function, &[address, operand], Scalar::U64);
+        }
         let kind = match op {
             AtomicOp::MinS | AtomicOp::MaxS => ScalarKind::Sint,
-            AtomicOp::AddF32 => ScalarKind::Float,
+            AtomicOp::AddFloat(_) => ScalarKind::Float,
             _ => ScalarKind::Uint,
         };
         let scalar = Scalar { kind, width: access.bytes };
@@ -125,7 +132,7 @@ impl Emitter<'_> {
         let pointer = self.element(view, address, access.offset);
         let operands: Exprs = operands.iter().map(|&it| self.value_as(it, scalar)).collect();
         let fun = match op {
-            AtomicOp::Add | AtomicOp::AddF32 => AtomicFunction::Add,
+            AtomicOp::Add | AtomicOp::AddFloat(_) => AtomicFunction::Add,
             AtomicOp::MinU | AtomicOp::MinS => AtomicFunction::Min,
             AtomicOp::MaxU | AtomicOp::MaxS => AtomicFunction::Max,
             AtomicOp::And => AtomicFunction::And,

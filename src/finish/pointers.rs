@@ -1,10 +1,12 @@
-//! Loads and stores by device address.
+//! Loads, stores and atomic sums by device address.
 //!
 //! Through a binding, NVIDIA's driver checks bounds on every access, whether asked to or not, and
 //! folds no constant into one. Our shaders have made their own checks.
 
 use rspirv::dr::{Error, Operand};
-use rspirv::spirv::{AddressingModel, Capability, Decoration, MemoryAccess, StorageClass, Word};
+use rspirv::spirv::{
+    AddressingModel, Capability, Decoration, MemoryAccess, Scope, StorageClass, Word,
+};
 
 use super::editor::Editor;
 use super::views::byte_type;
@@ -35,6 +37,7 @@ fn body(
 
     let word = editor.type_int(32, 0);
     let element = match bytes {
+        _ if transfer == Transfer::AddFloat => editor.type_float(64, None),
         1 => {
             editor.require_extension("SPV_KHR_8bit_storage");
             editor.require(Capability::StorageBuffer8BitAccess);
@@ -61,6 +64,17 @@ fn body(
     let pointer = editor.access_chain(to_element, None, base, [first])?;
     let alignment = [Operand::LiteralBit32(bytes)];
 
+    if transfer == Transfer::AddFloat {
+        editor.require_extension("SPV_EXT_shader_atomic_float_add");
+        editor.require(Capability::Float64);
+        editor.require(Capability::AtomicFloat64AddEXT);
+        let [scope, relaxed] = [Scope::Device as u32, 0].map(|it| editor.u32_constant(it));
+        let (operand, bits) =
+            (editor.bitcast(element, None, parameters[1])?, editor.type_int(64, 0));
+        let old = editor.atomic_f_add_ext(element, None, pointer, scope, relaxed, operand)?;
+        let old = editor.bitcast(bits, None, old)?;
+        return editor.ret_value(old);
+    }
     if transfer == Transfer::Store {
         let value =
             if bytes < 4 { editor.u_convert(element, None, parameters[1])? } else { parameters[1] };

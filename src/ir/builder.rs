@@ -259,6 +259,29 @@ impl<'f> Builder<'f> {
         self.value(Op::Atomic(op, access), &[&[address], args].concat())
     }
 
+    /// Loads what an atomic of at most 8 bytes would give.
+    pub fn load_operand(&mut self, access: Access, address: Value) -> Value {
+        match *self.load(access, address) {
+            [low, high] => self.pack(low, high),
+            ref word => word[0],
+        }
+    }
+
+    /// Atomically replaces up to 8 bytes with what `change` makes of them, and returns the old ones.
+    pub fn update(
+        &mut self,
+        access: Access,
+        address: Value,
+        change: impl FnOnce(&mut Self, Value) -> Value,
+    ) -> Value {
+        let first = self.load_operand(access, address);
+        self.repeat(&[first], |b, carried| {
+            let (expected, new) = (carried[0], change(b, carried[0]));
+            let seen = b.atomic(AtomicOp::CompareExchange, access, address, &[expected, new]);
+            (b.ne(seen, expected), Values::from_elem(seen, 1))
+        })[0]
+    }
+
     pub fn terminate(&mut self, terminator: Terminator) {
         self.func.blocks[self.block].terminator = terminator;
     }

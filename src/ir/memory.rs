@@ -7,6 +7,7 @@
 
 use cranelift_entity::entity_impl;
 
+use super::float::Mode;
 use super::sync::SubgroupOp;
 use super::{Function, Op, Type};
 use crate::target::Target;
@@ -142,8 +143,8 @@ pub enum AtomicOp {
     Exchange,
     /// `expected, new`. It never fails spuriously.
     CompareExchange,
-    /// The device's own f32 add, on global memory, where the target has it.
-    AddF32,
+    /// An f32 or f64 sum. Emission takes only [`Mode::Native`], where the target has it.
+    AddFloat(Mode),
 }
 
 impl AtomicOp {

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::address::{Segment, is_in_window};
 use super::memory::Ordering;
 use super::{Context, Family, Result, Ty, typed};
-use crate::ir::float::{FloatOp, Format, Kind, Mode};
+use crate::ir::float::{Format, Kind, Mode};
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::{Builder, Op, Value, Values};
 
@@ -86,8 +86,7 @@ fn atomic(cx: &mut Context, ty: Ty) -> Result {
     cx.fence(ordering.release);
     let olds = operands.iter().zip(0..).map(|(operands, index)| {
         let address = cx.displace(address, index * i64::from(ty.bytes()));
-        let native_add = cx.target.f32_atomic_add;
-        Cell { segment, address, ordering, ty }.apply(cx, update, operands, native_add)
+        Cell { segment, address, ordering, ty }.apply(cx, update, operands)
     });
     let olds: Vec<_> = olds.collect();
     cx.fence(ordering.acquire);
@@ -111,13 +110,7 @@ impl Cell {
     }
 
     /// Returns the old contents.
-    pub fn apply(
-        self,
-        b: &mut Builder,
-        update: Update,
-        operands: &[Value],
-        native_add: bool,
-    ) -> Values {
+    pub fn apply(self, b: &mut Builder, update: Update, operands: &[Value]) -> Values {
         let operand = operands[0];
         let wraps_as_usual = b.func.as_const(operand) == Some(u32::MAX.into());
         let old = match update {
@@ -137,7 +130,8 @@ impl Cell {
                 let previous = b.sub(old, 1);
                 b.min_u(previous, operand)
             }),
-            Update::Float(_) if self.ty == Ty::F32 => self.add_f32(b, operand, native_add),
+            Update::Float(_) if self.ty == Ty::F32 => self.add_f32(b, operand),
+            Update::Float(_) if self.ty == Ty::F64 => self.add_float(b, Mode::Exact, operand),
             Update::Float(kind) => {
                 self.retry(b, |b, old| combine(b, kind, self.ty, [old, operand]))
             }
@@ -146,51 +140,35 @@ impl Cell {
     }
 
     /// Flushes subnormals in global memory, and keeps them in shared memory.
-    fn add_f32(self, b: &mut Builder, operand: Value, native: bool) -> Value {
-        let mode = match self.segment {
+    fn add_f32(self, b: &mut Builder, operand: Value) -> Value {
+        match self.segment {
             Segment::Generic => {
                 let is_shared = is_in_window(b, self.address, Space::Shared);
                 let shared =
                     Self { segment: Segment::Shared, address: b.low(self.address), ..self };
                 let global = Self { segment: Segment::Global, ..self };
-                return b.if_else(
+                b.if_else(
                     is_shared,
-                    |b| smallvec![shared.add_f32(b, operand, native)],
-                    |b| smallvec![global.add_f32(b, operand, native)],
-                )[0];
+                    |b| smallvec![shared.add_f32(b, operand)],
+                    |b| smallvec![global.add_f32(b, operand)],
+                )[0]
             }
-            Segment::Shared => Mode::Exact,
-            _ if native => {
-                return b.atomic(AtomicOp::AddF32, self.access(), self.address, &[operand]);
-            }
-            _ => Mode::Flush,
-        };
-        self.retry(b, |b, old| {
-            b.float(FloatOp { mode, ..Format::F32.op(Kind::Add) }, &[old, operand])
-        })
+            Segment::Shared => self.add_float(b, Mode::Exact, operand),
+            _ => self.add_float(b, Mode::Flush, operand),
+        }
     }
 
-    /// Replaces the contents with what `change` makes of them, and returns the old ones.
+    fn add_float(self, b: &mut Builder, mode: Mode, operand: Value) -> Value {
+        b.atomic(AtomicOp::AddFloat(mode), self.access(), self.address, &[operand])
+    }
+
     fn retry(self, b: &mut Builder, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
-        let first = match *b.load(self.access(), self.address) {
-            [low, high] => b.pack(low, high),
-            ref word => word[0],
-        };
-        b.repeat(&[first], |b, carried| {
-            let (expected, new) = (carried[0], change(b, carried[0]));
-            let seen =
-                b.atomic(AtomicOp::CompareExchange, self.access(), self.address, &[expected, new]);
-            (b.ne(seen, expected), smallvec![seen])
-        })[0]
+        b.update(self.access(), self.address, change)
     }
 }
 
 fn combine(b: &mut Builder, kind: Kind, ty: Ty, operands: [Value; 2]) -> Value {
-    let op = match ty {
-        Ty::F16 | Ty::F16x2 => Format::F16.op(kind),
-        Ty::Bf16 | Ty::Bf16x2 => Format::Bf16.op(kind),
-        _ => Format::F64.op(kind),
-    };
+    let op = if matches!(ty, Ty::F16 | Ty::F16x2) { Format::F16 } else { Format::Bf16 }.op(kind);
     if ty.bits() != 32 {
         return b.float(op, &operands);
     }

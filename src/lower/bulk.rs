@@ -86,12 +86,11 @@ pub fn combine(
     (combine, element): (Combine, Element),
     (space, address): (Space, Value),
     operand: Value,
-    native_add: bool,
 ) {
     let segment = if space == Space::Shared { Segment::Shared } else { Segment::Global };
     let ordering = Ordering::unfenced(Order::Relaxed(Scope::Device));
     if let Some((ty, update)) = atomic_form(combine, element) {
-        Cell { segment, address, ordering, ty }.apply(b, update, &[operand], native_add);
+        Cell { segment, address, ordering, ty }.apply(b, update, &[operand]);
     }
 }
 

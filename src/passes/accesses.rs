@@ -15,8 +15,10 @@ pub fn run(func: &mut Function, target: &Target) {
     let finishing = target.finishing.unwrap_or_default();
     let in_halves = spaces_in_halves(func, target);
     Builder::rewrite(func, |b, inst, data| {
-        if data.op == Op::Fault {
-            return Some(report_fault(b, data.args[0]));
+        match data.op {
+            Op::Fault => return Some(report_fault(b, data.args[0])),
+            Op::Atomic(AtomicOp::AddFloat(_), _) => return None,
+            _ => {}
         }
         let mut access = data.op.access()?;
         let is_atomic = matches!(data.op, Op::Atomic(..));
@@ -100,7 +102,7 @@ fn updated(b: &mut Builder, op: AtomicOp, old: &[Value], operands: &[Value]) -> 
     let (a, operand) = (old[0], operands[0]);
     smallvec![match op {
         AtomicOp::Add => b.add(a, operand),
-        AtomicOp::AddF32 => b.add_f32(a, operand),
+        AtomicOp::AddFloat(_) => unreachable!("a sum that the device lacks is a loop by now"),
         AtomicOp::MinU => b.min_u(a, operand),
         AtomicOp::MinS => b.min_s(a, operand),
         AtomicOp::MaxU => b.max_u(a, operand),

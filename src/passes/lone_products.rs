@@ -38,11 +38,24 @@ fn f32_kind(op: Op) -> Option<Kind> {
     }
 }
 
+/// What `value` is the negation of, or else itself.
+fn unsigned(func: &Function, value: Value) -> Value {
+    match func.producer(value) {
+        Some((op, &[inner])) if f32_kind(op) == Some(Kind::Neg) => inner,
+        Some((Op::Binary(Binary::Xor), &[inner, sign])) if func.as_const(sign) == Some(SIGN) => {
+            inner
+        }
+        _ => value,
+    }
+}
+
 pub fn run(func: &mut Function) {
     let exposed = exposed(func);
     Builder::rewrite(func, |b, inst, data| {
         if exposed.contains(inst) {
-            let addend = b.func.as_const(data.args[2]).map_or(data.args[2], |bits| b.b32(bits | 1));
+            // A negation is free as an operand of the fma, and nowhere else.
+            let addend = unsigned(b.func, data.args[2]);
+            let addend = b.func.as_const(addend).map_or(addend, |bits| b.b32(bits | 1));
             let zero = b.input(Input::Zero);
             let nothing = b.and(addend, zero);
             b.func.insts[inst].args[0] = b.xor(data.args[0], nothing);
@@ -84,7 +97,7 @@ fn exposed(func: &Function) -> EntitySet<Inst> {
     let mut exposed = EntitySet::new();
     for (inst, depth) in fmas {
         let data = &func.insts[inst];
-        let [a, b] = [data.args[0], data.args[1]].map(|it| survey.unsigned(it));
+        let [a, b] = [data.args[0], data.args[1]].map(|it| unsigned(func, it));
         let is_invariant = survey.of(a).depth.max(survey.of(b).depth) < depth;
         if is_invariant
             || survey.may_fold(a, b)
@@ -105,19 +118,6 @@ impl Survey<'_> {
         }
     }
 
-    /// What `value` is the negation of, or else itself.
-    fn unsigned(&self, value: Value) -> Value {
-        match self.func.producer(value) {
-            Some((op, &[inner])) if f32_kind(op) == Some(Kind::Neg) => inner,
-            Some((Op::Binary(Binary::Xor), &[inner, sign]))
-                if self.func.as_const(sign) == Some(SIGN) =>
-            {
-                inner
-            }
-            _ => value,
-        }
-    }
-
     fn visit(&mut self, inst: &InstData, depth: usize, barrier_depth: usize) {
         let args = || inst.args.iter().map(|&arg| self.of(arg));
         let from_args = args().map(|arg| arg.depth).max().unwrap_or(0);
@@ -132,7 +132,7 @@ impl Survey<'_> {
         });
         for (index, &result) in inst.results.iter().enumerate() {
             let own = Seen { class: FxBuildHasher.hash_one((class, index)), depth };
-            let inner = self.unsigned(result);
+            let inner = unsigned(self.func, result);
             self.seen[result] = if inner == result { own } else { self.of(inner) };
         }
     }

@@ -9,6 +9,7 @@ mod coarsen;
 mod dead;
 mod exits;
 mod facts;
+mod float_atomics;
 mod floats;
 mod fold;
 mod layout;
@@ -203,6 +204,7 @@ pub fn run(
     }
     pass!(layout::shared, func, threads, target)?;
 
+    pass!(float_atomics::run, func, target);
     pass!(accesses::run, func, target);
 
     pass!(floats::legalize, func, target, options);

@@ -4,7 +4,7 @@
 //! region claims the target and places it next. So a block follows the smallest statement that all
 //! its predecessors lie in, which is where CUDA's threads reconverge, and subgroup operations can
 //! tell. For the same reason loops are minimal: a block that cannot reach the back edge comes after
-//! the loop, however few exits lead to it. When several targets are pending at once, a flag for each
+//! the loop, however few exits lead to it, unless it is only a few pure instructions. When several targets are pending at once, a flag for each
 //! says where a thread is going. SPIR-T's structurizer counts edges in the same way.
 
 use std::collections::BTreeMap;
@@ -17,6 +17,7 @@ use crate::syntax::Diagnostic;
 
 /// Deeper `if`s are laid end to end behind flags, which keeps within what drivers and the stack take.
 const MAX_IF_DEPTH: u32 = 40;
+const MAX_LANDING: usize = 4;
 const MAX_LOOP_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -244,9 +245,8 @@ impl Structurizer<'_> {
         let to = self.func.blocks[from].terminator.edges()[edge].block;
         nodes.push(Node::Arguments { from, edge });
         // Nothing reconverges after a fault, so it needs no way out of its loops.
-        if self.func.blocks[to].terminator == Terminator::Abort
-            && self.cfg.predecessors[to].len() == 1
-        {
+        let aborts = self.func.blocks[to].terminator == Terminator::Abort;
+        if (aborts || self.is_landing(from, to)) && self.cfg.predecessors[to].len() == 1 {
             return self.place_block(to, nodes, 0);
         }
         let flag = Flag {
@@ -261,6 +261,17 @@ impl Structurizer<'_> {
             }
             None => Pending::from([(flag, 1)]),
         }
+    }
+
+    /// Whether an edge leaves its loop for a little arithmetic on the way to another block. Done
+    /// before the `break`, that saves the loop a flag for each of its exits.
+    fn is_landing(&self, from: Block, to: Block) -> bool {
+        let data = &self.func.blocks[to];
+        self.loops.innermost(from).is_some_and(|header| !self.loops.contains(header, to))
+            && self.loops.innermost(from) == self.frames.last().map(|frame| frame.header)
+            && matches!(data.terminator, Terminator::Jump(_))
+            && data.insts.len() <= MAX_LANDING
+            && data.insts.iter().all(|&inst| self.func.insts[inst].op.is_pure())
     }
 
     /// Drops the flags that nothing tests, and a last jump that falling off the end makes anyway.

@@ -55,6 +55,7 @@ struct Abilities {
     layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
     reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
     dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static>,
+    atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
     driver: vk::PhysicalDeviceDriverProperties<'static>,
 }
@@ -73,6 +74,9 @@ impl Abilities {
         if has(khr::shader_integer_dot_product::NAME) {
             features = features.push_next(&mut found.dot);
         }
+        if has(ext::shader_atomic_float::NAME) {
+            features = features.push_next(&mut found.atomics);
+        }
         let mut properties = vk::PhysicalDeviceProperties2::default()
             .push_next(&mut found.floats)
             .push_next(&mut found.driver);
@@ -88,9 +92,11 @@ impl Abilities {
 
     fn offered(&self, features: Features) -> Finishing {
         let all = |flags: &[vk::Bool32]| flags.iter().all(|&flag| flag == vk::TRUE);
-        let Self { core, layout, reconvergence, dot, floats, driver } = self;
+        let Self { core, layout, reconvergence, dot, atomics, floats, driver } = self;
         // wgpu enables 8-bit arithmetic wherever it exists, and 16-bit storage with `SHADER_I16`.
         let narrow_types = features.contains(Features::SHADER_I16) && all(&[core.shader_int8]);
+        let device_addresses =
+            narrow_types && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]);
         let denorm_preserve = [
             floats.shader_denorm_preserve_float16,
             floats.shader_denorm_preserve_float32,
@@ -117,8 +123,10 @@ impl Abilities {
             maximal_reconvergence: all(&[reconvergence.shader_maximal_reconvergence]),
             // wgpu enables this wherever it exists.
             integer_dot_product: all(&[dot.shader_integer_dot_product]),
-            device_addresses: narrow_types
-                && all(&[core.buffer_device_address, core.storage_buffer8_bit_access]),
+            device_addresses,
+            f64_atomic_add: device_addresses
+                && features.contains(Features::SHADER_F64 | Features::SHADER_FLOAT32_ATOMIC)
+                && all(&[atomics.shader_buffer_float64_atomic_add]),
             speculates_uniform_loads: driver.driver_id == vk::DriverId::MESA_LLVMPIPE,
             split_fma: false,
             direct_matrices: Default::default(),
@@ -150,12 +158,20 @@ fn create_device(
     finishing: &Finishing,
 ) -> Result<wgpu::hal::OpenDevice<Vulkan>> {
     let mut extensions = adapter.required_device_extensions(descriptor.required_features);
-    let mut not_robust = extensions.clone();
-    not_robust.retain(|&name| name != ext::robustness2::NAME);
-    let mut features = adapter.physical_device_features(&not_robust, descriptor.required_features);
+    let mut as_wgpu = extensions.clone();
+    as_wgpu
+        .retain(|&name| name != ext::robustness2::NAME && name != ext::shader_atomic_float::NAME);
+    let mut features = adapter.physical_device_features(&as_wgpu, descriptor.required_features);
     let core = features.get_core().robust_buffer_access(false);
     let mut info = features.add_to_device_create(Default::default()).enabled_features(&core);
 
+    let mut atomics = vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT::default()
+        .shader_buffer_float32_atomics(true)
+        .shader_buffer_float32_atomic_add(true)
+        .shader_buffer_float64_atomic_add(finishing.f64_atomic_add);
+    if descriptor.required_features.contains(Features::SHADER_FLOAT32_ATOMIC) {
+        info = info.push_next(&mut atomics);
+    }
     let mut bytes =
         vk::PhysicalDevice8BitStorageFeatures::default().storage_buffer8_bit_access(true);
     if finishing.narrow_storage {

@@ -252,12 +252,8 @@ impl<'a> Transfer<'a> {
                 let (start, end) = (b.b32(0), b.b32(PIECE_BYTES));
                 b.for_range(start, end, width, |b, offset| {
                     let (from, address) = (b.add(from, offset), displace(b, to, offset));
-                    let operand = match *b.load(Access::weak(Space::Shared, width as u8), from) {
-                        [low, high] => b.pack(low, high),
-                        ref word => word[0],
-                    };
-                    let native_add = self.target.f32_atomic_add;
-                    lower::combine(b, (combine, element), (to.0, address), operand, native_add);
+                    let operand = b.load_operand(Access::weak(Space::Shared, width as u8), from);
+                    lower::combine(b, (combine, element), (to.0, address), operand);
                 });
             });
         }
