@@ -41,7 +41,6 @@ pub fn compile(
             Err(refuse(format!("the launch needs {needed} {what}; the device allows {limit}")))
         }
     };
-    within("threads in a block", shape.block.iter().product(), target.max_invocations)?;
 
     let target = &passes::choose_subnormal_mode(&kernel.function, target);
     let legalized = passes::run(kernel.function.clone(), shape, target, options)?;

@@ -12,7 +12,7 @@ use crate::ir::sync::WARP_SIZE;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     /// The subgroup size, if it is fixed and a probe showed that lane `i % size` of subgroup
-    /// `i / size` is invocation `i`.
+    /// `i / size` is invocation `i`. Above 32 it is only the widest: a shader may get any from 32 up.
     pub subgroup_size: Option<u32>,
     /// Whether a barrier can stop one subgroup alone.
     pub subgroup_barrier: bool,
@@ -153,6 +153,17 @@ impl Finishing {
 }
 
 impl Target {
+    /// The width that [`Force::subgroup_64`] stands in for.
+    pub const EMULATED_SUBGROUP: u32 = 64;
+
+    /// Puts emulated subgroups in the place of the device's own, which its matrix unit goes with.
+    pub fn emulate_subgroups(&mut self) {
+        self.subgroup_size = Some(Self::EMULATED_SUBGROUP);
+        self.subgroup_barrier = true;
+        self.matrix_unit = None;
+        self.finishing.iter_mut().for_each(|it| it.direct_matrices = DirectMatrices::default());
+    }
+
     /// Whether each warp lies within one subgroup.
     pub fn has_native_warps(&self) -> bool {
         self.subgroup_size.is_some_and(|size| size.is_multiple_of(WARP_SIZE))

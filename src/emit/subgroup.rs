@@ -29,6 +29,7 @@ impl Emitter<'_> {
             SubgroupOp::Reduce(reduction) => smallvec![self.reduce(reduction, args[0])],
             SubgroupOp::Mma(mma) => self.mma(mma, args),
             SubgroupOp::Staging(op) => self.staging(op, args),
+            SubgroupOp::Lane => smallvec![self.built_in(BuiltIn::SubgroupInvocationId, 1)],
             SubgroupOp::Place => [BuiltIn::SubgroupId, BuiltIn::NumSubgroups]
                 .into_iter()
                 .map(|it| self.built_in(it, 1))

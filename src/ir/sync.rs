@@ -136,6 +136,8 @@ pub enum SubgroupOp {
     /// `a..., b..., c...`: one of [`Mma::DIRECT`] on the matrix unit.
     Mma(Mma),
     Staging(Staging),
+    /// The caller's number in its subgroup.
+    Lane,
     /// The number of the caller's subgroup, and how many the workgroup has.
     Place,
     /// Stops the subgroup, and orders its accesses to shared memory, and to global if asked.
@@ -156,14 +158,14 @@ impl SubgroupOp {
             Self::Reduce(_) => smallvec![B32],
             Self::Mma(mma) => smallvec![B32; mma.words()],
             Self::Staging(op) => op.arg_types().into(),
-            Self::Place => smallvec![],
+            Self::Lane | Self::Place => smallvec![],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }
 
     pub(super) fn result_types(self) -> Types {
         match self {
-            Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) => smallvec![B32],
+            Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) | Self::Lane => smallvec![B32],
             Self::Ballot | Self::Mma(_) => smallvec![B32; 4],
             Self::Staging(op) => op.result_types().into(),
             Self::Place => smallvec![B32; 2],

@@ -38,53 +38,52 @@ pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {
 }
 
 /// Fits shared memory into the device's: the compiler's own space first, and then as much of the
-/// kernel's as there is room for. The rest spills to scratch.
-pub fn shared(func: &mut Function, threads: u32, target: &Target) -> Result<(), Diagnostic> {
-    let own = func.exchange_bytes + func.staging.map_or(0, |area| area.bytes());
-    let Some(room) = target.max_shared_bytes.checked_sub(own) else {
-        let message =
-            "the device has too little shared memory to run this kernel's warp operations";
-        return Err(Diagnostic::new(func.span, message));
-    };
+/// kernel's as there is room for. The rest spills to scratch, the compiler's too if it cannot fit alone.
+pub fn shared(func: &mut Function, threads: u32, target: &Target) {
+    let staging = func.staging.map_or(0, |area| area.bytes());
+    if func.exchange_bytes + staging > target.max_shared_bytes {
+        place_exchange(func);
+    }
+    let room = target.max_shared_bytes - staging - func.exchange_bytes;
     let resident = func.shared_bytes.min(room & !15);
     let spilled = func.shared_bytes - resident;
     if spilled > 0 {
         spill(func, threads, resident);
         let text = format!("{spilled} of {} shared bytes live in storage", func.shared_bytes);
         func.note("spill", text, func.span);
-        func.scratch_bytes += spilled;
+        func.scratch_bytes += spilled.next_multiple_of(16);
     }
-    func.shared_bytes = resident + std::mem::take(&mut func.exchange_bytes);
+    func.shared_bytes = resident;
+    place_exchange(func);
 
     // As for the heap, this spares each access the driver's own bounds check.
     let by_address =
         target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
     Builder::rewrite(func, |b, inst, data| {
-        let access = data.op.access()?;
-        match access.space {
-            Space::Exchange => {
-                let offset = access.offset + resident;
-                b.func.insts[inst].op =
-                    data.op.with_access(Access { space: Space::Shared, offset, ..access });
-            }
-            Space::Scratch => {
-                let workgroup = workgroup_index(b);
-                let slice = b.mul(workgroup, b.func.scratch_bytes);
-                let mut address = b.add(slice, data.args[0]);
-                if by_address && access.is_plain() && !matches!(data.op, Op::Atomic(..)) {
-                    let (start, offset) =
-                        (b.input64(Input::ScratchAddress), b.zero_extend(address));
-                    address = b.add(start, offset);
-                    b.func.insts[inst].op =
-                        data.op.with_access(Access { space: Space::Device, ..access });
-                }
-                b.func.insts[inst].args[0] = address;
-            }
-            _ => {}
+        let access = data.op.access().filter(|access| access.space == Space::Scratch)?;
+        let workgroup = workgroup_index(b);
+        let slice = b.mul(workgroup, b.func.scratch_bytes);
+        let mut address = b.add(slice, data.args[0]);
+        if by_address && access.is_plain() && !matches!(data.op, Op::Atomic(..)) {
+            let (start, offset) = (b.input64(Input::ScratchAddress), b.zero_extend(address));
+            address = b.add(start, offset);
+            b.func.insts[inst].op = data.op.with_access(Access { space: Space::Device, ..access });
         }
+        b.func.insts[inst].args[0] = address;
         None
     });
-    Ok(())
+}
+
+/// Makes the compiler's own space the end of the kernel's shared memory.
+fn place_exchange(func: &mut Function) {
+    let start = func.shared_bytes;
+    func.shared_bytes += std::mem::take(&mut func.exchange_bytes);
+    Builder::rewrite(func, |b, inst, data| {
+        let access = data.op.access().filter(|access| access.space == Space::Exchange)?;
+        let placed = Access { space: Space::Shared, offset: start + access.offset, ..access };
+        b.func.insts[inst].op = data.op.with_access(placed);
+        None
+    });
 }
 
 /// The workgroup's number in its dispatch.

@@ -202,7 +202,8 @@ pub fn run(
     if func.peers > 1 {
         pass!(clusters::move_to_scratch, func);
     }
-    pass!(layout::shared, func, threads, target)?;
+    pass!(layout::shared, func, threads, target);
+    let invocations = pass!(warps::folding::run, func, threads, target);
 
     pass!(float_atomics::run, func, target);
     pass!(accesses::run, func, target);
@@ -215,5 +216,5 @@ pub fn run(
     pass!(exits::share_aborts, func);
 
     let structure = structurize::run(&func)?;
-    Ok(Legalized { function: func, structure, threads, blocks, windows })
+    Ok(Legalized { function: func, structure, threads: invocations, blocks, windows })
 }

@@ -5,6 +5,7 @@
 //! immediate postdominator divergent. The function must have one exit.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use smallvec::SmallVec;
 
 use super::facts::Facts;
 use crate::ir::asynchronous::Async;
@@ -36,8 +37,7 @@ struct Analysis<'a> {
     facts: &'a Facts,
     group: Group,
     result: Uniformity,
-    /// The blocks from which a thread can exit without a fault.
-    surviving: EntitySet<Block>,
+    staying: EntitySet<Block>,
     postdominators: Option<Dominators>,
 }
 
@@ -53,21 +53,49 @@ fn and_below(bits: u64) -> u64 {
 
 /// Postdominators, as if each loop could be skipped from its header. Threads that go round a loop
 /// again do not catch up with those still in the last trip, so nothing in it joins the two.
-fn postdominators(func: &Function, cfg: &Cfg, backward: &[Block]) -> Dominators {
-    let plain = Dominators::of_graph(backward, |block| cfg::successors(func, block));
-    let loops = Loops::new(cfg);
-    let mut past_loop = SecondaryMap::new();
-    for &header in backward.iter().filter(|&&block| loops.is_header(block)) {
-        past_loop[header] = plain.ancestors(header).find(|&it| !loops.contains(header, it));
+///
+/// Only the threads that stay count, so a loop that none of them leaves is given a way to the exit.
+fn postdominators(func: &Function, cfg: &Cfg, staying: &EntitySet<Block>) -> Option<Dominators> {
+    let is_exit = |&block: &Block| func.blocks[block].terminator == Terminator::Exit;
+    let (exit, loops) = (cfg.order.iter().copied().find(is_exit)?, Loops::new(cfg));
+    let [mut onward, mut back] =
+        [(); 2].map(|()| SecondaryMap::<Block, SmallVec<[Block; 2]>>::new());
+    let mut has_way_out = EntitySet::new();
+    for &block in cfg.order.iter().rev() {
+        onward[block] = cfg::successors(func, block).collect();
+        if onward[block].iter().any(|&next| staying.contains(next)) {
+            onward[block].retain(|&mut next| staying.contains(next));
+        }
+        for &next in &onward[block] {
+            has_way_out.extend(loops.around(block).take_while(|&it| !loops.contains(it, next)));
+        }
+        if loops.is_header(block) && staying.contains(block) && !has_way_out.contains(block) {
+            onward[block].push(exit);
+        }
+        onward[block].iter().for_each(|&next| back[next].push(block));
     }
-    Dominators::of_graph(backward, |block| cfg::successors(func, block).chain(past_loop[block]))
+    let backward = cfg::reverse_postorder_from([exit], |block| back[block].iter().copied());
+    let plain = Dominators::of_graph(&backward, |block| onward[block].iter().copied());
+    for &header in backward.iter().filter(|&&block| loops.is_header(block)) {
+        onward[header].extend(plain.ancestors(header).find(|&it| !loops.contains(header, it)));
+    }
+    Some(Dominators::of_graph(&backward, |block| onward[block].iter().copied()))
 }
 
 impl Uniformity {
+    /// The threads that fail the launch do not count.
     pub fn new(func: &Function, cfg: &Cfg, facts: &Facts, group: Group) -> Self {
-        let exit =
-            cfg.order.iter().copied().find(|&it| func.blocks[it].terminator == Terminator::Exit);
-        let backward = cfg::reverse_postorder_from(exit, |it| cfg.predecessors[it].iter().copied());
+        Self::among(func, cfg, facts, group, cfg.surviving(func))
+    }
+
+    /// A thread counts while it is in the blocks of `staying`, which hold all that leads to them.
+    pub fn among(
+        func: &Function,
+        cfg: &Cfg,
+        facts: &Facts,
+        group: Group,
+        staying: EntitySet<Block>,
+    ) -> Self {
         let mut analysis = Analysis {
             func,
             cfg,
@@ -79,10 +107,9 @@ impl Uniformity {
                 joins: EntitySet::new(),
                 forks: Vec::new(),
             },
-            surviving: EntitySet::new(),
-            postdominators: exit.map(|_| postdominators(func, cfg, &backward)),
+            postdominators: postdominators(func, cfg, &staying),
+            staying,
         };
-        analysis.surviving.extend(backward.iter().copied());
         let mut forked = EntitySet::new();
         let mut changed = true;
         while std::mem::take(&mut changed) {
@@ -162,12 +189,12 @@ impl Analysis<'_> {
     fn fork(&mut self, block: Block) {
         let after = |block| self.postdominators.as_ref().and_then(|it| it.parent(block));
         let mut work: Vec<Block> = cfg::successors(self.func, block).collect();
-        let survivors = work.iter().filter(|&&next| self.surviving.contains(next)).count();
+        let survivors = work.iter().filter(|&&next| self.staying.contains(next)).count();
         let join = (self.postdominators.as_ref().filter(|_| survivors == 2))
             .and_then(|it| it.ancestors(work[0]).find(|&join| it.dominates(join, work[1])));
         if survivors == 1 {
-            // The threads that go the other way fail the launch.
-            work.retain(|&next| !self.surviving.contains(next));
+            // The threads that go the other way no longer count.
+            work.retain(|&next| !self.staying.contains(next));
         } else {
             self.result.forks.push((block, join));
             self.result.joins.extend(join);

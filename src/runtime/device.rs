@@ -95,6 +95,9 @@ impl Device {
         if let Some(restrict) = options.restrict {
             restrict(&mut target);
         }
+        if options.compile.force.subgroup_64 {
+            target.emulate_subgroups();
+        }
         options.check_forced_paths(&target)?;
         log::debug!("{target:?}");
         let context = Context {

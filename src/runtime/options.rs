@@ -63,12 +63,7 @@ impl DeviceOptions {
 
     /// Refuses to force a path that the target lacks.
     pub(super) fn check_forced_paths(&self, target: &Target) -> Result<()> {
-        let force = self.compile.force;
-        let refusal = match target.matrix_tiers(&force) {
-            _ if force.subgroup_64 => "`subgroup=64`, which is not built yet",
-            Err(refusal) => refusal,
-            Ok(_) => return Ok(()),
-        };
-        Err(Error::InvalidOption(format!("ANYWARP_FORCE asks for {refusal}")))
+        let refuse = |path| Error::InvalidOption(format!("ANYWARP_FORCE asks for {path}"));
+        target.matrix_tiers(&self.compile.force).map(drop).map_err(refuse)
     }
 }

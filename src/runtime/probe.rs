@@ -1,5 +1,6 @@
 //! What a device really does. Drivers misreport, so tiny shaders find out.
 
+mod lanes;
 mod matrices;
 mod shortcuts;
 
@@ -20,7 +21,6 @@ use super::options::DeviceOptions;
 use crate::compile::Code;
 use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Profile, Target};
 
-const LANES: &str = include_str!("../../shaders/probes/lanes.wgsl");
 const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
 const HALF_CONVERSIONS: &str = include_str!("../../shaders/probes/half_conversions.wgsl");
 const HALF_ARITHMETIC: &str = include_str!("../../shaders/probes/half_arithmetic.wgsl");
@@ -152,10 +152,10 @@ impl Prober<'_> {
                 info.name, info.driver_info
             )));
         }
-        let subgroup_size = self.subgroup_size(target.max_invocations)?;
+        let subgroups = self.subgroups(target.max_invocations)?;
         let (f32, split_fma) = self.f32_arithmetic()?;
         Ok(Findings {
-            subgroup_size,
+            subgroup_size: subgroups.size,
             f32,
             split_fma,
             f64: match target.f64 {
@@ -169,39 +169,12 @@ impl Prober<'_> {
             f32_flushes: self.f32_flushes()?,
             saturating_conversions: self.saturating_conversions()?,
             accurate_estimates: self.accurate_estimates()?,
-            direct_matrices: match subgroup_size {
+            direct_matrices: match subgroups.size {
                 Some(32) => self.direct_matrices()?,
                 _ => DirectMatrices::default(),
             },
-            matrix_unit: self.matrix_unit()?,
+            matrix_unit: if subgroups.are_as_told { self.matrix_unit()? } else { None },
         })
-    }
-
-    fn subgroup_size(&self, max_invocations: u32) -> Result<Option<u32>> {
-        let info = self.gpu.device.adapter_info();
-        let size = info.subgroup_min_size;
-        if !self.gpu.device.features().contains(Features::SUBGROUP)
-            || size != info.subgroup_max_size
-            || !size.is_power_of_two()
-        {
-            return Ok(None);
-        }
-        // Drivers may choose a width for each workgroup size. 70 leaves a subgroup partly filled.
-        for invocations in [32, 70, max_invocations.min(1024)] {
-            let source = format!("{LANES} const INVOCATIONS = {invocations}u;");
-            let places = self.run_wgsl(&source, 1, &vec![[0u32; 6]; invocations as usize])?;
-            let as_expected = (0..).zip(places).all(|(index, [place @ .., opposite])| {
-                let first = index - index % size;
-                let present = size.min(invocations - first);
-                let partner = index ^ (size / 2);
-                place == [size, index / size, index % size, present, first]
-                    && (opposite == partner || partner >= invocations)
-            });
-            if !as_expected {
-                return Ok(None);
-            }
-        }
-        Ok(Some(size))
     }
 
     /// Also returns whether this takes [`Finishing::split_fma`].

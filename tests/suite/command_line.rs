@@ -64,6 +64,7 @@ pub fn trials() -> Vec<Trial> {
         translate_writes_each_language,
         bench_goes_on_after_failures,
         devices_lists_paths,
+        a_false_subgroup_size_changes_no_result,
         conform_needs_no_checkout,
         conform_goes_on_after_failures,
         conform_catches_a_false_probe,
@@ -85,6 +86,15 @@ struct Folder(TempDir);
 struct Printed(String);
 
 impl Printed {
+    #[track_caller]
+    fn by(command: &mut Command, status: i32) -> Self {
+        let output = command.output().unwrap();
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(status), "{command:?} printed:\n{printed}");
+        Self(printed)
+    }
+
     #[track_caller]
     fn says(self, text: &str) -> Self {
         assert!(self.0.contains(text), "expected `{text}` in:\n{}", self.0);
@@ -127,11 +137,7 @@ impl Folder {
 
     #[track_caller]
     fn exits(&self, status: i32, words: &str) -> Printed {
-        let output = self.command(words).output().unwrap();
-        let printed =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert_eq!(output.status.code(), Some(status), "`{words}` printed:\n{printed}");
-        Printed(printed)
+        Printed::by(&mut self.command(words), status)
     }
 }
 
@@ -280,6 +286,24 @@ fn a_closed_pipe_changes_nothing(folder: &Folder) {
     let mut command = folder.command("run launch.toml --out out");
     assert!(command.stdout(writer).stderr(Stdio::null()).status().unwrap().success());
     assert_eq!(folder.array("out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
+}
+
+/// At this width lavapipe reports subgroups of 32 and runs them with 16 lanes, as Intel's GPUs may.
+fn a_false_subgroup_size_changes_no_result(folder: &Folder) {
+    let lying = |words: &str| {
+        let mut command = folder.command(words);
+        command
+            .env("LP_NATIVE_VECTOR_WIDTH", "1024")
+            .env("ANYWARP_CACHE_DIR", folder.path("cache"));
+        Printed::by(&mut command, 0)
+    };
+    let devices = lying("devices");
+    if devices.0.contains("1024 bits") {
+        devices.says("no fixed size");
+    }
+    let test = crate::in_repository("tests/filetests/threads/guarded_collectives.ptx");
+    fs::copy(test, folder.path("warps.ptx")).unwrap();
+    lying("run warps.ptx").says("as expected");
 }
 
 fn conform_needs_no_checkout(folder: &Folder) {

@@ -21,7 +21,16 @@ pub static TEAMS: Configuration = Configuration::new("teams");
 pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
 pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
 
-/// As on Metal, and on AMD's GPUs.
+pub static WIDE: Configuration = Configuration::new("subgroup=64");
+
+/// So small a device that most blocks are folded, and the scheduler's own memory spills.
+pub static FOLDED: Configuration = Configuration {
+    name: "default",
+    restrict: Some(|target| (target.max_invocations, target.max_shared_bytes) = (32, 1024)),
+    device: OnceLock::new(),
+};
+
+/// As on Intel's GPUs.
 pub static UNKNOWN_SUBGROUPS: Configuration = Configuration {
     name: "default",
     restrict: Some(|target| {

@@ -40,7 +40,10 @@ pub fn describe(target: &Target, options: &DeviceOptions) -> Result<Vec<(&'stati
 
 fn abilities(target: &Target) -> Vec<(&'static str, String)> {
     let floats = target.floats;
-    let subgroup = target.subgroup_size.map(|size| format!("{size} lanes"));
+    let subgroup = target.subgroup_size.map(|size| match size {
+        33.. => format!("32 to {size} lanes"),
+        _ => format!("{size} lanes"),
+    });
     let limits = format!(
         "{} threads and {} KiB shared a block, {} bindings of {} MiB",
         target.max_invocations,

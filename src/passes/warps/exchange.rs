@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::{Machine, lanes};
 use crate::ir::memory::{Access, AtomicOp, Space};
-use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
+use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Builder, Function, Inst, Op, Operand, Special, Value, Values, cfg};
 
 /// An array of words in the compiler's own shared memory.
@@ -53,6 +53,32 @@ pub(super) fn barrier(b: &mut Builder, global: bool) {
     b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]);
 }
 
+pub(super) fn warp_index(b: &mut Builder) -> Value {
+    let thread = b.special(Special::ThreadIndex);
+    b.shr_u(thread, WARP_SIZE.ilog2())
+}
+
+/// Keeps a thread that is not active out of the result of a barrier or collective that it runs.
+pub(super) fn exclude_idle(b: &mut Builder, inst: Inst, is_active: Value) {
+    const BALLOT: Op = Op::Collective(Collective::Ballot);
+    let (mut data, full) = (b.func.insts[inst].clone(), b.b32(u32::MAX));
+    match data.op {
+        Op::Barrier(Barrier::Count) | BALLOT => {
+            let vote = data.args.len() - 1;
+            data.args[vote] = b.and(data.args[vote], is_active);
+        }
+        Op::Collective(Collective::ActiveMask) => {
+            (data.op, data.args) = (BALLOT, smallvec![full, is_active]);
+        }
+        Op::Collective(Collective::Match | Collective::Reduce(_)) => {
+            let active = b.value(BALLOT, &[full, is_active]);
+            data.args[0] = b.and(data.args[0], active);
+        }
+        _ => {}
+    }
+    b.func.insts[inst] = data;
+}
+
 /// The arrays that all such collectives share.
 pub(super) struct Exchange {
     machine: Machine,
@@ -80,12 +106,11 @@ impl Exchange {
         }
     }
 
-    /// Finds the runs among the collectives that `uses_exchange` picks.
-    pub fn find_runs(&mut self, func: &Function, uses_exchange: impl Fn(Inst) -> bool) {
+    pub fn find_runs(&mut self, func: &Function) {
         let is_shuffle = |inst: Inst| func.insts[inst].op == Op::Collective(Collective::Shuffle);
         for block in cfg::reverse_postorder(func) {
             let mut insts = func.blocks[block].insts.clone();
-            insts.retain(|&it| matches!(func.insts[it].op, Op::Collective(_)) && uses_exchange(it));
+            insts.retain(|&it| matches!(func.insts[it].op, Op::Collective(_)));
             for run in insts.split(|&inst| !is_shuffle(inst)) {
                 let turn =
                     |index: usize| Turn { array: index % 2, is_last: index + 1 == run.len() };
@@ -120,7 +145,8 @@ impl Exchange {
         let existing = lanes::existing(b, self.machine);
         let participants = b.and(existing, args[0]);
         if op == Collective::Ballot {
-            let votes = self.ballot(b, args[1]);
+            let warp = warp_index(b);
+            let [votes] = self.ballots(b, args[1], [warp]);
             return smallvec![b.and(votes, participants)];
         }
         let arrays = &self.arrays(b.func, first + words.len())[first..];
@@ -135,18 +161,24 @@ impl Exchange {
         results
     }
 
-    /// Each lane flips its bit of its warp's word, which so needs no clearing.
-    fn ballot(&mut self, b: &mut Builder, predicate: Value) -> Value {
+    /// The votes of these warps. Each lane flips its bit of its warp's word, which so needs no clearing.
+    pub fn ballots<const N: usize>(
+        &mut self,
+        b: &mut Builder,
+        predicate: Value,
+        warps: [Value; N],
+    ) -> [Value; N] {
         let votes = *self.votes.get_or_insert_with(|| Words::new(b.func, self.machine.warps()));
-        let (thread, lane, vote) =
-            (b.special(Special::ThreadIndex), b.lane(), b.select32(predicate, 1, 0));
-        let (warp, bit) = (b.shr_u(thread, WARP_SIZE.ilog2()), b.shl(vote, lane));
-        let (before, address) = (votes.get(b, warp), Words::address(b, warp));
+        let (warp, lane, vote) = (warp_index(b), b.lane(), b.select32(predicate, 1, 0));
+        let (address, bit) = (Words::address(b, warp), b.shl(vote, lane));
+        let before = warps.map(|warp| votes.get(b, warp));
         barrier(b, false);
         b.atomic(AtomicOp::Xor, votes.0, address, &[bit]);
         barrier(b, false);
-        let after = votes.get(b, warp);
-        b.xor(after, before)
+        std::array::from_fn(|index| {
+            let after = votes.get(b, warps[index]);
+            b.xor(after, before[index])
+        })
     }
 
     /// A barrier that counts the threads whose predicate holds.

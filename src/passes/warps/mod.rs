@@ -5,39 +5,46 @@
 //! | a barrier that the whole block reaches together | a workgroup barrier |
 //! | a collective, where warps lie within subgroups and its lanes arrive together | [`native`] |
 //! | a collective that the whole block reaches together | [`exchange`] |
+//! | a barrier after some threads have exited, or an exchange under a divergent guard | [`lockstep`] |
 //! | anything else | the [`scheduler`] |
 
+mod carry;
 mod direct;
+mod early_exits;
+mod emulated;
 mod exchange;
+pub mod folding;
 mod lanes;
+mod lockstep;
 mod mma;
 mod native;
 mod pairing;
+mod plan;
 mod scheduler;
 mod staged;
 mod steps;
+mod variables;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::smallvec;
 
 use self::exchange::Exchange;
 pub(super) use self::exchange::Words;
+use self::plan::Plan;
 use super::exits;
-use super::facts::Facts;
-use super::uniformity::{Group, Uniformity};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Block, Builder, FaultKind, Function, Inst, Op, Special, Value, Values, mbarrier};
-use crate::syntax::{Diagnostic, Span};
+use crate::syntax::Diagnostic;
 use crate::target::{DirectMatrices, Force, Target};
 
 /// What the forms need to know of the block and the device.
 #[derive(Clone, Copy)]
 struct Machine {
     threads: u32,
-    /// The subgroup size, if each warp lies within one subgroup.
+    /// The widest subgroup, if each warp lies within one subgroup.
     subgroup: Option<u32>,
     subgroup_barrier: bool,
     direct_matrices: DirectMatrices,
@@ -47,17 +54,6 @@ impl Machine {
     fn warps(self) -> u32 {
         self.threads.div_ceil(WARP_SIZE)
     }
-}
-
-/// How a kernel's threads will work together.
-struct Plan {
-    /// Why the kernel needs the scheduler, and where.
-    scheduler: Option<(&'static str, Span)>,
-    /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
-    out_of_step: EntitySet<Inst>,
-    native_collectives: bool,
-    /// The instructions that a whole warp runs together.
-    warp_converged: EntitySet<Inst>,
 }
 
 pub fn run(
@@ -83,28 +79,38 @@ pub fn run(
         return Ok(());
     }
     exits::unify(func);
-    if let Some(unit) = tiers.staged {
+    // An invocation that runs several threads has only one set of the unit's accumulators.
+    if let Some(unit) = tiers.staged.filter(|_| threads <= target.max_invocations) {
         staged::run(func, machine, unit, target, force);
     }
     let plan = Plan::new(func, machine, target, force);
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);
     }
+    if let Some(size) = target.subgroup_size.filter(|&size| size < WARP_SIZE) {
+        native::near_butterflies(func, size, |inst| {
+            plan.scheduler.is_none() || plan.is_in_step(inst)
+        });
+    }
+    if let Some((reason, span)) = plan.lockstep {
+        let meets = |&inst: &Inst| match func.insts[inst].op {
+            Op::Collective(_) if plan.native_collectives => false,
+            Op::Collective(Collective::ActiveMask) => !plan.warp_converged.contains(inst),
+            op => involves_others(op),
+        };
+        let mut meetings = EntitySet::new();
+        meetings.extend(func.reachable_insts().filter(meets));
+        if lockstep::run(func, threads, &meetings, exchange::exclude_idle) {
+            func.note("warp form", format!("lockstep, for {reason}"), span);
+        }
+    }
 
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
     let mut exchange = Exchange::new(machine);
-    let near_butterfly = |func: &Function, inst: Inst| {
-        let is_in_step = plan.warp_converged.contains(inst) && !plan.out_of_step.contains(inst);
-        let size = target.subgroup_size.filter(|&size| is_in_step && size < WARP_SIZE)?;
-        native::near_butterfly(func, inst, size)
-    };
-    exchange.find_runs(func, |inst| near_butterfly(func, inst).is_none());
+    exchange.find_runs(func);
     Builder::rewrite(func, |b, inst, data| {
-        if let Some(flipped) = near_butterfly(b.func, inst) {
-            return Some(b.inst(Op::Subgroup(SubgroupOp::ShuffleXor), &[data.args[1], flipped]));
-        }
         let is_serving = serving.contains(inst);
         let global = after_stores.contains(inst) || (is_serving && stores_anywhere);
         match data.op {
@@ -140,6 +146,9 @@ pub fn run(
     if plan.scheduler.is_some() {
         scheduler::run(func, machine, target, force);
     }
+    if force.subgroup_64 {
+        emulated::run(func, machine, target);
+    }
     Ok(())
 }
 
@@ -155,107 +164,6 @@ fn await_together(b: &mut Builder, args: &[Value], global: bool) -> Values {
         b.fault_if(is_stuck, FaultKind::Deadlock);
     });
     Values::new()
-}
-
-impl Plan {
-    fn new(func: &Function, machine: Machine, target: &Target, force: &Force) -> Self {
-        let (cfg, facts) = (Cfg::new(func), Facts::new(func, machine.threads));
-        let [warp, block] =
-            [Group::Warp, Group::Block].map(|it| Uniformity::new(func, &cfg, &facts, it));
-        let unpaired = pairing::uncertain(func, &cfg, &warp);
-        let is_native = machine.subgroup.is_some();
-        let is_for_warpgroups =
-            |number| facts.unsigned(number).0 >= Barrier::FIRST_FOR_WARPGROUPS.into();
-        let is_whole = |count| {
-            func.as_const(count)
-                .is_some_and(|count| count == 0 || count == (machine.warps() * WARP_SIZE).into())
-        };
-
-        let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
-        let mut plan = Self {
-            scheduler: forced,
-            out_of_step: EntitySet::new(),
-            native_collectives: is_native && forced.is_none(),
-            warp_converged: EntitySet::new(),
-        };
-        // The instructions at which only some lanes of a warp may block.
-        let mut partings = EntitySet::new();
-        for (home, inst) in insts_with_blocks(func, &cfg) {
-            let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
-            let (whole_warp, whole_block) = (warp.is_converged(home), block.is_converged(home));
-            if whole_warp {
-                plan.warp_converged.insert(inst);
-            }
-            let reason = match op {
-                Op::Async(Async::Serving) => Some("a request that only part of the block reaches"),
-                Op::Yield(_) => Some("a loop that waits for another thread"),
-                Op::Async(Async::Await)
-                    if !whole_block || args.iter().any(|&arg| !block.is_uniform(arg)) =>
-                {
-                    Some("an mbarrier that part of the block waits on")
-                }
-                Op::Barrier(Barrier::Arrive) => {
-                    Some("a barrier that threads arrive at without waiting")
-                }
-                Op::Barrier(_) if whole_block && is_for_warpgroups(args[0]) => None,
-                Op::Barrier(_) if !is_whole(args[1]) || !block.is_uniform(args[0]) => {
-                    Some("a barrier among part of the block")
-                }
-                Op::Barrier(_) if !whole_block => {
-                    Some("a barrier that not all threads reach together")
-                }
-                Op::Fence(_) if !whole_block && !target.divergent_fence => {
-                    Some("a fence in divergent code")
-                }
-                Op::Collective(Collective::ActiveMask) if whole_warp => None,
-                Op::Collective(_) if unpaired.contains(inst) || !(is_native || whole_block) => {
-                    Some("a warp operation in divergent code")
-                }
-                _ => None,
-            };
-            plan.scheduler =
-                plan.scheduler.or(reason.map(|reason| (reason, func.insts[inst].span)));
-            let waits_apart =
-                op == Op::Async(Async::Await) && !args.iter().all(|&arg| warp.is_uniform(arg));
-            partings.extend((reason.is_some() && (!whole_warp || waits_apart)).then_some(inst));
-        }
-        if plan.scheduler.is_some() {
-            plan.find_steps(func, &cfg, &partings);
-        }
-        plan
-    }
-
-    /// Collectives stay native if their lanes are in step, or can be gathered just before them.
-    fn find_steps(&mut self, func: &Function, cfg: &Cfg, partings: &EntitySet<Inst>) {
-        let converged = &self.warp_converged;
-        let is_collective = |inst: Inst| matches!(func.insts[inst].op, Op::Collective(_));
-        self.out_of_step = steps::out_of_step(func, cfg, converged, |it| partings.contains(it));
-        let can_be_native = |inst: Inst| match converged.contains(inst) {
-            true if func.insts[inst].op == Op::Collective(Collective::ActiveMask) => true,
-            true if steps::gathers_warp(func, inst) => true,
-            _ => !self.out_of_step.contains(inst) && !partings.contains(inst),
-        };
-        self.native_collectives &=
-            func.reachable_insts().filter(|&it| is_collective(it)).all(can_be_native);
-        if !self.native_collectives {
-            let parts =
-                |it| partings.contains(it) || (is_collective(it) && !converged.contains(it));
-            self.out_of_step = steps::out_of_step(func, cfg, converged, parts);
-        }
-    }
-
-    /// Gathers the warp for a scheduled barrier, unless it is in step anyway.
-    fn barrier_request(&self, b: &mut Builder, machine: Machine, inst: Inst) -> Value {
-        let (args, full, always) = (b.func.insts[inst].args.clone(), b.b32(u32::MAX), b.pred(true));
-        let in_step = self.warp_converged.contains(inst) && !self.out_of_step.contains(inst);
-        let ballot = |b: &mut Builder, vote: Value| match in_step && self.native_collectives {
-            true => native::collective(b, machine, Collective::Ballot, &[full, vote], false)[0],
-            false => b.value(Op::Collective(Collective::Ballot), &[full, vote]),
-        };
-        let present = if in_step { b.b32(1) } else { ballot(b, always) };
-        let votes = args.get(2).map_or(b.b32(0), |&vote| ballot(b, vote));
-        scheduler::barrier_request(b, args[0], present, votes)
-    }
 }
 
 fn insts_with_blocks(func: &Function, cfg: &Cfg) -> impl Iterator<Item = (Block, Inst)> {

@@ -1,4 +1,6 @@
 //! Collectives as subgroup operations. A subgroup wider than 32 holds several warps side by side.
+//!
+//! The code for a wide subgroup is right for a narrower one too, down to 32, since a driver may choose.
 
 use smallvec::smallvec;
 
@@ -20,8 +22,9 @@ pub(super) fn collective(
         return sums;
     }
     let size = machine.subgroup.unwrap_or(WARP_SIZE);
-    let index = b.special(Special::ThreadIndex);
-    let first_lane = b.and(index, size - WARP_SIZE);
+    let lane =
+        if size > WARP_SIZE { b.value(Op::Subgroup(SubgroupOp::Lane), &[]) } else { b.b32(0) };
+    let first_lane = b.and(lane, size - WARP_SIZE);
     let ballot = |b: &mut Builder, predicate: Value| {
         let words = b.inst(Op::Subgroup(SubgroupOp::Ballot), &[predicate]);
         (1..size / WARP_SIZE).fold(words[0], |word, warp| {
@@ -66,12 +69,19 @@ pub(super) fn collective(
     }
 }
 
-/// The constant of a butterfly shuffle whose partners share even a subgroup narrower than a warp.
-pub(super) fn near_butterfly(func: &Function, inst: Inst, subgroup_size: u32) -> Option<Value> {
-    let data = &func.insts[inst];
-    let flipped = butterfly(func, *data.args.get(2)?)?;
-    let is_near = func.as_const(flipped)? < subgroup_size.into();
-    (data.op == Op::Collective(Collective::Shuffle) && is_near).then_some(flipped)
+/// Replaces the butterfly shuffles whose partners share even a subgroup narrower than a warp.
+pub(super) fn near_butterflies(
+    func: &mut Function,
+    subgroup_size: u32,
+    lanes_arrive_together: impl Fn(Inst) -> bool,
+) {
+    Builder::rewrite(func, |b, inst, data| {
+        (data.op == Op::Collective(Collective::Shuffle) && lanes_arrive_together(inst))
+            .then_some(())?;
+        let flipped = butterfly(b.func, data.args[2])?;
+        let is_near = b.func.as_const(flipped)? < subgroup_size.into();
+        is_near.then(|| b.inst(Op::Subgroup(SubgroupOp::ShuffleXor), &[data.args[1], flipped]))
+    });
 }
 
 /// The constant of a lane number that is the caller's own, xor that constant.

@@ -27,11 +27,13 @@ use libtest_mimic::Trial;
 use rayon::prelude::*;
 
 use crate::devices::{
-    Configuration, DEFAULT, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK, TEAMS,
+    Configuration, DEFAULT, FOLDED, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK, TEAMS,
+    WIDE,
 };
 use crate::{in_repository, trial};
 
 const SEEDS_IN_SUITE: Range<u64> = 0..32;
+const SEEDS_FOR_SHAPES: Range<u64> = 0..10;
 const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
 const SEEDS_IN_PROCESS: usize = 250;
 const SEEDS_VARIABLE: &str = "ANYWARP_SEEDS";
@@ -53,6 +55,12 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("random::agree::{seed:04}"), move || agree(seed)));
         trials.push(trial(format!("random::subgroup::{seed:04}"), move || in_one_subgroup(seed)));
         trials.push(trial(format!("random::teams::{seed:04}"), move || in_teams(seed)));
+    }
+    for seed in seeds(SEEDS_FOR_SHAPES) {
+        for (group, configuration) in [("folded", &FOLDED), ("wide", &WIDE)] {
+            let name = format!("random::{group}::{seed:04}");
+            trials.push(trial(name, move || agrees_with_default(group, seed, configuration)));
+        }
     }
     for line in fs::read_to_string(in_repository(RECORDING)).expect("the recording").lines() {
         let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
@@ -140,6 +148,11 @@ fn agree(seed: u64) -> Result<()> {
     Case::write("agree", seed)?.check(|case| {
         case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, &[&NO_OPT, &SCHEDULER, &NO_FINISH])
     })
+}
+
+fn agrees_with_default(group: &str, seed: u64, configuration: &Configuration) -> Result<()> {
+    Case::write(group, seed)?
+        .check(|case| case.expect(&case.run(&DEFAULT).context(DEFAULT.name)?, &[configuration]))
 }
 
 /// Subgroup operations agree with the scheduler.

@@ -7,9 +7,9 @@
 use smallvec::smallvec;
 
 use crate::ir::sync::{Barrier, WARP_SIZE};
-use crate::ir::{Builder, Function, Op, Special, Type, Value, Var};
+use crate::ir::{Builder, Function, Op, Type, Value, Var};
 use crate::passes::warps::Machine;
-use crate::passes::warps::exchange::Words;
+use crate::passes::warps::exchange::{Words, warp_index};
 
 const BARRIERS: u32 = 2 * Barrier::FIRST_FOR_WARPGROUPS;
 
@@ -125,9 +125,4 @@ impl Barriers {
             smallvec![b.add(total[0], votes)]
         })[0]
     }
-}
-
-pub(super) fn warp_index(b: &mut Builder) -> Value {
-    let thread = b.special(Special::ThreadIndex);
-    b.shr_u(thread, WARP_SIZE.ilog2())
 }

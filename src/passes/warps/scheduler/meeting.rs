@@ -6,14 +6,14 @@
 
 use smallvec::smallvec;
 
-use super::barriers::{Barriers, warp_index};
+use super::barriers::Barriers;
 use super::suspend::for_each_word;
 use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, AtomicOp, Scope, Space, status};
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::{Builder, Function, Op, Special, Type, Value, Values, Var, mbarrier};
 use crate::passes::accesses::status_word;
-use crate::passes::warps::exchange::{Exchange, Words, barrier};
+use crate::passes::warps::exchange::{Exchange, Words, barrier, warp_index};
 use crate::passes::warps::{Machine, lanes, writes_global};
 
 /// The rounds that a block spends waiting for other blocks before it makes way for them.

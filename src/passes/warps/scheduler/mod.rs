@@ -8,7 +8,6 @@
 //! This file cuts the kernel at its blocking points; [`meeting`] builds the rest of a round.
 
 mod barriers;
-mod carry;
 mod meeting;
 mod service;
 mod suspend;
@@ -16,12 +15,12 @@ mod suspend;
 pub(super) use barriers::barrier_request;
 pub(super) use service::Service;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::{FxHashMap, FxHashSet};
+use cranelift_entity::EntitySet;
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use self::carry::Carrier;
 use self::meeting::{Meeting, Wait};
+use super::carry::{self, Carrier};
 use super::exchange::barrier;
 use super::{Machine, lanes};
 use crate::ir::asynchronous::Async;
@@ -31,7 +30,7 @@ use crate::ir::sync::{Barrier, Collective};
 use crate::ir::{
     Block, Builder, FaultKind, Function, Inst, InstData, Op, Terminator, Value, Values,
 };
-use crate::passes::{dead, reducible, ssa};
+use crate::passes::ssa;
 use crate::target::{Force, Target};
 
 pub(super) fn may_suspend(func: &Function, force: &Force) -> bool {
@@ -101,22 +100,7 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     if may_suspend {
         suspend::run(func, machine, &suspend::Blocks { preheader, suspended, done });
     }
-    make_reducible(func, header);
-}
-
-/// Resuming within a loop gives it several entries. Joining those makes values seem to come from
-/// the round before, along paths that no thread takes, and they would each hold a register.
-fn make_reducible(func: &mut Function, header: Block) {
-    let carried: FxHashSet<Value> = func.blocks[header].params.iter().copied().collect();
-    reducible::run(func);
-    let mut zeros = SecondaryMap::new();
-    for param in func.blocks[header].params.clone() {
-        if !carried.contains(&param) {
-            zeros[param] = func.constant(func.ty(param), 0).into();
-        }
-    }
-    func.replace_uses(&zeros);
-    dead::run(func);
+    carry::make_reducible(func, &[header]);
 }
 
 /// Moves what the kernel's first blocks compute from the thread and the launch alone into a new
@@ -201,14 +185,9 @@ impl Cutter {
         b.set(self.meeting.resume_point, self.resume_points.len() as u32);
         b.func.add_fault(FaultKind::Deadlock, inst.span);
 
-        self.carrier.save(b, point);
-
-        let resumed = b.func.add_block();
-        self.resume_points.push(resumed);
         cuts.push(b.block);
-        b.jump(resumed);
-        b.block = resumed;
-        let (args, answer) = (&self.carrier.restore(b, point), b.get(self.meeting.answer));
+        let (args, answer) = (&self.carrier.cut(b, point), b.get(self.meeting.answer));
+        self.resume_points.push(b.block);
         match inst.op {
             Op::Collective(collective) => {
                 let read = |b: &mut Builder, word: usize, lane| arrays[word].of_lane(b, lane);

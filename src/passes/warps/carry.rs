@@ -1,21 +1,23 @@
-//! Carries a thread's values from one round to the next, in as few variables as it can.
+//! Carries a thread's values across the points where it blocks, in as few variables as it can.
 //!
-//! Whatever crosses a blocking point is live round the scheduler's whole loop. A thread waits at one
+//! Whatever crosses a blocking point is live round the whole loop that resumes it. A thread waits at one
 //! point at a time, so all points share a set of *slots*, and the registers that the loop holds are
 //! those of the fullest point, instead of the sum over all.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::variables::Variables;
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, Var};
-use crate::passes::ssa;
+use crate::passes::{dead, reducible, ssa};
 
 pub(super) struct Carrier {
     /// For each blocking point, the values that outlive it, with the slot of each.
     carried: FxHashMap<Inst, Vec<(Value, Var)>>,
     /// What stands for each such value within a round.
-    current: SecondaryMap<Value, Option<Var>>,
+    current: Variables,
+    slots: Vec<Var>,
     /// The arguments that each blocking point had.
     args: FxHashMap<Inst, Values>,
 }
@@ -26,10 +28,11 @@ impl Carrier {
         let cfg = Cfg::new(func);
         let mut carrier = Self {
             carried: FxHashMap::default(),
-            current: SecondaryMap::new(),
+            current: Variables::default(),
+            slots: Vec::new(),
             args: FxHashMap::default(),
         };
-        let (mut slots, mut last_slot) = (Vec::<Var>::new(), FxHashMap::default());
+        let (slots, mut last_slot) = (&mut carrier.slots, FxHashMap::default());
         for (inst, live) in live_across(func, &cfg, blocks) {
             // A value that stays in its slot needs no move.
             let mut taken = FxHashSet::default();
@@ -48,59 +51,54 @@ impl Carrier {
                     }
                 };
                 last_slot.insert(value, slot);
-                carrier.current[value].get_or_insert_with(|| func.vars.push(ty));
+                carrier.current.add(func, value);
             }
             carrier.carried.insert(inst, live.iter().map(|it| (*it, last_slot[it])).collect());
             carrier.args.insert(inst, func.insts[inst].args.clone());
         }
-        cfg.order.iter().for_each(|&block| carrier.use_variables(func, block));
+        carrier.current.install(func);
         carrier
     }
 
-    fn read(&self, b: &mut Builder, value: Value) -> Value {
-        self.current[value].map_or(value, |var| b.get(var))
+    pub fn slots(&self) -> &[Var] {
+        &self.slots
     }
 
-    fn use_variables(&self, func: &mut Function, block: Block) {
-        let define = |b: &mut Builder, values: &[Value]| {
-            for &value in values {
-                self.current[value].into_iter().for_each(|var| b.set(var, value));
-            }
-        };
-        let data = &mut func.blocks[block];
-        let (params, insts) = (data.params.clone(), std::mem::take(&mut data.insts));
-        let mut terminator = std::mem::take(&mut data.terminator);
-        let mut b = Builder::new(func, block);
-        define(&mut b, &params);
-        for inst in insts {
-            let data = b.func.insts[inst].clone();
-            b.func.insts[inst].args = data.args.iter().map(|&arg| self.read(&mut b, arg)).collect();
-            b.func.blocks[block].insts.push(inst);
-            define(&mut b, &data.results);
-        }
-        terminator.map_uses(|value| self.read(&mut b, value));
-        b.terminate(terminator);
-    }
-
-    /// Fills the slots, just before the thread blocks at `inst`.
-    pub fn save(&self, b: &mut Builder, inst: Inst) {
+    /// Fills the slots, and goes on in a new block that empties them, for the thread to resume in.
+    /// Returns the arguments as they are there, if `inst` is a collective.
+    pub fn cut(&self, b: &mut Builder, inst: Inst) -> Values {
         for &(value, slot) in &self.carried[&inst] {
-            let value = self.read(b, value);
+            let value = self.current.read(b, value);
             b.set(slot, value);
         }
-    }
-
-    /// Empties the slots when it resumes. Returns the arguments, if `inst` is a collective.
-    pub fn restore(&self, b: &mut Builder, inst: Inst) -> Values {
+        let resumed = b.func.add_block();
+        b.jump(resumed);
+        b.block = resumed;
         for &(value, slot) in &self.carried[&inst] {
             let kept = b.get(slot);
-            self.current[value].into_iter().for_each(|var| b.set(var, kept));
+            self.current.write(b, value, kept);
             // Otherwise the old contents would hold a register until the next blocking point.
             b.set(slot, 0);
         }
         let args = needed_after(b.func.insts[inst].op, &self.args[&inst]);
-        args.iter().map(|&arg| self.read(b, arg)).collect()
+        args.iter().map(|&arg| self.current.read(b, arg)).collect()
     }
+}
+
+/// Resuming within a loop gives it several entries. Joining those makes values seem to come round
+/// the loops with these headers, along paths that no thread takes, and they would each hold a register.
+pub(super) fn make_reducible(func: &mut Function, headers: &[Block]) {
+    let params = |func: &Function| -> FxHashSet<Value> {
+        headers.iter().flat_map(|&header| &func.blocks[header].params).copied().collect()
+    };
+    let carried = params(func);
+    reducible::run(func);
+    let mut zeros = SecondaryMap::new();
+    for &param in params(func).difference(&carried) {
+        zeros[param] = func.constant(func.ty(param), 0).into();
+    }
+    func.replace_uses(&zeros);
+    dead::run(func);
 }
 
 /// A collective works out its results from its arguments once the thread resumes.
