@@ -1,4 +1,4 @@
-// Kernels as people first write them, with no tuning. Each folder beside this file launches one.
+// Kernels as people first write them, with no tuning. The folders beside this file launch them.
 
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
