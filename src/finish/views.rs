@@ -8,7 +8,12 @@ use super::editor::{Editor, id_at, is_decoration};
 use crate::emit::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
 
 pub(super) fn finish(editor: &mut Editor) {
-    let byte_views = editor.named(|name| name.ends_with(BYTE_VIEW_SUFFIX));
+    let variables = [StorageClass::StorageBuffer, StorageClass::Workgroup]
+        .map(|class| editor.variables(class))
+        .concat();
+    // A function's name may end in the same way.
+    let mut byte_views = editor.named(|name| name.ends_with(BYTE_VIEW_SUFFIX));
+    byte_views.retain(|view| variables.contains(view));
     overlap_buffers(editor);
     let wrapped = overlap_workgroup(editor, &byte_views);
     for &view in &byte_views {
