@@ -231,6 +231,8 @@ impl Target {
 pub struct Options {
     /// Drop the guards that keep floats exact.
     pub fast_math: bool,
+    /// Hold each access to its own variable or allocation, and report the thread that strays.
+    pub memcheck: bool,
     pub force: Force,
 }
 

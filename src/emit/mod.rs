@@ -144,6 +144,7 @@ impl Emitter<'_> {
             Op::Fence(_) => self.fence(),
             Op::Subgroup(op) => self.subgroup(op, args),
             Op::LocalAddress(_)
+            | Op::VariableOffset(_)
             | Op::GetVar(_)
             | Op::SetVar(_)
             | Op::Barrier(_)

@@ -162,6 +162,8 @@ pub enum FaultKind {
     SharedAddress,
     #[error("an address lies outside the thread's local memory")]
     LocalAddress,
+    #[error("an address is misaligned")]
+    Misaligned,
     #[error("an address lies outside the kernel's parameters")]
     ParamAddress,
     #[error("an address lies outside the block's allocated tensor memory")]

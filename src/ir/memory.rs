@@ -165,6 +165,22 @@ pub struct ObjectLayout {
     pub align: u32,
 }
 
+/// A named variable that is not in local memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variable {
+    /// In the block of global memory that holds the module's variables.
+    Module {
+        offset: u32,
+        bytes: u32,
+    },
+    Shared {
+        offset: u32,
+        bytes: u32,
+    },
+    /// It starts at [`Function::shared_bytes`], as lowering leaves that.
+    DynamicShared,
+}
+
 /// The words through which kernels report to the runtime, by index. All start as zero.
 pub mod status {
     use std::ops::Range;
@@ -177,8 +193,10 @@ pub mod status {
     pub const SUSPENDED: u32 = 2;
     /// After a deadlock, a bit for each place where threads wait.
     pub const DEADLOCK: Range<u32> = 4..64;
+    /// A [`Finding`](crate::ir::memcheck::Finding), if the memory checker made the first fault.
+    pub const FINDING: Range<u32> = 64..78;
     /// Locks for accesses that are wider than the device's atomics.
-    pub const LOCKS: Range<u32> = 64..128;
+    pub const LOCKS: Range<u32> = 80..144;
 }
 
 pub const STATUS_BYTES: u32 = 4 * status::LOCKS.end;

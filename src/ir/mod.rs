@@ -38,6 +38,7 @@ pub mod heap;
 mod input;
 pub mod matrix;
 pub mod mbarrier;
+pub mod memcheck;
 pub mod memory;
 mod op;
 mod print;

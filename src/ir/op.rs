@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::asynchronous::{Async, Request};
 use super::float::FloatOp;
-use super::memory::{Access, AtomicOp, LocalObject, Scope, Space};
+use super::memory::{Access, AtomicOp, LocalObject, Scope, Space, Variable};
 use super::sync::{Aligned, Barrier, Collective, SubgroupOp};
 use super::{Function, Input, Special, Type, Value, Var};
 
@@ -26,6 +26,8 @@ pub enum Op {
     Input(Input),
     /// The B32 address of an object in [`Space::Local`].
     LocalAddress(LocalObject),
+    /// The B32 offset of a variable. It stays apart from other constants only for the memory checker.
+    VariableOffset(Variable),
 
     GetVar(Var),
     /// `value`.
@@ -50,7 +52,8 @@ pub enum Op {
     /// The device's own form of a collective or barrier. Only passes make these.
     Subgroup(SubgroupOp),
 
-    /// `code`: reports a fault from [`Function::faults`]. A launch keeps the first one reported.
+    /// `code`: reports a fault from [`Function::faults`]. A launch keeps the first one reported. The
+    /// words of a [`Finding`](super::memcheck::Finding) may follow.
     Fault,
 }
 
@@ -141,6 +144,7 @@ impl Op {
                 | Self::Special(_)
                 | Self::Input(_)
                 | Self::LocalAddress(_)
+                | Self::VariableOffset(_)
         )
     }
 
@@ -182,7 +186,8 @@ impl Op {
         match self {
             Self::Unary(Unary::Not) => smallvec![like(0)],
             Self::Unary(Unary::Low | Unary::High) => smallvec![B64],
-            Self::Unary(_) | Self::Fault => smallvec![B32],
+            Self::Unary(_) => smallvec![B32],
+            Self::Fault => smallvec![B32; args.len().max(1)],
             Self::Binary(op) if op.is_shift() => smallvec![like(0), B32],
             Self::Binary(_) | Self::Compare(_) => smallvec![like(0); 2],
             Self::Select => smallvec![Pred, like(1), like(1)],
@@ -193,6 +198,7 @@ impl Op {
             Self::Special(_)
             | Self::Input(_)
             | Self::LocalAddress(_)
+            | Self::VariableOffset(_)
             | Self::GetVar(_)
             | Self::Yield(_)
             | Self::Fence(_) => smallvec![],
@@ -218,7 +224,11 @@ impl Op {
         match self {
             Self::Unary(Unary::Not) | Self::Binary(_) => smallvec![func.ty(args[0])],
             Self::Unary(Unary::ZeroExtend | Unary::SignExtend) | Self::Pack => smallvec![B64],
-            Self::Unary(_) | Self::Special(_) | Self::Input(_) | Self::LocalAddress(_) => {
+            Self::Unary(_)
+            | Self::Special(_)
+            | Self::Input(_)
+            | Self::LocalAddress(_)
+            | Self::VariableOffset(_) => {
                 smallvec![B32]
             }
             Self::Compare(_) => smallvec![Pred],

@@ -15,6 +15,8 @@ pub enum Service {
     Malloc,
     /// A cooperative launch's own workspace. In any other launch its address is zero.
     Cooperative,
+    /// The memory checker's [table](super::memcheck), which the host keeps up to date.
+    Allocations,
 }
 
 impl Service {
@@ -22,6 +24,7 @@ impl Service {
         match self {
             Self::Print | Self::Malloc => 32 << 20,
             Self::Cooperative => 256,
+            Self::Allocations => 4 << 20,
         }
     }
 }

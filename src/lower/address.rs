@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::declaration::MAX_PRIVATE_BYTES;
 use super::scope::{Binding, Memory, Place};
 use super::{Context, Result, Ty, special};
-use crate::ir::memory::Space;
+use crate::ir::memory::{Space, Variable};
 use crate::ir::{Builder, Input, Op, Type, Value, Var};
 use crate::syntax::ast::{Operand, OperandKind};
 use crate::syntax::{Diagnostic, Span};
@@ -60,7 +60,7 @@ pub struct SharedLayout {
     offsets: FxHashMap<Span, u64>,
     bytes: u64,
     dynamic_align: u32,
-    /// The address of the dynamic array, which is known only once everything is lowered.
+    /// The bytes before the dynamic array, which are known only once everything is lowered.
     pub dynamic_start: Var,
 }
 
@@ -208,10 +208,16 @@ impl<'a> Context<'a> {
     pub(super) fn address_of(&mut self, memory: Memory) -> Result<Value> {
         Ok(match memory.place {
             Place::Global(offset) => {
+                let offset = match self.module_variable(offset, memory.bytes) {
+                    Some(offset) => self.zero_extend(offset),
+                    None => self.b64(offset),
+                };
                 let data = self.input64(Input::ModuleData);
                 self.add(data, offset)
             }
-            Place::Const(offset) => self.b32(offset),
+            Place::Const(offset) => {
+                self.module_variable(offset, memory.bytes).unwrap_or_else(|| self.b32(offset))
+            }
             Place::Parameter(offset) => self.b32(offset),
             Place::Shared { declaration, align } => {
                 let SharedLayout { offsets, bytes, .. } = &mut self.shared;
@@ -223,12 +229,12 @@ impl<'a> Context<'a> {
                 if *bytes > MAX_PRIVATE_BYTES {
                     return Err(Diagnostic::new(declaration, "too much shared memory"));
                 }
-                self.b32(offset)
+                let (offset, bytes) = (offset as u32, memory.bytes as u32);
+                self.value(Op::VariableOffset(Variable::Shared { offset, bytes }), &[])
             }
             Place::DynamicShared { align } => {
                 self.shared.dynamic_align = self.shared.dynamic_align.max(align);
-                let start = self.shared.dynamic_start;
-                self.get(start)
+                self.value(Op::VariableOffset(Variable::DynamicShared), &[])
             }
             Place::Local(object) => self.value(Op::LocalAddress(object), &[]),
             Place::Indirect { base, offset } => {
@@ -236,6 +242,12 @@ impl<'a> Context<'a> {
                 self.displace(base, offset.into())
             }
         })
+    }
+
+    /// The offset of a module's variable, if its size is known and both fit in a B32.
+    fn module_variable(&mut self, offset: u64, bytes: u64) -> Option<Value> {
+        let (offset, bytes) = (offset.try_into().ok()?, bytes.try_into().ok()?);
+        (bytes > 0).then(|| self.value(Op::VariableOffset(Variable::Module { offset, bytes }), &[]))
     }
 
     /// The global address of a B32 offset in the module's data.

@@ -16,7 +16,7 @@ pub fn run(func: &mut Function, target: &Target) {
     let in_halves = spaces_in_halves(func, target);
     Builder::rewrite(func, |b, inst, data| {
         match data.op {
-            Op::Fault => return Some(report_fault(b, data.args[0])),
+            Op::Fault => return Some(report_fault(b, data.args[0], &data.args[1..])),
             Op::Atomic(AtomicOp::AddFloat(_), _) => return None,
             _ => {}
         }
@@ -85,7 +85,7 @@ pub(super) fn status_word(index: u32) -> Access {
     }
 }
 
-fn report_fault(b: &mut Builder, code: Value) -> Values {
+fn report_fault(b: &mut Builder, code: Value, finding: &[Value]) -> Values {
     let zero = b.b32(0);
     let earlier =
         b.atomic(AtomicOp::CompareExchange, status_word(status::FAULT), zero, &[zero, code]);
@@ -93,6 +93,9 @@ fn report_fault(b: &mut Builder, code: Value) -> Values {
     b.if_then(is_first, |b| {
         let launch = b.input(Input::LaunchId);
         b.store(status_word(status::LAUNCH), zero, &[launch]);
+        for (index, &word) in status::FINDING.zip(finding) {
+            b.store(status_word(index), zero, &[word]);
+        }
     });
     Values::new()
 }

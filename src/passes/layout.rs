@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::facts::Facts;
-use crate::ir::memory::{Access, LocalObject, Space};
+use crate::ir::memory::{Access, LocalObject, Space, Variable};
 use crate::ir::sync::SubgroupOp;
 use crate::ir::{Axis, Builder, Function, Input, InstData, Op, Special, Value, Values};
 use crate::syntax::Diagnostic;
@@ -12,6 +12,18 @@ use crate::target::Target;
 
 /// CUDA's own limit.
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
+
+/// Turns the offsets of variables into plain constants.
+pub fn variables(func: &mut Function) {
+    Builder::rewrite(func, |b, _, inst| {
+        let Op::VariableOffset(variable) = inst.op else { return None };
+        let offset = match variable {
+            Variable::Module { offset, .. } | Variable::Shared { offset, .. } => offset,
+            Variable::DynamicShared => b.func.shared_bytes,
+        };
+        Some(smallvec![b.b32(offset)])
+    });
+}
 
 /// Lays out the local objects that are still in memory.
 pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {

@@ -16,6 +16,7 @@ mod layout;
 mod locals;
 mod lone_products;
 mod loop_exits;
+mod memcheck;
 mod merge_accesses;
 mod narrow;
 mod optimize;
@@ -138,12 +139,19 @@ pub fn run(
 
     // From PTX's registers and state spaces to values and known spaces.
     pass!(specialize::coordinates, func, shape);
+    if !options.memcheck {
+        pass!(layout::variables, func);
+    }
     pass!(ssa::run, func);
     pass!(reducible::run, func);
     if optimizes {
         pass!(optimize::promote, func, threads);
     }
     pass!(spaces::run, func);
+    if options.memcheck {
+        pass!(memcheck::run, func, shape);
+        pass!(layout::variables, func);
+    }
     pass!(specialize::arguments, func, shape);
     pass!(layout::locals, func)?;
     func = tidy(func);

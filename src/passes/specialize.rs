@@ -10,28 +10,32 @@ use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
 
 /// Derives the thread's coordinates from its index, and the block's from the grid as it is dispatched.
 pub fn coordinates(func: &mut Function, shape: &Shape) {
-    let cluster = shape.cluster.unwrap_or([1; 3]);
     Builder::rewrite(func, |b, _, inst| {
         let Op::Special(special) = inst.op else { return None };
-        let value = match special {
-            Special::BlockDim(axis) => b.b32(shape.block[axis as usize]),
-            Special::ThreadId(axis) => thread_id(b, shape.block, axis as usize),
-            Special::BlockId(axis) if shape.cluster_size() == 1 => cluster_id(b, shape, axis),
-            Special::BlockId(axis) => {
-                let (id, rank) = (cluster_id(b, shape, axis), cluster_rank(b, shape));
-                let (along, _) = divide(b, rank, cluster[..axis as usize].iter().product());
-                let size = cluster[axis as usize];
-                let (first, (_, within)) = (b.mul(id, size), divide(b, along, size));
-                b.add(first, within)
-            }
-            Special::ClusterId(axis) => cluster_id(b, shape, axis),
-            Special::ClusterDim(axis) => b.b32(cluster[axis as usize]),
-            Special::ClusterRank => cluster_rank(b, shape),
-            Special::HasClusters => b.b32(u32::from(shape.cluster.is_some())),
-            Special::ThreadIndex | Special::WorkgroupId(_) => return None,
-        };
-        Some(smallvec![value])
+        Some(smallvec![coordinate(b, shape, special)?])
     });
+}
+
+/// What stands for one of PTX's coordinates from then on.
+pub(super) fn coordinate(b: &mut Builder, shape: &Shape, special: Special) -> Option<Value> {
+    let cluster = shape.cluster.unwrap_or([1; 3]);
+    Some(match special {
+        Special::BlockDim(axis) => b.b32(shape.block[axis as usize]),
+        Special::ThreadId(axis) => thread_id(b, shape.block, axis as usize),
+        Special::BlockId(axis) if shape.cluster_size() == 1 => cluster_id(b, shape, axis),
+        Special::BlockId(axis) => {
+            let (id, rank) = (cluster_id(b, shape, axis), cluster_rank(b, shape));
+            let (along, _) = divide(b, rank, cluster[..axis as usize].iter().product());
+            let size = cluster[axis as usize];
+            let (first, (_, within)) = (b.mul(id, size), divide(b, along, size));
+            b.add(first, within)
+        }
+        Special::ClusterId(axis) => cluster_id(b, shape, axis),
+        Special::ClusterDim(axis) => b.b32(cluster[axis as usize]),
+        Special::ClusterRank => cluster_rank(b, shape),
+        Special::HasClusters => b.b32(u32::from(shape.cluster.is_some())),
+        Special::ThreadIndex | Special::WorkgroupId(_) => return None,
+    })
 }
 
 fn thread_id(b: &mut Builder, block: [u32; 3], axis: usize) -> Value {

@@ -104,7 +104,7 @@ impl Device {
             info: AdapterInfo::new(gpu.device.adapter_info()),
             options: options.compile,
             submitter: Submitter::start(&gpu)?,
-            resources: Mutex::new(Resources::new(&gpu, &target)?),
+            resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
             transfers: transfer::Pipelines::default(),
             services: Services::default(),
             target,

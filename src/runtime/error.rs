@@ -68,7 +68,26 @@ impl Error {
 pub struct Report {
     pub message: String,
     pub location: Location,
+    /// For a fault, the line of source code that the PTX's `.loc` names.
+    pub origin: Option<Location>,
+    /// For a fault that the memory checker found, who caused it.
+    pub thread: Option<Thread>,
     rendered: String,
+}
+
+/// A thread's place in its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread {
+    /// `blockIdx`.
+    pub block: [u32; 3],
+    /// `threadIdx`.
+    pub thread: [u32; 3],
+}
+
+impl std::fmt::Display for Thread {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "block {:?}, thread {:?}", self.block, self.thread)
+    }
 }
 
 impl Report {
@@ -76,8 +95,21 @@ impl Report {
         Box::new(Self {
             message: diagnostic.message.clone(),
             location: sources.locate(diagnostic.span),
+            origin: None,
+            thread: None,
             rendered: sources.render(diagnostic),
         })
+    }
+
+    pub(super) fn of_fault(
+        sources: &SourceMap,
+        mut diagnostic: Diagnostic,
+        thread: Option<Thread>,
+    ) -> Box<Self> {
+        let origin = sources.origin(diagnostic.span);
+        diagnostic.message.extend(thread.map(|thread| format!("; in {thread}")));
+        diagnostic.message.extend(origin.as_ref().map(|origin| format!("; from {origin}")));
+        Box::new(Self { origin, thread, ..*Self::new(sources, &diagnostic) })
     }
 }
 

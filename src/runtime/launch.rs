@@ -35,12 +35,13 @@ pub fn launch<'a>(
 ) -> Result<()> {
     config.check(&kernel.ir)?;
     let parameters = pack(kernel, arguments)?;
+    kernel.context.publish_allocations(&kernel.services)?;
     // Compiling takes too long to hold the lock, so the heap may have another shape afterwards.
     loop {
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
         let mut shape =
-            shape(kernel, resources.heap(), config, &parameters, &mut lock(&kernel.recurring));
+            shape(kernel, &resources, config, &parameters, &mut lock(&kernel.recurring));
         if let Some(variant) = kernel.find_variant(&mut shape) {
             let launch = Launch { stream, kernel, variant, config, parameters: &parameters };
             launch.record(&mut resources)?;
@@ -62,7 +63,7 @@ pub fn first_shape<'a>(
     let parameters = pack(kernel, arguments)?;
     Ok(shape(
         kernel,
-        lock(&kernel.context.resources).heap(),
+        &lock(&kernel.context.resources),
         config,
         &parameters,
         &mut Recurring::default(),
@@ -71,14 +72,14 @@ pub fn first_shape<'a>(
 
 fn shape(
     kernel: &Lowered,
-    heap: &Heap,
+    resources: &Resources,
     config: &LaunchConfig,
     parameters: &[u8],
     recurring: &mut Recurring,
 ) -> Shape {
-    let mut shape = config.shape(&kernel.ir, heap.shape(possible_roots(kernel, parameters)));
+    let mut shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
     if !kernel.context.options.force.no_opt {
-        shape.known = recurring.observe(scalars(heap, config, parameters));
+        shape.known = recurring.observe(scalars(resources.heap(), config, parameters));
     }
     shape
 }

@@ -27,8 +27,8 @@ pub struct DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Reads `ANYWARP_PROFILE`, `ANYWARP_FORCE`, `ANYWARP_FAST_MATH`, `ANYWARP_CACHE_DIR` and
-    /// `WGPU_ADAPTER_NAME`.
+    /// Reads `ANYWARP_PROFILE`, `ANYWARP_FORCE`, `ANYWARP_FAST_MATH`, `ANYWARP_MEMCHECK`,
+    /// `ANYWARP_CACHE_DIR` and `WGPU_ADAPTER_NAME`.
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
@@ -37,18 +37,16 @@ impl DeviceOptions {
         let force = force.map_err(|error| Error::InvalidOption(format!("{error}")))?;
         let profile = text("ANYWARP_PROFILE").map(|name| name.parse()).transpose();
         let profile = profile.map_err(|error| Error::InvalidOption(format!("{error}")))?;
-        let fast_math = match text("ANYWARP_FAST_MATH").as_deref() {
-            None | Some("0") => false,
-            Some("1") => true,
-            Some(other) => {
-                let message = format!("ANYWARP_FAST_MATH takes 0 or 1, not `{other}`");
-                return Err(Error::InvalidOption(message));
-            }
+        let switch = |name| match text(name).as_deref() {
+            None | Some("0") => Ok(false),
+            Some("1") => Ok(true),
+            Some(other) => Err(Error::InvalidOption(format!("{name} takes 0 or 1, not `{other}`"))),
         };
+        let (fast_math, memcheck) = (switch("ANYWARP_FAST_MATH")?, switch("ANYWARP_MEMCHECK")?);
         let user_cache =
             || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("anywarp"));
         Ok(Self {
-            compile: Options { fast_math, force },
+            compile: Options { fast_math, memcheck, force },
             profile: profile.unwrap_or_default(),
             adapter_name: text("WGPU_ADAPTER_NAME"),
             cache_dir: variable("ANYWARP_CACHE_DIR").map(PathBuf::from).or_else(user_cache),

@@ -11,17 +11,20 @@ use super::error::Result;
 use super::gpu::Gpu;
 use super::heap::Heap;
 use super::kernel::Variant;
+use super::ledger::Ledger;
 use super::stream::StreamId;
 use super::submitter::Submitter;
 use super::transfer::Shader;
 use crate::compile::Resource;
-use crate::ir::heap::GUARD_BYTES;
+use crate::ir::heap::{GUARD_BYTES, HeapShape, RootSource};
 use crate::ir::memory::STATUS_BYTES;
-use crate::target::Target;
+use crate::target::{Options, Target};
 
 pub struct Resources {
     gpu: Gpu,
     heap: Heap,
+    /// Only for the memory checker.
+    ledger: Option<Ledger>,
     may_overlap: bool,
     scratch: Option<wgpu::Buffer>,
     scratch_address: u64,
@@ -36,11 +39,12 @@ struct StreamBindings {
 }
 
 impl Resources {
-    pub fn new(gpu: &Gpu, target: &Target) -> Result<Self> {
+    pub fn new(gpu: &Gpu, target: &Target, options: &Options) -> Result<Self> {
         let heap = Heap::new(gpu.clone(), target.window_bits)?;
         Ok(Self {
             gpu: gpu.clone(),
             heap,
+            ledger: options.memcheck.then(Ledger::default),
             may_overlap: target.overlapping_bindings,
             scratch: None,
             scratch_address: 0,
@@ -54,16 +58,34 @@ impl Resources {
     }
 
     pub fn allocate(&mut self, bytes: u64, submitter: &Submitter) -> Result<Range<u64>> {
-        self.change_heap(|heap| heap.allocate(bytes, submitter))
+        self.change_heap(|heap, ledger| match ledger {
+            Some(ledger) => ledger.allocate(heap, bytes, submitter),
+            None => heap.allocate(bytes, submitter),
+        })
     }
 
     pub fn free(&mut self, range: Range<u64>) {
-        self.change_heap(|heap| heap.free(range));
+        self.change_heap(|heap, ledger| match ledger {
+            Some(ledger) => ledger.free(heap, range),
+            None => heap.free(range),
+        });
     }
 
-    fn change_heap<T>(&mut self, change: impl FnOnce(&mut Heap) -> T) -> T {
+    /// The memory checker's table, if it has changed.
+    pub fn take_allocations(&mut self) -> Option<Vec<[u64; 2]>> {
+        self.ledger.as_mut()?.take_changes()
+    }
+
+    /// The heap as a launch sees it. The memory checker holds a pointer to its allocation, so for it
+    /// only a pointer that is in one counts.
+    pub fn shape(&self, candidates: impl Iterator<Item = (RootSource, u64)>) -> HeapShape {
+        let counts = |address| self.ledger.as_ref().is_none_or(|ledger| ledger.is_live(address));
+        self.heap.shape(candidates.filter(|&(_, address)| counts(address)))
+    }
+
+    fn change_heap<T>(&mut self, change: impl FnOnce(&mut Heap, Option<&mut Ledger>) -> T) -> T {
         let before = self.heap.generation();
-        let value = change(&mut self.heap);
+        let value = change(&mut self.heap, self.ledger.as_mut());
         if self.heap.generation() != before {
             self.forget_bind_groups();
         }

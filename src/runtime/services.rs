@@ -26,8 +26,11 @@ impl Context {
     /// The blocks that a kernel asks for. Each is made once, and lasts as long as the device.
     pub(super) fn lend_services(&self, function: &Function) -> Result<Blocks> {
         let mut lent = Blocks::default();
-        for inst in function.insts.values() {
-            let Op::Input(Input::Service(service, _)) = inst.op else { continue };
+        let asked = function.insts.values().filter_map(|inst| match inst.op {
+            Op::Input(Input::Service(service, _)) => Some(service),
+            _ => None,
+        });
+        for service in asked.chain(self.options.memcheck.then_some(Service::Allocations)) {
             let address = match lock(&self.services.blocks).entry(service) {
                 Entry::Occupied(block) => *block.get(),
                 Entry::Vacant(block) => {
@@ -40,6 +43,15 @@ impl Context {
             lent.insert(service, address);
         }
         Ok(lent)
+    }
+
+    /// Brings the memory checker's table up to date, for a kernel that reads it.
+    pub(super) fn publish_allocations(&self, blocks: &Blocks) -> Result<()> {
+        let Some(&address) = blocks.get(&Service::Allocations) else { return Ok(()) };
+        // No other launch may find the table unchanged before it is written.
+        let _publishing = lock(&self.services.blocks);
+        let table = lock(&self.resources).take_allocations();
+        table.map_or(Ok(()), |table| self.write(address, bytemuck::cast_slice(&table)))
     }
 
     /// Notes that a launch may print. The guard keeps the buffer from being emptied under it.

@@ -2,15 +2,17 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::error::{Error, Report};
+use super::error::{Error, Report, Thread};
+use super::finding;
 use super::kernel::Variant;
+use crate::ir::memcheck::Finding;
 use crate::ir::memory::status;
 use crate::syntax::Diagnostic;
 
 /// The words that the host reads, and then clears, after each submission.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Status([u32; status::DEADLOCK.end as usize]);
+pub struct Status([u32; status::FINDING.end as usize]);
 
 impl Status {
     pub const BYTES: u64 = size_of::<Self>() as u64;
@@ -34,7 +36,13 @@ impl Status {
         let Variant { kernel, sources, interface, .. } = variant;
         let lookup = |code: u32| interface.faults.get(code.checked_sub(1)? as usize);
         let fault = lookup(self.word(status::FAULT))?;
-        let mut message = format!("kernel `{kernel}` failed: {}", fault.kind);
+        let words = &self.0[status::FINDING.start as usize..];
+        let found: Finding = bytemuck::pod_read_unaligned(bytemuck::cast_slice(words));
+        let described = finding::describe(&found, fault.kind);
+        let thread =
+            described.is_some().then_some(Thread { block: found.block, thread: found.thread });
+        let (kind, what) = described.unwrap_or((fault.kind, fault.kind.to_string()));
+        let mut message = format!("kernel `{kernel}` failed: {what}");
 
         let is_set =
             |&bit: &u32| self.word(status::DEADLOCK.start + bit / 32) >> (bit % 32) & 1 != 0;
@@ -48,7 +56,7 @@ impl Status {
         if !others.is_empty() {
             message += &format!("; others wait at {}", others.join(", "));
         }
-        let report = Report::new(sources, &Diagnostic::new(fault.span, message));
-        Some(Error::Fault { kernel: kernel.clone(), kind: fault.kind, report })
+        let report = Report::of_fault(sources, Diagnostic::new(fault.span, message), thread);
+        Some(Error::Fault { kernel: kernel.clone(), kind, report })
     }
 }

@@ -10,6 +10,7 @@ mod constant;
 mod declaration;
 mod module;
 mod operand;
+mod origin;
 mod source;
 #[cfg(test)]
 mod tests;

@@ -144,3 +144,13 @@ def test_static_runtime_names_the_flag(tmp_path: Path) -> None:
 def test_exit_status() -> None:
     run(ANYWARP, "exec", "--", "sh", "-c", "exit 7", status=7)
     run(ANYWARP, "exec", "--", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
+
+
+def test_memcheck(tmp_path: Path) -> None:
+    program = tmp_path / "program"
+    run(*NVCC13, "-lineinfo", HERE / "overrun.cu", "-o", program)
+    assert run(ANYWARP, "exec", program).stdout == "cudaSuccess\n"
+    for arguments, finding in [([], "thread [10, 0, 0]"), (["free"], "use after free")]:
+        done = run(ANYWARP, "exec", "--memcheck", "--", program, *arguments)
+        assert done.stdout == "cudaErrorIllegalAddress\n"
+        assert finding in done.stderr and "overrun.cu:5" in done.stderr

@@ -59,6 +59,7 @@ pub fn trials() -> Vec<Trial> {
         run_lists_the_entries,
         run_names_the_place_of_bad_input,
         run_tells_a_fault_from_a_refusal,
+        run_finds_an_overrun_on_request,
         run_prints_what_the_kernel_says,
         check_goes_on_after_failures,
         translate_writes_each_language,
@@ -225,6 +226,13 @@ fn run_names_the_place_of_bad_input(folder: &Folder) {
 fn run_tells_a_fault_from_a_refusal(folder: &Folder) {
     folder.exits(1, "run k.ptx --entry stop --grid 1 --block 1").says("k.ptx:19:");
     folder.exits(2, "run k.ptx --entry broken --grid 1 --block 1").says("k.ptx:18:");
+}
+
+fn run_finds_an_overrun_on_request(folder: &Folder) {
+    let run = format!("{INLINE} --arg u32:1 --arg x.npy --arg u32[3]");
+    folder.exits(0, &run);
+    let printed = folder.exits(1, &format!("{run} --memcheck")).says("k.ptx:16:");
+    printed.says("offset 12 in its allocation, of 12 bytes; in block [0, 0, 0], thread [3, 0, 0]");
 }
 
 fn run_prints_what_the_kernel_says(folder: &Folder) {

@@ -7,7 +7,7 @@ use anywarp::{Device, DeviceOptions};
 
 /// A set of paths through the compiler.
 pub struct Configuration {
-    /// `default`, or what `ANYWARP_FORCE` would say.
+    /// `default`, `memcheck`, or what `ANYWARP_FORCE` would say.
     pub name: &'static str,
     restrict: Option<fn(&mut Target)>,
     device: OnceLock<anywarp::Result<Device>>,
@@ -18,6 +18,7 @@ pub static NO_FINISH: Configuration = Configuration::new("no-finish");
 pub static SCHEDULER: Configuration = Configuration::new("scheduler");
 pub static NO_OPT: Configuration = Configuration::new("no-opt");
 pub static TEAMS: Configuration = Configuration::new("teams");
+pub static MEMCHECK: Configuration = Configuration::new("memcheck");
 pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
 pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
 
@@ -66,7 +67,9 @@ impl Configuration {
     /// A device that no other test uses.
     pub fn open(&self) -> anywarp::Result<Device> {
         let mut options = DeviceOptions { restrict: self.restrict, ..DeviceOptions::from_env()? };
-        if self.name != DEFAULT.name {
+        if self.name == MEMCHECK.name {
+            options.compile.memcheck = true;
+        } else if self.name != DEFAULT.name {
             options.compile.force = self.name.parse().expect("a path that can be forced");
         }
         Device::with_options(&options)

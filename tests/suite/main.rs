@@ -6,6 +6,7 @@ mod cases;
 mod command_line;
 mod devices;
 mod examples;
+mod faults;
 mod filetests;
 mod floats;
 mod profiles;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         cases::trials(),
         command_line::trials(),
         examples::trials(),
+        faults::trials(),
         filetests::trials(),
         profiles::trials(),
         random::trials(),

@@ -74,6 +74,7 @@ statuses! {
     712 HOST_MEMORY_ALREADY_REGISTERED HostMemoryAlreadyRegistered c"the memory is already mapped"
     713 HOST_MEMORY_NOT_REGISTERED HostMemoryNotRegistered c"the memory is not registered"
     714 HARDWARE_STACK_ERROR HardwareStackError c"the call stack overflowed"
+    716 MISALIGNED_ADDRESS MisalignedAddress c"misaligned address"
     718 INVALID_PC InvalidPc c"invalid program counter"
     719 LAUNCH_FAILED LaunchFailure c"unspecified launch failure"
     720 COOPERATIVE_LAUNCH_TOO_LARGE CooperativeLaunchTooLarge c"too many blocks to cooperate"

@@ -59,6 +59,7 @@ fn status(error: Error) -> Status {
             | FaultKind::SharedAddress
             | FaultKind::LocalAddress
             | FaultKind::ParamAddress => Status::ILLEGAL_ADDRESS,
+            FaultKind::Misaligned => Status::MISALIGNED_ADDRESS,
             FaultKind::Assert => Status::ASSERT,
             FaultKind::StackOverflow => Status::HARDWARE_STACK_ERROR,
             FaultKind::BadTarget => Status::INVALID_PC,

@@ -32,6 +32,9 @@ pub struct Args {
     /// The compute capability that the program is told of [default: 8.0]
     #[arg(long, value_name = "MAJOR.MINOR")]
     capability: Option<String>,
+    /// Find accesses outside their own allocation, misaligned ones and use after free
+    #[arg(long)]
+    memcheck: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -47,6 +50,7 @@ pub fn run(args: &Args) -> Result<Status> {
         .env(LOADER.0, env::join_paths([folder.clone()].into_iter().chain(others))?)
         // Triton would prefer a libcuda that ldconfig knows.
         .env("TRITON_LIBCUDA_PATH", &folder)
+        .envs(args.memcheck.then_some(("ANYWARP_MEMCHECK", "1")))
         .envs(args.capability.iter().map(|it| ("ANYWARP_COMPUTE_CAPABILITY", it)));
     Err(bad_input(format!("cannot run {}: {}", args.command[0].display(), become_it(command))))
 }

@@ -47,6 +47,7 @@ Environment:
   WGPU_BACKEND       vulkan, metal or dx12
   ANYWARP_FAST_MATH  1 turns on --fast-math
   ANYWARP_PROFILE    Masks the device down to a platform: apple, dx12 or minimal
+  ANYWARP_MEMCHECK   1 turns on --memcheck
   ANYWARP_FORCE      Paths to force, for testing: no-finish, no-opt, scheduler, ...
   ANYWARP_CACHE_DIR  Where probe results are kept
   ANYWARP_DUMP_DIR   Where `exec` writes each launch as a case

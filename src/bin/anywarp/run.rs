@@ -20,6 +20,9 @@ pub struct Args {
     /// Print the compiler's choices, and the line that caused each
     #[arg(long)]
     explain: bool,
+    /// Find accesses outside their own allocation, misaligned ones and use after free
+    #[arg(long)]
+    memcheck: bool,
     #[command(flatten)]
     compile: CompileArgs,
     #[command(flatten)]
@@ -68,7 +71,9 @@ pub fn run(args: &Args) -> Result<Status> {
         Some(folder) => output_paths(&launch, folder)?,
         None => Vec::new(),
     };
-    let device = Device::with_options(&args.compile.options()?)?;
+    let mut options = args.compile.options()?;
+    options.compile.memcheck |= args.memcheck;
+    let device = Device::with_options(&options)?;
     let driver = Anywarp::new(&device);
     let prepared = Prepared::new(&driver, &launch)?;
     let kernel = prepared.kernel();

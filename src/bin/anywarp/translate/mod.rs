@@ -93,8 +93,8 @@ pub fn run(args: &Args) -> Result<Status> {
         return Err(bad_input("SPIR-V is binary: give -o FILE, or redirect the output"));
     }
     let mut options = args.compile.options()?.compile;
-    // The description promises a workgroup for each block.
-    options.force.teams = false;
+    // The description promises a workgroup for each block, and has no table of allocations.
+    (options.force.teams, options.memcheck) = (false, false);
     let profile = args.profile.unwrap_or(args.to.profile());
     if profile == Profile::Apple && args.to != Language::Msl {
         return Err(bad_input("only MSL has the barriers that the profile `apple` uses"));

@@ -1,0 +1,125 @@
+//! Traces addresses to the variable or the pointer argument that they were made from.
+
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+use crate::ir::heap::{HeapShape, RootSource};
+use crate::ir::memory::{LocalObject, Space, Variable};
+use crate::ir::sync::Aligned;
+use crate::ir::{Binary, Def, Function, InstData, Op, Unary, Value, cfg};
+use crate::passes::params;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Object {
+    /// What the pointer at this offset in the parameters points into.
+    Argument(u32),
+    Variable(Variable),
+    Local(LocalObject),
+}
+
+impl Object {
+    pub fn space(self) -> Space {
+        match self {
+            Self::Argument(_) | Self::Variable(Variable::Module { .. }) => Space::Global,
+            Self::Variable(_) => Space::Shared,
+            Self::Local(_) => Space::Local,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// No definition has been seen yet.
+    #[default]
+    Pending,
+    /// No object's address went into it, as far as registers show.
+    Number,
+    /// Its low word is that of an object's address plus a number.
+    In(Object),
+    /// Such as `q - p`, which leads from one object to another.
+    Mixed,
+}
+
+impl Origin {
+    fn join(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Pending, only) | (only, Self::Pending) => only,
+            _ if self == other => self,
+            _ => Self::Mixed,
+        }
+    }
+}
+
+pub fn trace(func: &Function, heap: &HeapShape) -> SecondaryMap<Value, Origin> {
+    let order = cfg::reverse_postorder(func);
+    let incoming = params::incoming(func, &order);
+    let inputs = |value: Value| match func.def(value) {
+        Def::Result(inst) => &func.insts[inst].args[..],
+        _ => &incoming[value][..],
+    };
+    let mut work = Vec::new();
+    for block in order.iter().map(|&block| &func.blocks[block]) {
+        work.extend(&block.params);
+        work.extend(block.insts.iter().flat_map(|&inst| &func.insts[inst].results));
+    }
+    let mut users = SecondaryMap::<Value, SmallVec<[Value; 2]>>::new();
+    let mut origins = SecondaryMap::<Value, Origin>::new();
+    for &value in &work {
+        for &input in inputs(value) {
+            users[input].push(value);
+            if func.as_const(input).is_some() {
+                origins[input] = Origin::Number;
+            }
+        }
+    }
+
+    work.reverse();
+    while let Some(value) = work.pop() {
+        let origin = match func.def(value) {
+            Def::Result(inst) => match argument(func, &func.insts[inst], value, heap) {
+                Some(object) => Origin::In(object),
+                None => of_result(&func.insts[inst], &origins),
+            },
+            _ => inputs(value).iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg])),
+        };
+        let origin = origin.join(origins[value]);
+        if std::mem::replace(&mut origins[value], origin) != origin {
+            work.extend(&users[value]);
+        }
+    }
+    origins
+}
+
+/// The object, if `word` is the low word of a parameter that points into one.
+fn argument(func: &Function, inst: &InstData, word: Value, heap: &HeapShape) -> Option<Object> {
+    let Op::Load(access) = inst.op else { return None };
+    let start = func.as_const(inst.args[0]).filter(|_| access.space == Space::Param)? as u32;
+    let offset = start.checked_add(4 * inst.results.iter().position(|&it| it == word)? as u32)?;
+    let is_root = heap.roots.iter().any(|root| root.source == RootSource::Param(offset));
+    is_root.then_some(Object::Argument(offset))
+}
+
+fn of_result(inst: &InstData, origins: &SecondaryMap<Value, Origin>) -> Origin {
+    use Origin::{In, Mixed, Number, Pending};
+    let origin = |index: usize| origins[inst.args[index]];
+    let args = || inst.args.iter().map(|&arg| origins[arg]);
+    match inst.op {
+        Op::VariableOffset(variable) => In(Object::Variable(variable)),
+        Op::LocalAddress(object) => In(Object::Local(object)),
+        Op::Load(_) | Op::Atomic(..) | Op::Compare(_) | Op::Unary(Unary::High) => Number,
+        Op::Select => origin(1).join(origin(2)),
+        Op::Pack | Op::Unary(Unary::Low | Unary::ZeroExtend) | Op::Aligned(Aligned::Address) => {
+            origin(0)
+        }
+        _ if args().any(|arg| arg == Pending) => Pending,
+        _ if args().all(|arg| arg == Number) => Number,
+        Op::Binary(op) => match (op, origin(0), origin(1)) {
+            (Binary::Add | Binary::Sub, In(object), Number) | (Binary::Add, Number, In(object)) => {
+                In(object)
+            }
+            (Binary::Sub, In(a), In(b)) if a == b => Number,
+            _ => Mixed,
+        },
+        _ => Mixed,
+    }
+}
