@@ -46,17 +46,21 @@ impl Status {
 
         let is_set =
             |&bit: &u32| self.word(status::DEADLOCK.start + bit / 32) >> (bit % 32) & 1 != 0;
-        let mut others: Vec<_> = (0..32 * status::DEADLOCK.len() as u32)
+        let waits = (0..32 * status::DEADLOCK.len() as u32)
             .filter(is_set)
             .filter_map(|bit| lookup(interface.first_deadlock + bit))
-            .filter(|other| other.kind == fault.kind && other.span != fault.span)
-            .map(|other| sources.locate(other.span).to_string())
-            .collect();
+            .filter(|other| other.kind == fault.kind);
+        // In the order of the text, since which of them reported first is a matter of timing.
+        let mut places: Vec<_> = waits.chain([fault]).map(|it| it.span).collect();
+        places.sort_by_key(|span| span.start);
+        places.dedup();
+        let mut others: Vec<_> =
+            places[1..].iter().map(|&span| sources.locate(span).to_string()).collect();
         others.dedup();
         if !others.is_empty() {
             message += &format!("; others wait at {}", others.join(", "));
         }
-        let report = Report::of_fault(sources, Diagnostic::new(fault.span, message), thread);
+        let report = Report::of_fault(sources, Diagnostic::new(places[0], message), thread);
         Some(Error::Fault { kernel: kernel.clone(), kind, report })
     }
 }
