@@ -39,9 +39,9 @@ pub struct Args {
     /// Run only the cases whose names hold TEXT
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
-    /// Run every recorded instruction form, in place of a sample of each instruction
+    /// Run only the default path, and only a sample of each instruction's forms
     #[arg(long, conflicts_with = "dir")]
-    full: bool,
+    quick: bool,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<Status> {
     let started = Instant::now();
     let mut tests = match &args.dir {
         Some(folder) => plan::in_folder(folder)?,
-        None => plan::built_in(args.full),
+        None => plan::built_in(args.quick),
     };
     for file in args.json.iter().chain(&args.markdown) {
         output::protect(&plan::inputs(&tests), file)?;
@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> Result<Status> {
         Ok(Greeting::Unusable(message)) => anyhow::bail!(message),
         Err(silence) => anyhow::bail!("cannot open the device: {silence}"),
     };
-    let other_paths = if args.dir.is_none() { &device.other_paths[..] } else { &[] };
+    let other_paths = if args.dir.is_some() || args.quick { &[] } else { &device.other_paths[..] };
     let jobs = plan::jobs(&tests, other_paths);
     complain(format_args!("{} cases on {}", jobs.len(), device.name));
 

@@ -23,9 +23,6 @@ static FOLDERS: [(&str, Dir<'_>); 3] = [
 ];
 static SWEEP: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/tests/sweep");
 
-/// The sample of the sweep has at most this many kernels' worth of each instruction's forms.
-const KERNELS_FOR_AN_INSTRUCTION: usize = 2;
-
 pub const DEFAULT_PATH: &str = "default";
 
 /// Paths that a user's kernels may take and most cases would not, as `ANYWARP_FORCE` names them.
@@ -153,7 +150,8 @@ fn case_name(prefix: &str, file: &Path, text: impl FnOnce() -> String) -> Option
     Some(parts.fold(prefix.to_owned(), |name, part| format!("{name}/{part}")))
 }
 
-pub fn built_in(every_form: bool) -> Vec<Test> {
+/// With `samples`, each instruction of the sweep has at most a kernel's worth of forms.
+pub fn built_in(samples: bool) -> Vec<Test> {
     let mut tests = Vec::new();
     for (index, (prefix, folder)) in FOLDERS.iter().enumerate() {
         for file in files(folder) {
@@ -166,10 +164,7 @@ pub fn built_in(every_form: bool) -> Vec<Test> {
         let family = file.path().with_extension("").display().to_string();
         let forms = file.contents_utf8().and_then(sweep::parse).expect("a family of the sweep");
         let in_kernel = sweep::forms_in_kernel(&family);
-        let forms = match every_form {
-            true => forms,
-            false => sample(forms, KERNELS_FOR_AN_INSTRUCTION * in_kernel),
-        };
+        let forms = if samples { sample(forms, in_kernel) } else { forms };
         tests.extend((1..).zip(forms.chunks(in_kernel)).map(|(number, forms)| Test {
             name: format!("sweep/{family}/{number}"),
             source: Source::Forms(forms.to_vec()),
