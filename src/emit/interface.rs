@@ -1,5 +1,7 @@
 //! What a shader needs from the runtime.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::memory::Space;
 use crate::ir::{Fault, FaultKind, Input, Op};
 use crate::passes::Legalized;
@@ -9,7 +11,7 @@ use crate::target::Target;
 pub const ENTRY_POINT: &str = "main";
 
 /// A storage buffer that a shader binds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Resource {
     /// The heap window of this number, whole. The `n`th such binding is slot `n` of
     /// [`Input::WindowBase`]. Where there is no such window, bind a spare buffer of
@@ -26,7 +28,7 @@ pub enum Resource {
 }
 
 /// What the runtime must supply to launch a shader.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interface {
     /// Binding `n` of group 0 is `bindings[n]`.
     pub bindings: Vec<Resource>,

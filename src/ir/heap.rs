@@ -13,6 +13,8 @@
 //! pointer therefore covers every access at a small offset from it, and an access that fails its
 //! check is sent into the first guard, where it harms nothing.
 
+use smallvec::SmallVec;
+
 /// Log2 of the distance between the addresses of arenas.
 pub const ARENA_BITS: u32 = 38;
 
@@ -28,12 +30,12 @@ pub struct HeapShape {
     pub windows: u16,
     /// The pointers known at launch: each aligned 64-bit word of the parameters that holds an
     /// address between the guards of a one-window arena, and the module's data likewise.
-    pub roots: Vec<RootPointer>,
+    pub roots: SmallVec<[RootPointer; 8]>,
 }
 
 impl Default for HeapShape {
     fn default() -> Self {
-        Self { windows: 1, roots: Vec::new() }
+        Self { windows: 1, roots: SmallVec::new() }
     }
 }
 

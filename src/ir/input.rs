@@ -1,8 +1,10 @@
 //! What a thread knows of itself and of its launch.
 
+use serde::{Deserialize, Serialize};
+
 use super::service::Service;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Axis {
     X,
     Y,
@@ -14,7 +16,7 @@ impl Axis {
 }
 
 /// Half of a 64-bit number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Half {
     Low,
     High,
@@ -45,7 +47,7 @@ pub enum Special {
 }
 
 /// A 32-bit word that the runtime supplies with each dispatch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Input {
     /// The word of the kernel's parameters at this byte offset, a multiple of 4. Only passes make
     /// this.

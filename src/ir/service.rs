@@ -6,8 +6,10 @@
 //! may be more than there are. A record is its length in words, its kind, and its contents. Text
 //! takes a word for each byte, through its final zero.
 
+use serde::{Deserialize, Serialize};
+
 /// Each block starts as zeros.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Service {
     /// What `vprintf` and `__assertfail` write. The host empties it at each synchronisation.
     Print,

@@ -45,6 +45,13 @@ pub struct Signature {
     pub max_cluster_size: Option<u32>,
 }
 
+impl Signature {
+    /// Where the last parameter ends.
+    pub fn parameter_bytes(&self) -> usize {
+        self.parameters.last().map_or(0, |last| (last.offset + last.bytes) as usize)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub name: String,

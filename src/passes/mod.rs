@@ -48,6 +48,7 @@ use crate::target::{Options, Target};
 
 /// What a shader is specialised for. Launches with equal shapes share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(test, derive(Default))]
 pub struct Shape {
     pub block: [u32; 3],
     /// The blocks of a cluster, if the launch or the kernel names them.

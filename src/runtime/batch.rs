@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::backend::{BindGroup, Pipeline, Staged};
 use super::error::Error;
-use super::kernel::Variant;
 use super::status::Status;
 use super::stream::StreamId;
+use super::variant::Variant;
 
 const MAX_COMMANDS: usize = 4096;
 pub const MAX_TIMESTAMPS: u32 = 256;

@@ -148,6 +148,36 @@ mod tests {
         }
     }
 
+    /// The writers are this test again, in processes that the system may kill at a file size limit.
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn processes_share_it_though_some_die_writing() {
+        let value = |key: u8| vec![key; 20_000];
+        let use_all = |cache: Cache| {
+            for key in (0..8).cycle().take(80) {
+                cache.put(Key::of(key), &Bytes(value(key)));
+                assert_eq!(cache.get::<Bytes>(Key::of(key)).unwrap().0, value(key));
+            }
+        };
+        if let Some(directory) = std::env::var_os("SHARED_CACHE") {
+            return use_all(Cache::new(Some(directory.as_ref())));
+        }
+        let directory = tempfile::tempdir().unwrap();
+        let start = |blocks| {
+            let script = format!("ulimit -c 0; ulimit -f {blocks}; exec \"$0\" some_die_writing");
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &script]).arg(std::env::current_exe().unwrap());
+            let shell = shell.env("SHARED_CACHE", directory.path());
+            shell.stdout(std::process::Stdio::null()).spawn().unwrap()
+        };
+        let writers = ["1", "1000", "7", "1000", "15", "1000"].map(start);
+        let codes = writers.map(|mut writer| writer.wait().unwrap().code());
+        assert_eq!(codes, [None, Some(0), None, Some(0), None, Some(0)]);
+        let files = walkdir::WalkDir::new(&directory).min_depth(2);
+        assert_eq!(files.into_iter().count(), 8 + 3, "each that died left part of a file");
+        use_all(Cache::new(Some(directory.path())));
+    }
+
     #[test]
     fn makes_room_by_dropping_its_own_least_used_files() {
         let directory = tempfile::tempdir().unwrap();

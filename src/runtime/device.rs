@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::adapter::{Adapter, AdapterInfo, USEFUL_FEATURES};
+use super::cache::Cache;
 use super::error::Result;
 use super::gpu::Gpu;
 use super::module::Module;
@@ -26,6 +27,7 @@ pub(super) struct Context {
     pub info: AdapterInfo,
     pub target: Target,
     pub options: Options,
+    pub cache: Cache,
     pub submitter: Submitter,
     pub resources: Mutex<Resources>,
     pub transfers: transfer::Pipelines,
@@ -103,6 +105,7 @@ impl Device {
         let context = Context {
             info: AdapterInfo::new(gpu.device.adapter_info()),
             options: options.compile,
+            cache: options.cache(),
             submitter: Submitter::start(&gpu)?,
             resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
             transfers: transfer::Pipelines::default(),

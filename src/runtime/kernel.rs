@@ -1,25 +1,20 @@
-//! A lowered kernel, and the shaders made of it for the shapes of its launches.
+//! A lowered kernel.
 
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
-
-use super::backend::{Binding, Layout, Pipeline};
-use super::batch::ARGUMENT_WINDOW;
+use super::background::on_large_stack;
 use super::buffer::Buffer;
+use super::cache::Key;
 use super::config::LaunchConfig;
 use super::device::Context;
-use super::error::{Error, Result};
-use super::lock;
-use super::recurring::Recurring;
+use super::error::Result;
+use super::recurring::Shaders;
 use super::services::Blocks;
-use crate::compile::{COMPILER_STACK_BYTES, Interface, Resource, Shader, Shape, compile};
+use super::variant::Variant;
+use crate::compile::Shape;
 use crate::ir::heap::HeapShape;
 use crate::lower::{self, Signature};
 use crate::syntax::{Location, SourceMap};
-
-/// Past this many shaders, a kernel's new ones are not specialised for its pointers.
-const MAX_VARIANTS: usize = 32;
 
 /// A kernel that is ready to launch. It keeps its module's variables alive.
 #[derive(Clone)]
@@ -31,16 +26,9 @@ pub(super) struct Lowered {
     pub module_data: Buffer<u8>,
     pub ir: lower::Kernel,
     pub services: Blocks,
-    pub recurring: Mutex<Recurring>,
-    variants: Mutex<FxHashMap<Shape, Arc<Variant>>>,
-}
-
-/// A kernel compiled for one shape.
-pub(super) struct Variant {
-    pub kernel: String,
-    pub sources: Arc<SourceMap>,
-    pub interface: Interface,
-    pub pipeline: Pipeline,
+    /// Stands for the sources and the kernel's name in the disk cache.
+    pub key: Key,
+    pub shaders: Mutex<Shaders<Arc<Variant>>>,
 }
 
 /// One of the compiler's choices, and the PTX that caused it.
@@ -56,20 +44,12 @@ impl Kernel {
     pub(super) fn new(
         context: Arc<Context>,
         sources: Arc<SourceMap>,
+        key: Key,
         module_data: Buffer<u8>,
         ir: lower::Kernel,
     ) -> Result<Self> {
-        let (services, variants) = (context.lend_services(&ir.function)?, Mutex::default());
-        let recurring = Mutex::default();
-        Ok(Self(Arc::new(Lowered {
-            context,
-            sources,
-            module_data,
-            ir,
-            services,
-            recurring,
-            variants,
-        })))
+        let (services, shaders) = (context.lend_services(&ir.function)?, Mutex::default());
+        Ok(Self(Arc::new(Lowered { context, sources, module_data, ir, services, key, shaders })))
     }
 
     /// The kernel's name and parameters, and the limits that it sets on its launches.
@@ -115,60 +95,6 @@ impl Kernel {
         };
         Ok(notes.into_iter().map(explain).collect())
     }
-}
-
-impl Lowered {
-    /// The shader for a shape, if it has been built. If not, `shape` becomes the one to build.
-    pub fn find_variant(&self, shape: &mut Shape) -> Option<Arc<Variant>> {
-        let variants = lock(&self.variants);
-        let found = variants.get(shape).or_else(|| {
-            (variants.len() >= MAX_VARIANTS).then(|| shape.heap.roots.clear())?;
-            variants.get(shape)
-        });
-        found.cloned()
-    }
-
-    pub fn build_variant(&self, shape: Shape) -> Result<()> {
-        let variant = on_large_stack(|| {
-            let Shader { code, interface, .. } = self.compile(&shape)?;
-            let kernel = self.ir.signature.name.clone();
-            let param_bytes = self.ir.function.param_bytes.next_multiple_of(16) as usize;
-            if param_bytes + 4 * interface.inputs.len() > ARGUMENT_WINDOW {
-                let reason = format!("its parameters take {param_bytes} bytes, which is too many");
-                return Err(Error::InvalidLaunch { kernel, reason });
-            }
-            let binding = |resource: &Resource| match resource {
-                Resource::Arguments => Binding::Arguments,
-                _ => Binding::Writable,
-            };
-            let bindings = interface.bindings.iter().map(binding).collect();
-            let immediate_bytes = 4 * interface.immediates as u32;
-            let (backend, layout) =
-                (&self.context.gpu.backend, Layout { bindings, immediate_bytes });
-            // SAFETY: the compiler keeps to the device's target and checks every access.
-            let pipeline = unsafe { backend.pipeline(&kernel, code, &layout) }?;
-            Ok(Variant { kernel, sources: Arc::clone(&self.sources), interface, pipeline })
-        })?;
-        lock(&self.variants).insert(shape, Arc::new(variant));
-        Ok(())
-    }
-
-    fn compile(&self, shape: &Shape) -> Result<Shader> {
-        log::debug!("compiling `{}` for {shape:?}", self.ir.signature.name);
-        compile(&self.ir, shape, &self.context.target, &self.context.options)
-            .map_err(|error| Error::ptx(&self.sources, &error))
-    }
-}
-
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().name("anywarp compiler".to_owned());
-        let thread = builder.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
-        thread
-            .map_err(Error::device)?
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }
 
 impl std::fmt::Debug for Kernel {

@@ -9,11 +9,12 @@ use super::config::LaunchConfig;
 use super::error::{Error, Result};
 use super::grid::{self, MAX_WORKGROUPS, Slice};
 use super::heap::{Heap, Window};
-use super::kernel::{Lowered, Variant};
+use super::kernel::Lowered;
 use super::lock;
-use super::recurring::Recurring;
+use super::recurring::Choice;
 use super::resources::Resources;
 use super::stream::StreamId;
+use super::variant::Variant;
 use crate::compile::{Resource, Shape};
 use crate::ir::heap::RootSource;
 use crate::ir::service::Service;
@@ -26,31 +27,46 @@ const MAX_DISPATCHES: usize = 1 << 22;
 
 /// A kernel's parameters, padded to 16 bytes.
 type Parameters = SmallVec<[u8; 256]>;
+type Scalars = SmallVec<[(Input, u32); 32]>;
 
-pub fn launch<'a>(
+/// What a launch waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// All the stream's earlier work.
+    After,
+    /// The same work as the launch just before it, with which it may then overlap.
+    Beside,
+}
+
+pub fn launch(
     stream: StreamId,
-    kernel: &Lowered,
+    kernel: &Arc<Lowered>,
     config: &LaunchConfig,
-    arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+    parameters: &Parameters,
+    order: Order,
 ) -> Result<()> {
     config.check(&kernel.ir)?;
-    let parameters = pack(kernel, arguments)?;
     kernel.context.publish_allocations(&kernel.services)?;
     // Compiling takes too long to hold the lock, so the heap may have another shape afterwards.
     loop {
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
-        let mut shape =
-            shape(kernel, &resources, config, &parameters, &mut lock(&kernel.recurring));
-        if let Some(variant) = kernel.find_variant(&mut shape) {
-            let launch = Launch { stream, kernel, variant, config, parameters: &parameters };
-            launch.record(&mut resources)?;
-            break;
+        let (shape, scalars) = describe(kernel, &resources, config, parameters);
+        let choice = lock(&kernel.shaders).choose(shape, &scalars);
+        match choice {
+            Choice::Run(variant, wish) => {
+                Launch { stream, kernel, variant, config, parameters, order }
+                    .record(&mut resources)?;
+                drop((resources, printing));
+                wish.into_iter().for_each(|shape| kernel.build_variant_later(shape));
+                return kernel.context.submitter.limit_backlog();
+            }
+            Choice::Build(shape) => {
+                drop((resources, printing));
+                kernel.build_variant(shape)?;
+            }
         }
-        drop((resources, printing));
-        kernel.build_variant(shape)?;
     }
-    kernel.context.submitter.limit_backlog()
 }
 
 /// The shape of a launch, if it were the kernel's first.
@@ -61,30 +77,43 @@ pub fn first_shape<'a>(
 ) -> Result<Shape> {
     config.check(&kernel.ir)?;
     let parameters = pack(kernel, arguments)?;
-    Ok(shape(
-        kernel,
-        &lock(&kernel.context.resources),
-        config,
-        &parameters,
-        &mut Recurring::default(),
-    ))
+    let (shape, scalars) =
+        describe(kernel, &lock(&kernel.context.resources), config, &parameters);
+    Ok(Shape { known: scalars.to_vec(), ..shape })
 }
 
-fn shape(
+/// What a launch's shader must suit, and the scalars that it may also build in.
+fn describe(
     kernel: &Lowered,
     resources: &Resources,
     config: &LaunchConfig,
     parameters: &[u8],
-    recurring: &mut Recurring,
-) -> Shape {
-    let mut shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
-    if !kernel.context.options.force.no_opt {
-        shape.known = recurring.observe(scalars(resources.heap(), config, parameters));
+) -> (Shape, Scalars) {
+    let shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
+    match kernel.context.options.force.no_opt {
+        true => (shape, Scalars::new()),
+        false => (shape, scalars(resources.heap(), config, parameters).collect()),
     }
-    shape
 }
 
-fn pack<'a>(
+/// Takes parameters that are already at their offsets.
+pub fn pad(kernel: &Lowered, packed: &[u8]) -> Result<Parameters> {
+    let signature = &kernel.ir.signature;
+    let (expected, given) = (signature.parameter_bytes(), packed.len());
+    if expected != given {
+        let reason = format!("its parameters take {expected} bytes, and it was given {given}");
+        return Err(Error::InvalidLaunch { kernel: signature.name.clone(), reason });
+    }
+    let mut parameters = zeroed(kernel);
+    parameters[..given].copy_from_slice(packed);
+    Ok(parameters)
+}
+
+fn zeroed(kernel: &Lowered) -> Parameters {
+    Parameters::from_elem(0, kernel.ir.function.param_bytes.next_multiple_of(16) as usize)
+}
+
+pub fn pack<'a>(
     kernel: &Lowered,
     arguments: impl ExactSizeIterator<Item = &'a [u8]>,
 ) -> Result<Parameters> {
@@ -96,8 +125,7 @@ fn pack<'a>(
         let types = types.join(", ");
         return refuse(format!("it takes {expected} arguments ({types}), and was given {given}"));
     }
-    let mut packed =
-        Parameters::from_elem(0, kernel.ir.function.param_bytes.next_multiple_of(16) as usize);
+    let mut packed = zeroed(kernel);
     for (index, (parameter, bytes)) in signature.parameters.iter().zip(arguments).enumerate() {
         let crate::lower::Parameter { name, ty, offset, bytes: size } = parameter;
         if bytes.len() != *size as usize {
@@ -137,6 +165,7 @@ struct Launch<'a> {
     variant: Arc<Variant>,
     config: &'a LaunchConfig,
     parameters: &'a [u8],
+    order: Order,
 }
 
 /// What one dispatch of a launch is told.
@@ -178,7 +207,7 @@ impl Launch<'_> {
                 workgroups: inputs.slice.workgroups,
                 immediates,
                 arguments,
-                may_overlap: false,
+                may_overlap: self.order == Order::Beside && interface.scratch_bytes == 0,
             }));
         };
         for slice in slices {

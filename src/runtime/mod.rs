@@ -8,6 +8,7 @@
 
 mod adapter;
 mod backend;
+mod background;
 mod batch;
 mod buffer;
 mod cache;
@@ -38,6 +39,7 @@ mod stream;
 mod submitter;
 mod tensor_map;
 mod transfer;
+mod variant;
 #[cfg(not(target_vendor = "apple"))]
 mod vulkan;
 
@@ -50,6 +52,7 @@ pub use device::Device;
 pub use error::{Error, Report, Result, Thread};
 pub use event::Event;
 pub use kernel::{Explanation, Kernel};
+pub use launch::Order;
 pub use module::Module;
 pub use options::DeviceOptions;
 pub use stream::Stream;

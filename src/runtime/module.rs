@@ -1,10 +1,11 @@
 //! Loaded PTX.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use super::buffer::Buffer;
+use super::cache::Key;
 use super::device::Context;
 use super::error::{Error, Result};
 use super::kernel::Kernel;
@@ -19,6 +20,8 @@ pub struct Module(Arc<Loaded>);
 struct Loaded {
     context: Arc<Context>,
     sources: Arc<SourceMap>,
+    /// Stands for the sources in the disk cache.
+    key: OnceLock<Key>,
     program: Program,
     data: Buffer<u8>,
     kernels: Mutex<FxHashMap<String, Kernel>>,
@@ -42,7 +45,8 @@ impl Module {
             context.write(place.address(), &bytes)?;
         }
         let (context, sources) = (Arc::clone(context), Arc::new(sources));
-        Ok(Self(Arc::new(Loaded { context, sources, program, data, kernels: Mutex::default() })))
+        let (key, kernels) = Default::default();
+        Ok(Self(Arc::new(Loaded { context, sources, key, program, data, kernels })))
     }
 
     /// The kernels' names, in the order of the text.
@@ -52,7 +56,7 @@ impl Module {
 
     /// Lowers a kernel, which reports every error in the PTX that it reaches.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Loaded { context, sources, program, data, kernels } = &*self.0;
+        let Loaded { context, sources, key, program, data, kernels } = &*self.0;
         if let Some(kernel) = lock(kernels).get(name) {
             return Ok(kernel.clone());
         }
@@ -60,7 +64,9 @@ impl Module {
             .lower(sources, name, &context.target)
             .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
             .map_err(|error| Error::ptx(sources, &error))?;
-        let kernel = Kernel::new(Arc::clone(context), Arc::clone(sources), data.clone(), lowered)?;
+        let key = Key::of((key.get_or_init(|| Key::of(sources)), name));
+        let kernel =
+            Kernel::new(Arc::clone(context), Arc::clone(sources), key, data.clone(), lowered)?;
         Ok(lock(kernels).entry(name.to_owned()).or_insert(kernel).clone())
     }
 

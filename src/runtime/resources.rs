@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 
 use super::backend::{BindGroup, Pipeline};
 use super::batch::Place;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::heap::Heap;
-use super::kernel::Variant;
 use super::ledger::Ledger;
 use super::stream::StreamId;
 use super::submitter::Submitter;
 use super::transfer::Shader;
+use super::variant::Variant;
 use crate::compile::Resource;
 use crate::ir::heap::{GUARD_BYTES, HeapShape, RootSource};
 use crate::ir::memory::STATUS_BYTES;
@@ -58,10 +58,17 @@ impl Resources {
     }
 
     pub fn allocate(&mut self, bytes: u64, submitter: &Submitter) -> Result<Range<u64>> {
-        self.change_heap(|heap, ledger| match ledger {
-            Some(ledger) => ledger.allocate(heap, bytes, submitter),
-            None => heap.allocate(bytes, submitter),
-        })
+        let mut attempt = || {
+            self.change_heap(|heap, ledger| match ledger {
+                Some(ledger) => ledger.allocate(heap, bytes, submitter),
+                None => heap.allocate(bytes, submitter),
+            })
+        };
+        match attempt() {
+            // Unfinished work may be all that still holds the buffers of a freed arena.
+            Err(Error::OutOfMemory { .. }) => submitter.wait(submitter.ticket()).and_then(|()| attempt()),
+            allocated => allocated,
+        }
     }
 
     pub fn free(&mut self, range: Range<u64>) {

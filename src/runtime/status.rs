@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::error::{Error, Report, Thread};
 use super::finding;
-use super::kernel::Variant;
+use super::variant::Variant;
 use crate::ir::memcheck::Finding;
 use crate::ir::memory::status;
 use crate::syntax::Diagnostic;

@@ -14,6 +14,7 @@ use super::device::Context;
 use super::error::{Error, Result};
 use super::event::Event;
 use super::kernel::Kernel;
+use super::launch::Order;
 use super::submitter::Ticket;
 use super::{launch, lock};
 
@@ -167,6 +168,19 @@ impl Stream {
         self.launch_bytes(kernel, config, arguments.iter().map(AsRef::as_ref))
     }
 
+    /// As [`Self::launch`], with the parameters in one piece, each at its offset in the kernel's
+    /// [signature](Kernel::signature), and with a say in what the launch waits for.
+    pub fn launch_packed(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        parameters: &[u8],
+        order: Order,
+    ) -> Result<()> {
+        self.context().check_owns(&kernel.0.context, "kernel")?;
+        launch::launch(self.0.id, &kernel.0, config, &launch::pad(&kernel.0, parameters)?, order)
+    }
+
     fn launch_bytes<'a>(
         &self,
         kernel: &Kernel,
@@ -174,7 +188,13 @@ impl Stream {
         arguments: impl ExactSizeIterator<Item = &'a [u8]>,
     ) -> Result<()> {
         self.context().check_owns(&kernel.0.context, "kernel")?;
-        launch::launch(self.0.id, &kernel.0, config, arguments)
+        launch::launch(
+            self.0.id,
+            &kernel.0,
+            config,
+            &launch::pack(&kernel.0, arguments)?,
+            Order::After,
+        )
     }
 
     /// Marks the point that the stream has reached.

@@ -28,7 +28,7 @@ const CHUNK_BYTES: u64 = 1 << MIN_WINDOW_BITS;
 /// How many chunks the GPU may copy ahead of a thread's reading.
 const READ_AHEAD: usize = 1;
 /// One core copies memory more slowly than the bus moves it.
-const MAX_COPYING_THREADS: usize = 4;
+const MAX_COPYING_THREADS: usize = 8;
 const BYTES_PER_WORKGROUP: u64 = 256 * 4 * WORD;
 const MAX_DISPATCH_BYTES: u64 = BYTES_PER_WORKGROUP << 15;
 

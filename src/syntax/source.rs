@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 /// A range of bytes in a [`SourceMap`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Span {
     pub start: u32,
     pub end: u32,
@@ -45,7 +47,7 @@ impl std::fmt::Display for Location {
 }
 
 /// The files of one program, end to end, so that a [`Span`] needs no file name.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Hash)]
 pub struct SourceMap {
     text: String,
     files: Vec<(String, Span)>,

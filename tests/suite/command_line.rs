@@ -64,6 +64,7 @@ pub fn trials() -> Vec<Trial> {
         check_goes_on_after_failures,
         translate_writes_each_language,
         bench_goes_on_after_failures,
+        run_says_that_there_is_no_adapter,
         devices_lists_paths,
         a_false_subgroup_size_changes_no_result,
         conform_needs_no_checkout,
@@ -149,6 +150,14 @@ fn run_writes_every_buffer(folder: &Folder) {
     assert_eq!(folder.array("new/out/x.npy"), "u32[4] = [1, 2, 3, 4]");
     assert_eq!(folder.array("new/out/y.npy"), "u32[2, 2] = [3, 6, 9, 12]");
     assert_eq!(fs::read_dir(folder.path("new/out")).unwrap().count(), 2);
+}
+
+fn run_says_that_there_is_no_adapter(folder: &Folder) {
+    // No build has that backend.
+    let output = folder.command("run launch.toml").env("WGPU_BACKEND", "gl").output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
+    assert!(message.contains("found no Vulkan, Metal or DX12 adapter; install"), "{message}");
 }
 
 fn run_writes_buffers_that_differ(folder: &Folder) {

@@ -2,6 +2,7 @@
 
 mod api;
 mod back_ends;
+mod cache;
 mod cases;
 mod command_line;
 mod devices;
@@ -23,6 +24,7 @@ fn main() -> ExitCode {
     let trials = [
         api::trials(),
         back_ends::trials(),
+        cache::trials(),
         cases::trials(),
         command_line::trials(),
         examples::trials(),

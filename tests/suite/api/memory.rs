@@ -157,6 +157,8 @@ fn impossible_requests_are_errors() -> Result<()> {
     for len in [1 << 45, usize::MAX] {
         assert!(matches!(stream.alloc_zeros::<u64>(len), Err(Error::OutOfMemory { .. })));
     }
+    let message = stream.alloc_zeros::<u8>(1 << 40).unwrap_err().to_string();
+    assert_eq!(message, "out of device memory: could not allocate 1099511627776 bytes");
     let buffer = stream.upload(&[1u8, 2, 3])?;
     let foreign = DEFAULT.open()?.stream().upload(&[1u8, 2, 3])?;
     let errors = [

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use anywarp::{Device, DeviceOptions, Error, LaunchConfig};
+use anywarp::{Device, DeviceOptions, Error, LaunchConfig, Order};
 use wgpu::util::DeviceExt;
 
 use super::{MIB, module};
@@ -11,11 +11,14 @@ use crate::devices::DEFAULT;
 
 super::tests![
     uploads_and_launches_keep_their_order,
-    threads_share_a_device,
+    sixteen_threads_share_a_device,
+    polling_finds_results_and_faults,
+    launches_beside_one_another_follow_earlier_work,
+    scalars_may_change_and_recur,
     a_fault_goes_to_its_own_stream,
     events_are_in_order,
     an_adopted_device_shares_buffers,
-    a_lost_device_is_an_error,
+    a_lost_device_is_an_error_and_a_new_one_works,
 ];
 
 /// There are enough commands to fill several batches.
@@ -38,15 +41,15 @@ fn uploads_and_launches_keep_their_order() -> Result<()> {
 }
 
 /// The heap grows under the other threads' launches.
-fn threads_share_a_device() -> Result<()> {
+fn sixteen_threads_share_a_device() -> Result<()> {
     let device = DEFAULT.open()?;
     let add = module(&device)?.kernel("add")?;
     let work = |thread: u32| -> Result<()> {
         let (producer, consumer) = (device.stream(), device.stream());
         let mut kept = Vec::new();
-        for round in 0..12 {
+        for round in 0..8 {
             let words = producer.upload(&[thread; 300])?;
-            kept.push(producer.alloc_zeros::<u8>(MIB / 2)?);
+            kept.push(producer.alloc_zeros::<u8>(MIB / 4)?);
             producer.launch(&add, &LaunchConfig::for_elements(300), &[&words, &round, &300u32])?;
             consumer.wait(&producer.record_event()?)?;
             assert_eq!(consumer.download(&words)?, [thread + round; 300]);
@@ -54,9 +57,65 @@ fn threads_share_a_device() -> Result<()> {
         Ok(())
     };
     std::thread::scope(|scope| {
-        let threads = [0, 100, 200, 300].map(|thread| scope.spawn(move || work(thread)));
+        let threads = Vec::from_iter((0..16).map(|thread| scope.spawn(move || work(100 * thread))));
         threads.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"))
     })
+}
+
+fn polling_finds_results_and_faults() -> Result<()> {
+    let device = DEFAULT.device()?;
+    let (stream, module) = (device.stream(), module(&device)?);
+    let poll = |is_done: &dyn Fn() -> anywarp::Result<bool>| {
+        while !is_done()? {
+            std::thread::yield_now();
+        }
+        anywarp::Result::Ok(())
+    };
+    // These blocks suspend, so polling must also dispatch them again.
+    let words = stream.alloc_zeros::<u32>(40)?;
+    let config = LaunchConfig { cooperative: true, ..LaunchConfig::new([40, 1, 1], [1; 3]) };
+    stream.launch(&module.kernel("meet")?, &config, &[&words])?;
+    let event = stream.record_event()?;
+    poll(&|| event.is_done())?;
+    assert_eq!(stream.download(&words)?, [40; 40]);
+
+    stream.launch(&module.kernel("poke")?, &LaunchConfig::new([1; 3], [1; 3]), &[&0u64, &0u64])?;
+    assert!(matches!(poll(&|| stream.is_done()), Err(Error::Fault { .. })));
+    Ok(poll(&|| stream.is_done())?)
+}
+
+fn launches_beside_one_another_follow_earlier_work() -> Result<()> {
+    let device = DEFAULT.device()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    let words = stream.upload(&[5u32; 8 * 256])?;
+    let config = LaunchConfig::for_elements(256);
+    for round in 0..50 {
+        for part in 0..8 {
+            let address = words.address() + 1024 * ((round + part) % 8);
+            let parameters = [address, 256 << 32 | 3];
+            let order = if part == 0 { Order::After } else { Order::Beside };
+            stream.launch_packed(&add, &config, bytemuck::bytes_of(&parameters), order)?;
+        }
+    }
+    assert_eq!(stream.download(&words)?, [155; 8 * 256]);
+    let refusal = stream.launch_packed(&add, &config, &[0; 12], Order::After).unwrap_err();
+    assert!(refusal.to_string().contains("take 16 bytes, and it was given 12"), "{refusal}");
+    Ok(())
+}
+
+/// Shaders arrive from the background meanwhile.
+fn scalars_may_change_and_recur() -> Result<()> {
+    let device = DEFAULT.device()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    let (words, mut expected) = (stream.alloc_zeros::<u32>(8)?, [0; 8]);
+    for round in 0..400 {
+        for (amount, count) in [(1u32, 8u32), (2, 3), (round, 5)] {
+            stream.launch(&add, &LaunchConfig::for_elements(8), &[&words, &amount, &count])?;
+            expected[..count as usize].iter_mut().for_each(|word| *word += amount);
+        }
+        assert_eq!(stream.download(&words)?, expected);
+    }
+    Ok(())
 }
 
 fn a_fault_goes_to_its_own_stream() -> Result<()> {
@@ -120,7 +179,7 @@ fn an_adopted_device_shares_buffers() -> Result<()> {
     Ok(())
 }
 
-fn a_lost_device_is_an_error() -> Result<()> {
+fn a_lost_device_is_an_error_and_a_new_one_works() -> Result<()> {
     let (theirs, device) = application(wgpu::Features::empty())?;
     let stream = device.stream();
     let buffer = stream.upload(&[1u8, 2, 3])?;
@@ -129,5 +188,12 @@ fn a_lost_device_is_an_error() -> Result<()> {
     assert!(matches!(stream.download(&buffer), Err(Error::Device(_))));
     assert!(matches!(stream.upload(&vec![0u8; MIB]), Err(Error::Device(_))));
     assert!(matches!(device.synchronize(), Err(Error::Device(_))));
+    assert!(matches!(stream.is_done(), Err(Error::Device(_))));
+
+    let device = DEFAULT.open()?;
+    let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
+    let words = stream.upload(&[1u32, 2])?;
+    stream.launch(&add, &LaunchConfig::for_elements(2), &[&words, &10u32, &2u32])?;
+    assert_eq!(stream.download(&words)?, [11, 12]);
     Ok(())
 }

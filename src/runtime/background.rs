@@ -1,0 +1,48 @@
+//! The threads that compile.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::error::{Error, Result};
+use super::{join, lock};
+use crate::compile::COMPILER_STACK_BYTES;
+
+/// Held by the one piece of background work that runs at a time.
+static TURN: Mutex<()> = Mutex::new(());
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("anywarp compiler".to_owned());
+        let thread = builder.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
+        join(thread.map_err(Error::device)?)
+    })
+}
+
+/// Does work that nobody waits for, and that may as well be left undone.
+pub fn in_background(work: impl FnOnce() + Send + 'static) {
+    #[cfg(unix)]
+    finish_before_exit();
+    _ = thread::Builder::new().name("anywarp background".to_owned()).spawn(|| {
+        let _turn = lock(&TURN);
+        if !IS_EXITING.load(Ordering::SeqCst) {
+            work();
+        }
+    });
+}
+
+/// A driver's own exit handlers would tear its compiler down under a running thread. This one is
+/// registered after them, and so runs first.
+#[cfg(unix)]
+fn finish_before_exit() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> i32;
+    }
+    extern "C" fn finish() {
+        IS_EXITING.store(true, Ordering::SeqCst);
+        drop(lock(&TURN));
+    }
+    static REGISTERED: std::sync::Once = std::sync::Once::new();
+    REGISTERED.call_once(|| _ = atexit(finish));
+}
