@@ -19,5 +19,6 @@ pub mod target;
 pub use ir::tensor_map::Element as TensorElement;
 pub use runtime::{
     Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
-    Kernel, LaunchConfig, Module, Order, Report, Result, Stream, Swizzle, TensorLayout, TensorMap, Thread,
+    Kernel, LaunchConfig, Module, Order, Report, Result, Stream, Swizzle, TensorLayout, TensorMap,
+    Thread,
 };

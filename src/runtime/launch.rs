@@ -77,8 +77,7 @@ pub fn first_shape<'a>(
 ) -> Result<Shape> {
     config.check(&kernel.ir)?;
     let parameters = pack(kernel, arguments)?;
-    let (shape, scalars) =
-        describe(kernel, &lock(&kernel.context.resources), config, &parameters);
+    let (shape, scalars) = describe(kernel, &lock(&kernel.context.resources), config, &parameters);
     Ok(Shape { known: scalars.to_vec(), ..shape })
 }
 

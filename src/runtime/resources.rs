@@ -66,7 +66,9 @@ impl Resources {
         };
         match attempt() {
             // Unfinished work may be all that still holds the buffers of a freed arena.
-            Err(Error::OutOfMemory { .. }) => submitter.wait(submitter.ticket()).and_then(|()| attempt()),
+            Err(Error::OutOfMemory { .. }) => {
+                submitter.wait(submitter.ticket()).and_then(|()| attempt())
+            }
             allocated => allocated,
         }
     }

@@ -255,6 +255,43 @@ void no_waiting() {
     assert(seen == 1 && *number == 12);
 }
 
+// A callback holds back its own stream and those that wait for it, and neither the host nor others.
+void callbacks() {
+    static std::atomic<bool> open, called;
+    int *number = zero(), *apart = zero(), *pinned, seen;
+    OK(cudaMallocHost(&pinned, sizeof(int)));
+    cudaStream_t held, follower, other;
+    for (cudaStream_t *it : {&held, &follower, &other})
+        OK(cudaStreamCreateWithFlags(it, cudaStreamNonBlocking));
+    cudaEvent_t event;
+    OK(cudaEventCreate(&event));
+    append<<<1, 1>>>(apart, 0);
+    OK(cudaDeviceSynchronize());
+
+    auto gate = [](void *pinned) {
+        while (!open) std::this_thread::yield();
+        *(int *)pinned = 7;
+    };
+    OK(cudaLaunchHostFunc(held, gate, pinned));
+    OK(cudaMemcpyAsync(number, pinned, sizeof(int), cudaMemcpyDefault, held));
+    append<<<1, 1, 0, held>>>(number, 1);
+    OK(cudaEventRecord(event, held));
+    OK(cudaStreamWaitEvent(follower, event));
+    append<<<1, 1, 0, follower>>>(number, 2);
+    OK(cudaStreamAddCallback(follower, [](cudaStream_t, cudaError_t, void *) { called = true; }, 0, 0));
+
+    append<<<1, 1, 0, other>>>(apart, 3);
+    OK(cudaMemcpyAsync(&seen, apart, sizeof(int), cudaMemcpyDefault, other));
+    OK(cudaStreamSynchronize(other));
+    GIVES(cudaErrorNotReady, cudaStreamQuery(follower));
+    GIVES(cudaErrorNotReady, cudaEventQuery(event));
+    assert(seen == 3 && !called);
+    open = true;
+    OK(cudaStreamSynchronize(follower));
+    OK(cudaEventQuery(event));
+    assert(called && value(number) == 712);
+}
+
 void cooperative() {
     int *number = zero(), digit = 0, each, multiprocessors;
     void *arguments[] = {&number, &digit};
@@ -284,7 +321,7 @@ int main(int count, char **names) {
     std::map<std::string, void (*)()> topics = {
         TOPIC(version),        TOPIC(threads),        TOPIC(pools),        TOPIC(volumes),
         TOPIC(edited_graph),   TOPIC(captured_graph), TOPIC(graph_memory), TOPIC(no_waiting),
-        TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),
+        TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),       TOPIC(callbacks),
     };
     for (int index = 1; index < count; index++) {
         topics.at(names[index])();

@@ -85,6 +85,7 @@ def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
     [
         ("version pools volumes", 0),
         ("threads", 1200),
+        ("callbacks", 4),
         ("edited_graph captured_graph graph_memory", 13),
         ("default_stream no_waiting cooperative sticky", 4),
     ],

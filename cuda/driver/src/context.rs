@@ -10,6 +10,7 @@ use anywarp::{Device, Error};
 use cudarc::driver::sys::CUlimit::*;
 use rustc_hash::FxHashMap;
 
+use crate::backlog::Backlog;
 use crate::device::{driver, finish_work, gpu};
 use crate::handle::Handle;
 use crate::mirror::Mirrors;
@@ -25,6 +26,7 @@ pub struct Context {
     pub ordinal: i32,
     pub device: Device,
     pub stream: anywarp::Stream,
+    pub backlog: Backlog,
     pub mirrors: Mutex<Mirrors>,
     /// What has been loaded here, by the number of its handle.
     pub modules: Mutex<FxHashMap<usize, anywarp::Module>>,
@@ -83,6 +85,7 @@ impl Context {
             ordinal,
             stream: device.stream(),
             device,
+            backlog: Backlog::default(),
             mirrors: Mutex::default(),
             modules: Mutex::default(),
             prints: AtomicBool::new(false),
@@ -93,7 +96,7 @@ impl Context {
 
     fn destroy(&self) {
         // A failure has been printed, and ends with the context.
-        _ = self.synchronize();
+        _ = self.finish();
         _ = self.handle.remove();
         memory::free_all(self);
     }
@@ -102,21 +105,23 @@ impl Context {
         self.failure.get().map_or(Ok(()), |&failure| Err(failure))
     }
 
+    /// Returns the first failure.
+    pub fn fail(&self, status: Status) -> Status {
+        *self.failure.get_or_init(|| status)
+    }
+
     /// Makes a call to the device, and remembers a failure that is sticky.
     pub fn attempt<T>(&self, call: impl FnOnce() -> anywarp::Result<T>) -> Result<T> {
         self.check()?;
         call().map_err(|error| match error {
-            Error::Fault { .. } | Error::Device(_) => *self.failure.get_or_init(|| status(error)),
+            Error::Fault { .. } | Error::Device(_) => self.fail(status(error)),
             _ => status(error),
         })
     }
 
     /// Makes a call that waits for the device, after which the host sees what kernels have done.
     pub fn wait<T>(&self, call: impl FnOnce() -> anywarp::Result<T>) -> Result<T> {
-        if self.prints.load(Ordering::Relaxed) {
-            // SAFETY: null asks for every file. The program's output then precedes its kernels'.
-            unsafe { fflush(std::ptr::null_mut()) };
-        }
+        self.flush_output();
         self.attempt(|| {
             let value = call()?;
             lock(&self.mirrors).pull(&self.stream).map(|()| value)
@@ -125,6 +130,25 @@ impl Context {
 
     pub fn synchronize(&self) -> Result {
         self.wait(|| self.stream.synchronize())
+    }
+
+    /// Waits for the backlog too.
+    pub fn finish(&self) -> Result {
+        self.backlog.wait_for_all();
+        self.synchronize()
+    }
+
+    /// As [`Self::wait`] if a call finds its work done, and otherwise returns at once.
+    pub fn query(&self, is_done: impl FnOnce() -> anywarp::Result<bool>) -> Result {
+        self.flush_output();
+        if self.attempt(is_done)? { self.wait(|| Ok(())) } else { Err(Status::NOT_READY) }
+    }
+
+    fn flush_output(&self) {
+        if self.prints.load(Ordering::Relaxed) {
+            // SAFETY: null asks for every file. The program's output then precedes its kernels'.
+            unsafe { fflush(std::ptr::null_mut()) };
+        }
     }
 }
 
@@ -256,7 +280,7 @@ entry_points! {
     }
 
     fn cuCtxSynchronize_v2(context: Handle<Context>) {
-        find(context)?.synchronize()
+        find(context)?.finish()
     }
 
     fn cuCtxGetLimit(value: Out<usize>, which: u32) {

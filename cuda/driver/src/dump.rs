@@ -60,14 +60,14 @@ pub fn write(root: &Path, launch: &Launch, context: &Arc<Context>) -> Result {
     let folder = root.join(format!("{}-{number:05}", std::process::id()));
     fs::create_dir_all(&folder).map_err(failed)?;
 
-    let Launch { function, config, arguments } = launch;
+    let Launch { function, config, .. } = launch;
     let download = |buffer: &Buffer<u8>| context.attempt(|| context.stream.download(buffer));
     let mut reached = Reached::default();
-    let argument = |bytes: &Vec<u8>| match <[Table; 1]>::try_from(reached.fields(bytes)) {
+    let argument = |bytes: &[u8]| match <[Table; 1]>::try_from(reached.fields(bytes)) {
         Ok([only]) => only,
         Err(fields) => Table::from_iter([("struct".to_owned(), fields.into())]),
     };
-    let args: Vec<_> = arguments.iter().map(argument).collect();
+    let args: Vec<_> = launch.arguments().map(argument).collect();
 
     let (module, mut globals) = (function.module.load(context)?, Table::new());
     for name in module.variable_names() {

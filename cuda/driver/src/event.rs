@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use abi::{Out, Result, Status, entry_points};
 
+use crate::backlog::Position;
 use crate::capture::Frontier;
 use crate::context::{self, Context};
 use crate::handle::Handle;
@@ -18,6 +19,8 @@ const EXTERNAL: u32 = 1;
 pub struct Event {
     flags: u32,
     state: Mutex<State>,
+    /// The job that will record it, if its stream was waiting for a callback.
+    deferred: Mutex<Option<(Arc<Context>, Position)>>,
 }
 
 #[derive(Clone)]
@@ -32,6 +35,23 @@ impl Event {
         lock(&self.state).clone()
     }
 
+    pub fn defer(&self, context: &Arc<Context>, position: Position) {
+        *lock(&self.deferred) = Some((Arc::clone(context), position));
+    }
+
+    /// The job that has yet to record it.
+    pub fn deferred(&self) -> Option<(Arc<Context>, Position)> {
+        let mut deferred = lock(&self.deferred);
+        deferred.take_if(|(context, position)| context.backlog.has_passed(*position));
+        deferred.clone()
+    }
+
+    /// Waits for that job.
+    pub fn settled(self: Arc<Self>) -> Arc<Self> {
+        self.deferred().into_iter().for_each(|(context, job)| context.backlog.wait_for(job));
+        self
+    }
+
     pub fn record(&self, context: &Arc<Context>) -> Result {
         let point = context.attempt(|| context.stream.record_event())?;
         *lock(&self.state) = State::Recorded(Arc::clone(context), point);
@@ -43,6 +63,15 @@ impl Event {
         match self.state() {
             State::Recorded(owner, point) => owner.attempt(|| context.stream.wait(&point)),
             _ => Ok(()),
+        }
+    }
+
+    /// An event that was never recorded counts as reached.
+    fn with_point(&self, call: impl FnOnce(&Context, &anywarp::Event) -> Result) -> Result {
+        match self.state() {
+            State::New => Ok(()),
+            State::Recorded(context, point) => call(&context, &point),
+            State::Captured(_) => Err(Status::CAPTURED_EVENT),
         }
     }
 
@@ -61,7 +90,7 @@ entry_points! {
     fn cuEventCreate(event: Out<Handle<Event>>, flags: u32) {
         context::current()?;
         require(flags < 8)?;
-        event.set(Handle::new(Event { flags, state: Mutex::new(State::New) }))
+        event.set(Handle::new(Event { flags, state: Mutex::new(State::New), deferred: Mutex::default() }))
     }
 
     fn cuEventDestroy | cuEventDestroy_v2(event: Handle<Event>) {
@@ -94,18 +123,21 @@ entry_points! {
         }
     }
 
-    /// A query waits too, so it never finds the event unreached.
-    fn cuEventSynchronize | cuEventQuery(event: Handle<Event>) {
-        match event.get()?.state() {
-            State::New => Ok(()),
-            State::Recorded(context, point) => context.wait(|| point.synchronize()),
-            State::Captured(_) => Err(Status::CAPTURED_EVENT),
+    fn cuEventSynchronize(event: Handle<Event>) {
+        event.get()?.settled().with_point(|context, point| context.wait(|| point.synchronize()))
+    }
+
+    fn cuEventQuery(event: Handle<Event>) {
+        match event.get()? {
+            event if event.deferred().is_some() => Err(Status::NOT_READY),
+            event => event.with_point(|context, point| context.query(|| point.is_done())),
         }
     }
 
     fn cuEventElapsedTime | cuEventElapsedTime_v2(milliseconds: Out<f32>, start: Handle<Event>,
                                                   end: Handle<Event>) {
-        let ((_, start), (context, end)) = (start.get()?.timed()?, end.get()?.timed()?);
+        let ((_, start), (context, end)) =
+            (start.get()?.settled().timed()?, end.get()?.settled().timed()?);
         let (forward, backward) =
             context.wait(|| Ok((end.elapsed_since(&start)?, start.elapsed_since(&end)?)))?;
         milliseconds.set(1e3 * (forward.as_secs_f32() - backward.as_secs_f32()))

@@ -1,11 +1,11 @@
 //! Launching kernels.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use abi::{Arguments, In, KernelParams, LaunchRequest, Result, Status};
 use abi::{complain, entry_points, unsupported};
-use anywarp::LaunchConfig;
 use anywarp::lower::Parameter;
+use anywarp::{Kernel, LaunchConfig, Order};
 use cudarc::driver::sys::CUlaunchAttributeID::*;
 
 use crate::context::{Context, current};
@@ -22,13 +22,18 @@ use crate::{dump, lock, memory, require};
 pub struct Launch {
     pub function: Arc<Function>,
     pub config: LaunchConfig,
-    pub arguments: Vec<Vec<u8>>,
+    /// Each at its offset in the kernel's signature.
+    parameters: Vec<u8>,
+    /// The function as loaded in the context that was current.
+    kernel: Kernel,
+    context: Weak<Context>,
 }
 
 impl Launch {
     pub fn new(params: KernelParams) -> Result<Self> {
         let function = Handle::<Function>::from_raw(params.function).get()?;
-        let kernel = function.kernel(&current()?)?;
+        let context = current()?;
+        let kernel = function.kernel(&context)?;
         let (name, parameters) = (&kernel.signature().name, &kernel.signature().parameters);
         let (asked, allowed) = (params.shared_bytes, function.max_dynamic_shared_bytes(&kernel));
         if asked > allowed {
@@ -39,17 +44,26 @@ impl Launch {
             return Err(complain(Status::INVALID_VALUE, message));
         }
         require(params.arguments.is_null() || params.extra.is_null())?;
-        let mut arguments = match params.extra.is_null() {
-            true => listed_arguments(params.arguments, parameters)?,
-            false => packed_arguments(params.extra, parameters)?,
-        };
-        arguments.iter_mut().try_for_each(|argument| translate_host_pointers(argument))?;
+        let mut packed = vec![0; kernel.signature().parameter_bytes()];
+        match params.extra.is_null() {
+            true => copy_listed(params.arguments, parameters, &mut packed)?,
+            false => copy_packed(params.extra, &mut packed)?,
+        }
+        for parameter in parameters {
+            translate_host_pointers(&mut packed[place(parameter)])?;
+        }
         let config = LaunchConfig::new(params.grid, params.block).with_shared_bytes(asked);
-        Ok(Self { function, config, arguments })
+        Ok(Self { function, config, parameters: packed, kernel, context: Arc::downgrade(&context) })
     }
 
-    pub fn run(&self, context: &Arc<Context>) -> Result {
-        let (kernel, driver) = (self.function.kernel(context)?, driver()?);
+    pub fn arguments(&self) -> impl Iterator<Item = &[u8]> {
+        self.kernel.signature().parameters.iter().map(|it| &self.parameters[place(it)])
+    }
+
+    pub fn run(&self, context: &Arc<Context>, order: Order) -> Result {
+        let is_at_home = self.context.as_ptr() == Arc::as_ptr(context);
+        let kernel = if is_at_home { &self.kernel } else { &self.function.kernel(context)? };
+        let driver = driver()?;
         if let Some(folder) = &driver.dump_dir {
             context.attempt(|| lock(&context.mirrors).push(&context.stream))?;
             dump::write(folder.as_ref(), self, context)?;
@@ -58,8 +72,9 @@ impl Launch {
             // No wait on another thread may come between the push and the launch.
             let mut mirrors = lock(&context.mirrors);
             context.attempt(|| mirrors.push(&context.stream))?;
-            context
-                .attempt(|| context.stream.launch_raw(&kernel, &self.config, &self.arguments))?;
+            context.attempt(|| {
+                context.stream.launch_packed(kernel, &self.config, &self.parameters, order)
+            })?;
         }
         let LaunchConfig { grid, block, .. } = self.config;
         let name = &kernel.signature().name;
@@ -68,16 +83,22 @@ impl Launch {
     }
 }
 
-fn listed_arguments(list: Arguments, parameters: &[Parameter]) -> Result<Vec<Vec<u8>>> {
+fn place(parameter: &Parameter) -> std::ops::Range<usize> {
+    parameter.offset as usize..(parameter.offset + parameter.bytes) as usize
+}
+
+fn copy_listed(list: Arguments, parameters: &[Parameter], packed: &mut [u8]) -> Result {
     // SAFETY: the caller gave a pointer to a value for each parameter.
     unsafe {
-        let values = list.slice(parameters.len())?.iter().zip(parameters);
-        values.map(|(value, it)| Ok(value.slice(it.bytes as usize)?.to_vec())).collect()
+        for (value, parameter) in list.slice(parameters.len())?.iter().zip(parameters) {
+            packed[place(parameter)].copy_from_slice(value.slice(parameter.bytes as usize)?);
+        }
     }
+    Ok(())
 }
 
 /// `extra` is pairs of a key and a value, up to a zero key. They give one buffer and its size.
-fn packed_arguments(extra: In<usize>, parameters: &[Parameter]) -> Result<Vec<Vec<u8>>> {
+fn copy_packed(extra: In<usize>, packed: &mut [u8]) -> Result {
     const BUFFER: usize = 1;
     const SIZE: usize = 2;
 
@@ -93,12 +114,12 @@ fn packed_arguments(extra: In<usize>, parameters: &[Parameter]) -> Result<Vec<Ve
         }
         at += 2;
     }
-    let argument = |it: &Parameter| {
-        require(start != 0 && (it.offset + it.bytes) as usize <= bytes)?;
+    if !packed.is_empty() {
+        require(start != 0 && packed.len() <= bytes)?;
         // SAFETY: this lies within the buffer.
-        Ok(unsafe { host_bytes(start + u64::from(it.offset), it.bytes as usize) }.to_vec())
-    };
-    parameters.iter().map(argument).collect()
+        packed.copy_from_slice(unsafe { host_bytes(start, packed.len()) });
+    }
+    Ok(())
 }
 
 /// A kernel may be handed a pointer to pinned memory, which the device sees at another address.

@@ -2,9 +2,10 @@
 //!
 //! A device runs all its work in the order of the calls, which is an order that every stream and
 //! event allows. So a context has one anywarp stream, and a CUDA stream only decides whether
-//! [`work::Work`] runs now or is captured in a graph.
+//! [`work::Work`] runs now, waits in the [`backlog`] or is captured in a graph.
 
 mod attributes;
+mod backlog;
 mod capture;
 mod context;
 mod copy;

@@ -157,6 +157,12 @@ pub fn free(address: u64, kinds: &[Kind]) -> Result {
     result
 }
 
+/// As [`free`], once callbacks and the work behind them no longer need the memory.
+fn free_when_idle(address: u64, kinds: &[Kind]) -> Result {
+    find(address).into_iter().for_each(|it| it.context.backlog.wait_for_all());
+    free(address, kinds)
+}
+
 pub fn free_all(context: &Context) {
     *lock(&context.mirrors) = Default::default();
     lock(&ALLOCATIONS).retain(|_, it| !std::ptr::eq(&*it.context, context));
@@ -183,7 +189,7 @@ entry_points! {
 
     fn cuMemFree_v2(address: u64) {
         current()?;
-        if address == 0 { Ok(()) } else { free(address, &[Kind::Device, Kind::Managed]) }
+        if address == 0 { Ok(()) } else { free_when_idle(address, &[Kind::Device, Kind::Managed]) }
     }
 
     fn cuMemHostAlloc(address: Out<u64>, bytes: usize, flags: u32) {
@@ -207,7 +213,7 @@ entry_points! {
     }
 
     fn cuMemFreeHost(address: u64) {
-        if address == 0 { Ok(()) } else { free(address, &[Kind::Pinned]) }
+        if address == 0 { Ok(()) } else { free_when_idle(address, &[Kind::Pinned]) }
     }
 
     fn cuMemHostRegister | cuMemHostRegister_v2(address: u64, bytes: usize, flags: u32) {
@@ -222,7 +228,7 @@ entry_points! {
 
     fn cuMemHostUnregister(address: u64) {
         find(address).ok_or(Status::HOST_MEMORY_NOT_REGISTERED)?;
-        free(address, &[Kind::Registered])
+        free_when_idle(address, &[Kind::Registered])
     }
 
     fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: u64, flags: u32) {

@@ -13,11 +13,11 @@ use crate::work::Work;
 use crate::{lock, require};
 
 const NON_BLOCKING: u32 = 1;
-const LEGACY: usize = 1;
+pub const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
 
 pub struct Stream {
-    id: usize,
+    pub id: usize,
     /// Null for the default streams, which belong to whichever context is current.
     context: Handle<Context>,
     flags: u32,
@@ -52,7 +52,20 @@ impl Stream {
         if let Some(frontier) = &mut *lock(&self.frontier) {
             return frontier.add(work);
         }
-        work.run(&self.context()?)
+        let context = self.context()?;
+        let ahead = context.backlog.ahead_of(self).max(work.awaits(&context));
+        if ahead.is_none() && !work.calls_host() {
+            return work.run(&context);
+        }
+        // A copy or fill in a default stream may come from a call that promises to wait for it.
+        if !work.can_wait(self.context == Handle::NULL) {
+            ahead.into_iter().for_each(|position| context.backlog.wait_for(position));
+            return work.run(&context);
+        }
+        context.check()?;
+        let job = work.clone();
+        work.mark_events(&context, context.defer(self, move |context| job.run(context))?);
+        Ok(())
     }
 
     /// The context, for a call that cannot be captured.
@@ -107,9 +120,17 @@ entry_points! {
         Ok(())
     }
 
-    /// A query waits too, so it never finds work unfinished.
-    fn cuStreamSynchronize | cuStreamQuery[_ptsz](stream: Handle<Stream>) {
-        find(stream)?.uncaptured()?.synchronize()
+    fn cuStreamSynchronize[_ptsz](stream: Handle<Stream>) {
+        let stream = find(stream)?;
+        let context = stream.uncaptured()?;
+        context.backlog.wait_for_stream(&stream);
+        context.synchronize()
+    }
+
+    fn cuStreamQuery[_ptsz](stream: Handle<Stream>) {
+        let stream = find(stream)?;
+        let context = stream.uncaptured()?;
+        context.query(|| Ok(context.backlog.ahead_of(&stream).is_none() && context.stream.is_done()?))
     }
 
     fn cuStreamGetFlags[_ptsz](stream: Handle<Stream>, flags: Out<u32>) {
@@ -142,8 +163,11 @@ entry_points! {
     fn cuStreamAddCallback[_ptsz](stream: Handle<Stream>, callback: StreamCallback, data: usize,
                                   flags: u32) {
         let callback = callback.filter(|_| flags == 0).ok_or(Status::INVALID_VALUE)?;
-        let result = find(stream)?.uncaptured()?.synchronize();
-        callback(stream.0, result.err().unwrap_or(Status::SUCCESS), data);
+        let (handle, stream) = (stream.0, find(stream)?);
+        stream.uncaptured()?.defer(&stream, move |context| {
+            callback(handle, context.synchronize().err().unwrap_or(Status::SUCCESS), data);
+            Ok(())
+        })?;
         Ok(())
     }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use abi::{Copy3d, FillParams, HostParams, Result, Status};
+use abi::{Copy3d, FillParams, HostParams, Memory, Result, Side3d, Status};
+use anywarp::Order;
 
+use crate::backlog::Position;
 use crate::context::Context;
 use crate::event::Event;
-use crate::graph::executable::Steps;
+use crate::graph::executable::{Step, Steps};
 use crate::launch::Launch;
 use crate::memory::{self, Allocation, Kind};
 use crate::{copy, fill};
@@ -29,7 +31,7 @@ impl Work {
     pub fn run(&self, context: &Arc<Context>) -> Result {
         context.check()?;
         match self {
-            Self::Launch(launch) => launch.run(context),
+            Self::Launch(launch) => launch.run(context, Order::After),
             Self::Copy(params) => copy::copy(params),
             Self::Fill(params) => fill::fill(params),
             Self::Host(HostParams { function, data }) => {
@@ -43,10 +45,64 @@ impl Work {
                 Ok(())
             }
             Self::Free(address) => memory::free(*address, &[Kind::Device]),
-            Self::Graph(steps) => {
-                steps.iter().filter(|it| it.enabled).try_for_each(|it| it.work.run(context))
-            }
+            Self::Graph(steps) => run_steps(steps, context),
             Self::Nothing => Ok(()),
+        }
+    }
+
+    /// Whether this, or any part of it, passes a test.
+    fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
+        match self {
+            Self::Graph(steps) => steps.iter().any(|step| step.work.any(test)),
+            _ => test(self),
+        }
+    }
+
+    pub fn calls_host(&self) -> bool {
+        self.any(&mut |work| matches!(work, Self::Host(_)))
+    }
+
+    /// The last job of the context's backlog that records an event which this waits for. Those of
+    /// other contexts are awaited here.
+    pub fn awaits(&self, context: &Arc<Context>) -> Option<Position> {
+        let mut last = None;
+        self.any(&mut |work| {
+            if let Self::Wait(event) = work {
+                match event.deferred() {
+                    Some((owner, job)) if Arc::ptr_eq(&owner, context) => {
+                        last = last.max(Some(job))
+                    }
+                    Some((owner, job)) => owner.backlog.wait_for(job),
+                    None => {}
+                }
+            }
+            false
+        });
+        last
+    }
+
+    /// Tells the events that this records which job will do so.
+    pub fn mark_events(&self, context: &Arc<Context>, job: Position) {
+        self.any(&mut |work| {
+            if let Self::Record(event) = work {
+                event.defer(context, job);
+            }
+            false
+        });
+    }
+
+    /// Whether the call that asks for this may return before it has run.
+    pub fn can_wait(&self, may_be_synchronous: bool) -> bool {
+        let is_pageable = |Side3d { memory, .. }: &Side3d| match memory.kind {
+            Memory::HOST => memory::find(memory.host).is_none(),
+            Memory::UNIFIED => memory::find(memory.device).is_none(),
+            _ => false,
+        };
+        match self {
+            Self::Copy(_) | Self::Fill(_) if may_be_synchronous => false,
+            Self::Copy(copy) => !is_pageable(&copy.from) && !is_pageable(&copy.to),
+            Self::Allocate(_) => false,
+            _ => true,
         }
     }
 
@@ -66,4 +122,19 @@ impl Work {
             Self::Nothing => CU_GRAPH_NODE_TYPE_EMPTY,
         }) as u32
     }
+}
+
+/// Launches of one depth may overlap, as long as nothing else comes between them.
+fn run_steps(steps: &[Step], context: &Arc<Context>) -> Result {
+    let mut last_depth = None;
+    for Step { work, depth, .. } in steps.iter().filter(|step| step.enabled) {
+        let is_beside = last_depth.take() == Some(depth);
+        if let Work::Launch(launch) = work {
+            launch.run(context, if is_beside { Order::Beside } else { Order::After })?;
+            last_depth = Some(depth);
+        } else {
+            work.run(context)?;
+        }
+    }
+    Ok(())
 }

@@ -65,7 +65,7 @@ fn kernel_params<'a>(node: Handle<Node>) -> Result<KernelParams<'a>> {
     let Work::Launch(launch) = &*lock(&node.work) else { return Err(Status::INVALID_VALUE) };
     let mut lent = lock(&node.lent_arguments);
     lent.clear();
-    lent.extend(launch.arguments.iter().map(|it| it.as_ptr().expose_provenance()));
+    lent.extend(launch.arguments().map(|it| it.as_ptr().expose_provenance()));
     Ok(KernelParams {
         function: launch.function.handle.0,
         grid: launch.config.grid,
