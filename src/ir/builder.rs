@@ -6,7 +6,7 @@ use super::float::FloatOp;
 use super::memory::{Access, AtomicOp};
 use super::{
     Binary, Block, Compare, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Routine,
-    Special, Terminator, Type, Unary, Value, Values, Var, cfg,
+    Special, Terminator, Type, Unary, Value, Values, Var, cfg, copy_values,
 };
 use crate::syntax::Span;
 
@@ -84,6 +84,7 @@ impl<'f> Builder<'f> {
         for block in cfg::reverse_postorder(func) {
             let insts = std::mem::take(&mut func.blocks[block].insts);
             let terminator = std::mem::take(&mut func.blocks[block].terminator);
+            func.blocks[block].insts.reserve(insts.len());
             let mut b = Builder::new(func, block);
             for inst in insts {
                 for arg in &mut b.func.insts[inst].args {
@@ -105,13 +106,15 @@ impl<'f> Builder<'f> {
             }
             b.terminate(terminator);
         }
-        func.replace_uses(&replacements);
+        if !replacements.is_empty() {
+            func.replace_uses(&replacements);
+        }
     }
 
     pub fn inst(&mut self, op: Op, args: &[Value]) -> Values {
         let inst = self.func.add_inst(op, args, self.span);
         self.func.blocks[self.block].insts.push(inst);
-        self.func.insts[inst].results.clone()
+        copy_values(&self.func.insts[inst].results)
     }
 
     /// Appends an instruction that has one result.

@@ -186,6 +186,15 @@ pub struct Loops {
 impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
         let mut loops = Self { innermost: SecondaryMap::new(), parent: SecondaryMap::new() };
+        // A loop around each loop, and once it has been looked up the outermost so far.
+        let mut above = SecondaryMap::<Block, Option<Block>>::new();
+        let outermost = |above: &mut SecondaryMap<Block, Option<Block>>, mut header: Block| {
+            while let Some(next) = above[header] {
+                above[header] = above[next].or(Some(next));
+                header = above[header].unwrap_or(next);
+            }
+            header
+        };
         // Inner headers come later in the order, so they claim their blocks first.
         for &header in cfg.order.iter().rev() {
             let mut work: Vec<Block> = cfg.latches(header).collect();
@@ -193,10 +202,10 @@ impl Loops {
                 loops.innermost[header] = Some(header);
             }
             while let Some(block) = work.pop() {
-                match loops.around(block).last() {
+                match loops.innermost[block].map(|inner| outermost(&mut above, inner)) {
                     Some(outermost) if outermost == header => {}
                     Some(outermost) => {
-                        loops.parent[outermost] = Some(header);
+                        (loops.parent[outermost], above[outermost]) = (Some(header), Some(header));
                         work.extend(&cfg.predecessors[outermost]);
                     }
                     None => {

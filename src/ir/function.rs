@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Op;
 use super::memory::{LocalObject, ObjectLayout};
+use super::{Op, Routine};
 use crate::syntax::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,6 +26,19 @@ pub struct Var(u32);
 entity_impl!(Var, "var");
 
 pub type Values = SmallVec<[Value; 4]>;
+
+/// For the hottest loops: cloning [`Values`] goes through an iterator, and converting a slice calls
+/// `memcpy`.
+#[inline]
+pub fn copy_values(values: &[Value]) -> Values {
+    match *values {
+        [] => Values::new(),
+        [a] => Values::from_buf_and_len([a; 4], 1),
+        [a, b] => Values::from_buf_and_len([a, b, b, b], 2),
+        [a, b, c] => Values::from_buf_and_len([a, b, c, c], 3),
+        _ => Values::from_slice(values),
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -64,13 +77,20 @@ pub enum Def {
     Param(Block),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct InstData {
     pub op: Op,
     pub args: Values,
     pub results: Values,
     /// The PTX instruction that this came from.
     pub span: Span,
+}
+
+impl Clone for InstData {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { args: copy_values(&self.args), results: copy_values(&self.results), ..*self }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -225,10 +245,13 @@ pub struct Function {
     /// Fault code `n` stands for `faults[n - 1]`.
     pub faults: Vec<Fault>,
     pub notes: Vec<Note>,
+    /// The routines that passes built. Each is one block, which takes the parameters and passes the
+    /// result along its edge.
+    pub routines: Vec<(&'static Routine, Function)>,
     /// The kernel's name in the source.
     pub span: Span,
-    values: PrimaryMap<Value, (Type, Def)>,
-    constants: FxHashMap<(Type, u64), Value>,
+    pub(super) values: PrimaryMap<Value, (Type, Def)>,
+    pub(super) constants: FxHashMap<(Type, u64), Value>,
 }
 
 impl Function {
@@ -251,6 +274,7 @@ impl Function {
             param_bytes: 0,
             faults: Vec::new(),
             notes: Vec::new(),
+            routines: Vec::new(),
             span,
             values: PrimaryMap::new(),
             constants: FxHashMap::default(),
@@ -307,8 +331,17 @@ impl Function {
     pub fn add_inst(&mut self, op: Op, args: &[Value], span: Span) -> Inst {
         let inst = self.insts.next_key();
         let types = op.result_types(self, args);
-        let results = types.iter().map(|&ty| self.values.push((ty, Def::Result(inst)))).collect();
-        self.insts.push(InstData { op, args: args.into(), results, span })
+        let mut define = |&ty: &Type| self.values.push((ty, Def::Result(inst)));
+        let results = match &types[..] {
+            [only] => copy_values(&[define(only)]),
+            types => types.iter().map(define).collect(),
+        };
+        self.insts.push(InstData { op, args: copy_values(args), results, span })
+    }
+
+    /// The body of a routine that a pass built.
+    pub fn body_of(&self, routine: &Routine) -> Option<&Function> {
+        self.routines.iter().find(|built| built.0.name == routine.name).map(|built| &built.1)
     }
 
     /// Registers a fault and returns its code.

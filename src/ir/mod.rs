@@ -32,6 +32,7 @@ pub mod asynchronous;
 mod builder;
 pub mod cfg;
 pub mod cluster;
+mod compact;
 pub mod float;
 mod function;
 pub mod heap;
@@ -51,7 +52,7 @@ mod verify;
 pub use builder::{Builder, Operand};
 pub use function::{
     Block, BlockData, Def, Edge, Fault, FaultKind, Function, Inst, InstData, Note, Terminator,
-    Type, Value, Values, Var,
+    Type, Value, Values, Var, copy_values,
 };
 pub use input::{Axis, Half, Input, Special};
 pub use op::{Binary, Compare, Op, Routine, Unary};

@@ -19,7 +19,7 @@ pub enum Op {
     /// `low, high`: a B64 from its halves.
     Pack,
     Float(FloatOp),
-    /// Calls a pure function in `shaders/`.
+    /// Calls a pure function.
     Call(&'static Routine),
     Special(Special),
     /// A B32 that the runtime supplies, the same for a whole dispatch.
@@ -118,8 +118,8 @@ pub enum Compare {
     LeS,
 }
 
-/// A function in `shaders/`, which takes and returns `bool`, `u32` and `u64`. Several results come
-/// back as one vector.
+/// A function in `shaders/` or in [`Function::routines`], which takes and returns `bool`, `u32` and
+/// `u64`. Several results come back as one vector.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Routine {
     pub name: &'static str,
@@ -127,7 +127,7 @@ pub struct Routine {
     pub results: &'static [Type],
 }
 
-pub(super) type Types = SmallVec<[Type; 4]>;
+pub(crate) type Types = SmallVec<[Type; 4]>;
 
 impl Op {
     /// Whether the results depend on the arguments and the thread alone, with no other effect.
@@ -219,7 +219,7 @@ impl Op {
         }
     }
 
-    pub(super) fn result_types(self, func: &Function, args: &[Value]) -> Types {
+    pub(crate) fn result_types(self, func: &Function, args: &[Value]) -> Types {
         use Type::{B32, B64, Pred};
         match self {
             Self::Unary(Unary::Not) | Self::Binary(_) => smallvec![func.ty(args[0])],

@@ -8,20 +8,21 @@ use crate::ir::{Def, Function, Value, cfg};
 pub fn run(func: &mut Function) {
     let order = cfg::reverse_postorder(func);
     let incoming = params::incoming(func, &order);
+    let mut live = EntitySet::<Value>::with_capacity(func.value_count());
     let mut work = Vec::new();
+    let mut uses = |work: &mut Vec<Value>, values: &[Value]| {
+        work.extend(values.iter().filter(|&&value| live.insert(value)));
+    };
     for data in order.iter().map(|&block| &func.blocks[block]) {
         let insts = data.insts.iter().map(|&inst| &func.insts[inst]);
-        work.extend(insts.filter(|inst| !inst.op.is_removable()).flat_map(|inst| &inst.args));
-        work.extend(data.terminator.condition());
+        insts.filter(|inst| !inst.op.is_removable()).for_each(|inst| uses(&mut work, &inst.args));
+        uses(&mut work, data.terminator.condition().as_slice());
     }
-    let mut live = EntitySet::<Value>::with_capacity(func.value_count());
     while let Some(value) = work.pop() {
-        if live.insert(value) {
-            match func.def(value) {
-                Def::Result(inst) => work.extend_from_slice(&func.insts[inst].args),
-                Def::Param(_) => work.extend_from_slice(&incoming[value]),
-                Def::Const(_) => {}
-            }
+        match func.def(value) {
+            Def::Result(inst) => uses(&mut work, &func.insts[inst].args),
+            Def::Param(_) => uses(&mut work, &incoming[value]),
+            Def::Const(_) => {}
         }
     }
     for &block in &order {

@@ -15,6 +15,8 @@ pub struct LoopExits<'a> {
     /// The blocks of each loop, with those of the loops inside it.
     pub members: SecondaryMap<Block, Vec<Block>>,
     surviving: EntitySet<Block>,
+    /// Each parameter's place among its block's.
+    places: SecondaryMap<Value, usize>,
 }
 
 /// The values of one loop that some others depend on.
@@ -41,11 +43,13 @@ impl<'a> LoopExits<'a> {
         let cfg = Cfg::new(func);
         let loops = Loops::new(&cfg);
         let (mut home, mut members) = (SecondaryMap::new(), SecondaryMap::<Block, Vec<_>>::new());
+        let mut places = SecondaryMap::new();
         for &block in &cfg.order {
+            func.blocks[block].params.iter().zip(0..).for_each(|(&it, place)| places[it] = place);
             func.blocks[block].insts.iter().for_each(|&inst| home[inst] = Some(block));
             loops.around(block).for_each(|header| members[header].push(block));
         }
-        Self { surviving: cfg.surviving(func), func, cfg, loops, home, members }
+        Self { surviving: cfg.surviving(func), func, cfg, loops, home, members, places }
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Block> {
@@ -73,13 +77,12 @@ impl<'a> LoopExits<'a> {
 
     /// The values that a parameter is given from inside the loop.
     fn incoming(&self, header: Block, block: Block, param: Value) -> impl Iterator<Item = Value> {
-        let index = self.func.blocks[block].params.iter().position(|&it| it == param);
         self.cfg.predecessors[block]
             .iter()
             .filter(move |&&from| self.loops.contains(header, from))
             .flat_map(|&from| self.func.blocks[from].terminator.edges())
             .filter(move |edge| edge.block == block)
-            .filter_map(move |edge| Some(edge.args[index?]))
+            .map(move |edge| edge.args[self.places[param]])
     }
 
     /// What `roots` depend on inside the loop.
@@ -122,11 +125,8 @@ impl<'a> LoopExits<'a> {
     /// The loads and atomics that the loop's end may depend on. A loop that ends after a count of
     /// trips, whatever it reads, has none.
     pub fn deciding_reads(&self, header: Block) -> Vec<Inst> {
-        let counts = |condition| {
-            let slice = self.slice(header, [condition], Follow::Arithmetic);
-            slice.carried.iter().any(|&it| self.is_counter(header, it))
-        };
-        if self.conditions(header).any(counts) {
+        let carried = self.slice(header, self.conditions(header), Follow::Arithmetic).carried;
+        if carried.iter().any(|&it| self.is_counter(header, it)) {
             return Vec::new();
         }
         self.slice(header, self.conditions(header), Follow::Branches).reads

@@ -18,27 +18,41 @@ type Demands = SecondaryMap<Value, u64>;
 pub fn run(func: &mut Function, facts: &Facts) -> bool {
     let order = cfg::reverse_postorder(func);
     let demands = find_demands(func, &order);
+    let mut small_shifts = FxHashSet::default();
     let mut changed = false;
     // The amounts are read first, since rewriting replaces them with values that have no facts.
-    let small_shifts: FxHashSet<_> = (func.reachable_insts())
-        .filter(|&inst| func.insts[inst].op == Op::Binary(Shl))
-        .filter(|&inst| facts.unsigned(func.insts[inst].args[1]).1 < 32)
-        .collect();
-    Builder::rewrite(func, |b, inst, data| {
-        let &[result] = &data.results[..] else { return None };
-        let simpler = as_constant(b.func, data, facts.get(result), demands[result])
-            .or_else(|| bypass(b.func, data, demands[result]))
-            .or_else(|| in_low_word(b, data, demands[result], small_shifts.contains(&inst)))?;
-        changed = true;
-        Some(smallvec![simpler])
-    });
+    for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts) {
+        let data = &func.insts[inst];
+        let &[result] = &data.results[..] else { continue };
+        let is_small = data.op == Op::Binary(Shl) && facts.unsigned(data.args[1]).1 < 32;
+        small_shifts.extend((is_small && func.ty(result) == Type::B64).then_some(inst));
+        changed = changed
+            || is_constant(data, facts.get(result), demands[result])
+            || bypass(func, data, demands[result]).is_some()
+            || fits_low_word(func, data, demands[result], is_small);
+    }
+    if changed {
+        Builder::rewrite(func, |b, inst, data| {
+            let &[result] = &data.results[..] else { return None };
+            let (fact, wanted) = (facts.get(result), demands[result]);
+            if is_constant(data, fact, wanted) {
+                return Some(smallvec![b.func.constant(fact.ty, fact.ones & wanted)]);
+            }
+            let simpler = bypass(b.func, data, wanted).or_else(|| {
+                fits_low_word(b.func, data, wanted, small_shifts.contains(&inst))
+                    .then(|| in_low_word(b, data))
+            })?;
+            Some(smallvec![simpler])
+        });
+    }
     narrow_params(func, &order, &demands, facts) || changed
 }
 
 fn find_demands(func: &Function, order: &[Block]) -> Demands {
     let incoming = params::incoming(func, order);
-    let mut demands = Demands::with_capacity(func.value_count());
-    let mut queued = EntitySet::new();
+    let mut demands = Demands::new();
+    demands.resize(func.value_count());
+    let mut queued = EntitySet::with_capacity(func.value_count());
     // Taking the latest first settles a value's demand before it is passed on, except in loops.
     let mut work = Vec::new();
     for data in order.iter().map(|&block| &func.blocks[block]) {
@@ -109,10 +123,9 @@ fn demand_on(func: &Function, inst: &InstData, index: usize, wanted: u64) -> u64
     bits & ty.mask()
 }
 
-/// A constant that has the `wanted` bits of the result, of which `fact` holds.
-fn as_constant(func: &mut Function, inst: &InstData, fact: Fact, wanted: u64) -> Option<Value> {
-    (inst.op.is_pure() && wanted & !fact.known() == 0)
-        .then(|| func.constant(fact.ty, fact.ones & wanted))
+/// Whether the `wanted` bits of the result, of which `fact` holds, are known.
+fn is_constant(inst: &InstData, fact: Fact, wanted: u64) -> bool {
+    inst.op.is_pure() && wanted & !fact.known() == 0
 }
 
 /// An earlier value that has the `wanted` bits of the result.
@@ -129,21 +142,25 @@ fn bypass(func: &Function, inst: &InstData, wanted: u64) -> Option<Value> {
     }
 }
 
-/// Does a 64-bit operation in 32 bits, if the `wanted` bits depend on the low words alone.
-fn in_low_word(b: &mut Builder, inst: &InstData, wanted: u64, small_shift: bool) -> Option<Value> {
+/// Whether this is a 64-bit operation whose `wanted` bits depend on the low words alone.
+fn fits_low_word(func: &Function, inst: &InstData, wanted: u64, small_shift: bool) -> bool {
     let reach = match inst.op {
-        Op::Binary(Add | Sub | Mul | And | Or | Xor) | Op::Unary(Unary::Not) | Op::Select => 0,
-        Op::Binary(Shl) if small_shift => 0,
-        Op::Binary(ShrU | ShrS) => b.func.as_const(inst.args[1])?,
-        _ => return None,
+        _ if func.ty(inst.results[0]) != Type::B64 => None,
+        Op::Binary(Add | Sub | Mul | And | Or | Xor) | Op::Unary(Unary::Not) | Op::Select => {
+            Some(0)
+        }
+        Op::Binary(Shl) if small_shift => Some(0),
+        Op::Binary(ShrU | ShrS) => func.as_const(inst.args[1]),
+        _ => None,
     };
-    if b.ty(inst.results[0]) != Type::B64 || u64::from(wanted.max(1).leading_zeros()) < 32 + reach {
-        return None;
-    }
+    reach.is_some_and(|reach| u64::from(wanted.max(1).leading_zeros()) >= 32 + reach)
+}
+
+fn in_low_word(b: &mut Builder, inst: &InstData) -> Value {
     let low = |&arg: &Value| if b.ty(arg) == Type::B64 { b.low(arg) } else { arg };
     let args: Values = inst.args.iter().map(low).collect();
     let result = b.value(inst.op, &args);
-    Some(b.zero_extend(result))
+    b.zero_extend(result)
 }
 
 /// Passes only the low word of each B64 parameter whose high word is unused or known.
@@ -151,6 +168,9 @@ fn narrow_params(func: &mut Function, order: &[Block], demands: &Demands, facts:
     let mut replacements = Replacements::default();
     let mut narrowed = SecondaryMap::<Block, Vec<usize>>::new();
     for &block in order {
+        if func.blocks[block].params.iter().all(|&param| func.ty(param) != Type::B64) {
+            continue;
+        }
         let mut b = Builder::new(func, block);
         let body = std::mem::take(&mut b.func.blocks[block].insts);
         for (index, param) in b.func.blocks[block].params.clone().into_iter().enumerate() {
@@ -169,7 +189,7 @@ fn narrow_params(func: &mut Function, order: &[Block], demands: &Demands, facts:
             replacements.insert(param, whole);
             narrowed[block].push(index);
         }
-        b.func.blocks[block].insts.extend(body);
+        b.func.blocks[block].insts.extend_from_slice(&body);
     }
     if narrowed.is_empty() {
         return false;

@@ -1,7 +1,8 @@
 //! Block parameters: what each receives, and removing those that receive only one value.
 
+use std::ops::Index;
+
 use cranelift_entity::SecondaryMap;
-use smallvec::SmallVec;
 
 use super::replacements::Replacements;
 use crate::ir::{Block, Function, Value, cfg};
@@ -9,19 +10,45 @@ use crate::ir::{Block, Function, Value, cfg};
 /// Sweeps alternate in direction, so each one follows a whole chain of parameters.
 const SWEEPS: usize = 8;
 
-/// The arguments that each parameter receives from the edges that leave `blocks`.
-pub fn incoming(func: &Function, blocks: &[Block]) -> SecondaryMap<Value, SmallVec<[Value; 2]>> {
-    let mut incoming = SecondaryMap::<Value, SmallVec<_>>::new();
-    for edge in blocks.iter().flat_map(|&block| func.blocks[block].terminator.edges()) {
-        for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
-            incoming[param].push(arg);
-        }
+/// The arguments that each parameter receives.
+pub struct Incoming {
+    ranges: SecondaryMap<Value, (u32, u32)>,
+    args: Vec<Value>,
+}
+
+impl Index<Value> for Incoming {
+    type Output = [Value];
+
+    fn index(&self, param: Value) -> &[Value] {
+        let (start, end) = self.ranges[param];
+        &self.args[start as usize..end as usize]
     }
-    incoming
+}
+
+/// What the parameters of `blocks` receive from the edges between those.
+pub fn incoming(func: &Function, blocks: &[Block]) -> Incoming {
+    let edges = || blocks.iter().flat_map(|&block| func.blocks[block].terminator.edges());
+    let passes = || edges().flat_map(|edge| func.blocks[edge.block].params.iter().zip(&edge.args));
+    let mut ranges = SecondaryMap::<Value, (u32, u32)>::new();
+    passes().for_each(|(&param, _)| ranges[param].1 += 1);
+    let mut total = 0;
+    for &param in blocks.iter().flat_map(|&block| &func.blocks[block].params) {
+        let count = std::mem::replace(&mut ranges[param], (total, total)).1;
+        total += count;
+    }
+    let mut args = vec![Value::from_u32(0); total as usize];
+    passes().for_each(|(&param, &arg)| {
+        args[ranges[param].1 as usize] = arg;
+        ranges[param].1 += 1;
+    });
+    Incoming { ranges, args }
 }
 
 /// Drops the parameters that `keep` refuses, and their arguments.
 pub fn retain(func: &mut Function, blocks: &[Block], mut keep: impl FnMut(Value) -> bool) {
+    if blocks.iter().flat_map(|&block| &func.blocks[block].params).all(|&param| keep(param)) {
+        return;
+    }
     for &block in blocks {
         let mut terminator = std::mem::take(&mut func.blocks[block].terminator);
         for edge in terminator.edges_mut() {

@@ -125,12 +125,18 @@ impl Fact {
     }
 
     /// Adds that the value is some number of the range, wrapped to the type.
-    pub fn within(mut self, (low, high): Range) -> Self {
+    #[inline]
+    pub fn within(self, (low, high): Range) -> Self {
         let mask = self.ty.mask();
         if low > high || high.abs_diff(low) > mask.into() {
             return self;
         }
-        let (low, high) = (low as u64 & mask, high as u64 & mask);
+        self.between((low as u64 & mask, high as u64 & mask))
+    }
+
+    /// Adds that counting up from `low`, and wrapping, reaches the value no later than `high`.
+    #[inline]
+    fn between(mut self, (low, high): (u64, u64)) -> Self {
         if low <= high {
             self.unsigned = (self.unsigned.0.max(low), self.unsigned.1.min(high));
         }
@@ -149,16 +155,17 @@ impl Fact {
         self.unsigned = (self.unsigned.0.max(self.ones), self.unsigned.1.min(possible));
         self.signed = (self.signed.0.max(least), self.signed.1.min(greatest));
 
-        let residue = i128::from(low_bits(self.known().trailing_ones()));
-        let ones = i128::from(self.ones);
-        for sign in [Sign::Signed, Sign::Unsigned] {
-            let (low, high) = self.range(sign);
-            let (low, high) = (low + ((ones - low) & residue), high - ((high - ones) & residue));
-            if low > high {
-                return None;
-            }
-            self = self.within((low, high));
-        }
+        // Each bound moves inward to the nearest number that has the known low bits.
+        let (ty, ones, residue) = (self.ty, self.ones, low_bits(self.known().trailing_ones()));
+        let align = |low: u64, high: u64| {
+            let (up, down) = (ones.wrapping_sub(low) & residue, high.wrapping_sub(ones) & residue);
+            let bounds = (low.wrapping_add(up) & ty.mask(), high.wrapping_sub(down) & ty.mask());
+            (up.checked_add(down)? <= high.wrapping_sub(low)).then_some(bounds)
+        };
+        let (low, high) = Some(self.signed).filter(|(low, high)| low <= high)?;
+        self = self.between(align(low as u64, high as u64)?);
+        let (low, high) = Some(self.unsigned).filter(|(low, high)| low <= high)?;
+        self = self.between(align(low, high)?);
         let (low, high) = self.unsigned;
         let prefix = !fill_down(low ^ high);
         self = self.with_bits(!low & prefix, low & prefix);

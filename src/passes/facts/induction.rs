@@ -101,17 +101,17 @@ impl Guard {
         let (base, addend) = split_addend(func, value);
         let [a, b] = self.args.map(|arg| facts.get(arg).range(sign));
         let allowed = [(a.0, a.1.min(b.1 - gap)), (b.0.max(a.0 + gap), b.1)];
-        let mut fact = fact;
+        let mut sharper = fact;
         for (arg, (low, high)) in self.args.into_iter().zip(allowed) {
             let (tested, tested_addend) = split_addend(func, arg);
             if low > high {
                 return None;
             } else if tested == base {
                 let ahead = i128::from(addend) - i128::from(tested_addend);
-                fact = fact.within((low + ahead, high + ahead));
+                sharper = sharper.within((low + ahead, high + ahead));
             }
         }
-        fact.tighten()
+        if sharper == fact { Some(fact) } else { sharper.tighten() }
     }
 
     /// The most times in a row that the guard can hold. `counter` gives the step, the first value

@@ -1,8 +1,8 @@
 //! The bits and the range that each value is known to have, wherever it is computed.
 //!
 //! This is abstract interpretation with widening and narrowing, as in Cousot and Cousot's "Abstract
-//! Interpretation". It starts by assuming that no loop repeats, and sweeps the function until the
-//! loops' parameters cover what their back edges bring. Counters skip that, and are bounded by the
+//! Interpretation". It starts by assuming that no loop repeats, and sweeps each nest of loops until
+//! its parameters cover what their back edges bring. Counters skip that, and are bounded by the
 //! number of trips.
 
 mod cycles;
@@ -10,7 +10,8 @@ mod fact;
 mod induction;
 mod transfer;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::ir::cfg::{Cfg, Dominators};
@@ -44,9 +45,15 @@ pub struct Facts {
 impl Facts {
     /// `threads` is the number of threads in a block, or a bound on it.
     pub fn new(func: &Function, threads: u32) -> Self {
-        let mut facts = Self { threads, facts: Vec::with_capacity(func.value_count()) };
+        let cfg = Cfg::new(func);
+        Self::with_graph(func, threads, &cfg, &Dominators::new(&cfg))
+    }
+
+    pub(super) fn with_graph(func: &Function, threads: u32, cfg: &Cfg, tree: &Dominators) -> Self {
+        // With room for the values that simplifying makes.
+        let mut facts = Self { threads, facts: Vec::with_capacity(func.value_count() * 5 / 4) };
         facts.extend(func);
-        Solver::new(func, &mut facts).solve();
+        Solver::new(func, &mut facts, cfg, tree).solve();
         facts
     }
 
@@ -73,6 +80,9 @@ impl Facts {
     /// Takes in the values that were made since the analysis, or since the last call.
     pub fn update(&mut self, func: &Function) {
         let first = self.facts.len();
+        if first == func.value_count() {
+            return;
+        }
         self.extend(func);
         for value in (first..self.facts.len()).map(|index| Value::from_u32(index as u32)) {
             if let Def::Result(inst) = func.def(value) {
@@ -88,6 +98,18 @@ impl Facts {
     /// What would be known of the result of an operation.
     pub(super) fn of_op(&self, func: &Function, op: Op, ty: Type, args: &[Value]) -> Fact {
         transfer::result(func, self.threads, op, ty, |index| self.get(args[index]))
+    }
+
+    /// Takes in the one value that was made since the last update.
+    pub(super) fn push(&mut self, fact: Fact) {
+        self.facts.push(fact);
+    }
+
+    /// Adds to what is known of a value.
+    pub(super) fn sharpen(&mut self, value: Value, fact: Fact) {
+        if fact != self.get(value) {
+            self.set(value, fact.meet(self.get(value)).settle());
+        }
     }
 
     pub(super) fn set(&mut self, value: Value, fact: Fact) {
@@ -110,47 +132,54 @@ impl Facts {
 struct Solver<'a> {
     func: &'a Function,
     facts: &'a mut Facts,
-    cfg: Cfg,
-    dominators: Dominators,
+    cfg: &'a Cfg,
+    dominators: &'a Dominators,
+    /// For the blocks that have parameters.
     arrivals: SecondaryMap<Block, Vec<Arrival<'a>>>,
-    counters: SecondaryMap<Value, Option<(usize, Counter)>>,
+    counters: FxHashMap<Value, (usize, Counter)>,
     /// Facts that are exact from the start.
-    cyclic: SecondaryMap<Value, Option<Fact>>,
-    homes: SecondaryMap<Inst, Option<Block>>,
+    cyclic: FxHashMap<Value, Fact>,
+    homes: SecondaryMap<Inst, PackedOption<Block>>,
     /// The sweep in which each value's fact last changed.
     changed_in: SecondaryMap<Value, u8>,
     sweep: u8,
 }
 
 impl<'a> Solver<'a> {
-    fn new(func: &'a Function, facts: &'a mut Facts) -> Self {
-        let cfg = Cfg::new(func);
-        let dominators = Dominators::new(&cfg);
+    fn new(
+        func: &'a Function,
+        facts: &'a mut Facts,
+        cfg: &'a Cfg,
+        dominators: &'a Dominators,
+    ) -> Self {
         let mut arrivals = SecondaryMap::<Block, Vec<Arrival>>::new();
         let mut homes = SecondaryMap::new();
+        homes.resize(func.insts.len());
         for &from in &cfg.order {
-            func.blocks[from].insts.iter().for_each(|&inst| homes[inst] = Some(from));
-            for (index, edge) in func.blocks[from].terminator.edges().iter().enumerate() {
+            func.blocks[from].insts.iter().for_each(|&inst| homes[inst] = from.into());
+            let edges = func.blocks[from].terminator.edges().iter().enumerate();
+            for (index, edge) in edges.filter(|(_, edge)| !edge.args.is_empty()) {
                 let is_back = cfg.is_back_edge(from, edge.block);
                 let guards = if is_back && dominators.dominates(edge.block, from) {
-                    induction::guards(func, (&cfg, &dominators), edge.block, (from, index))
+                    induction::guards(func, (cfg, dominators), edge.block, (from, index))
                 } else {
                     SmallVec::new()
                 };
                 arrivals[edge.block].push(Arrival { args: &edge.args, is_back, guards });
             }
         }
-        let (mut counters, mut cyclic) = (SecondaryMap::new(), SecondaryMap::new());
-        for &block in &cfg.order {
+        let (mut counters, mut cyclic) = (FxHashMap::default(), FxHashMap::default());
+        for &block in cfg.order.iter().filter(|&&block| cfg.latches(block).next().is_some()) {
             for (index, &param) in func.blocks[block].params.iter().enumerate() {
                 if let Some(counter) = Counter::find(func, param, index, &arrivals[block]) {
-                    counters[param] = Some((index, counter));
+                    counters.insert(param, (index, counter));
                 } else if let Some(facts) = cycles::find(func, param, index, &arrivals[block]) {
-                    facts.into_iter().for_each(|(value, fact)| cyclic[value] = Some(fact));
+                    cyclic.extend(facts);
                 }
             }
         }
-        let changed_in = SecondaryMap::new();
+        let mut changed_in = SecondaryMap::new();
+        changed_in.resize(func.value_count());
         Self {
             func,
             facts,
@@ -165,34 +194,51 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// Takes the blocks in the shortest runs that no back edge leaves.
     fn solve(mut self) {
-        self.sweep(Step::Enter);
-        if !self.arrivals.values().flatten().any(|arrival| arrival.is_back) {
+        let cfg = self.cfg;
+        let (mut start, mut last_latch) = (0, None);
+        for (position, &block) in cfg.order.iter().enumerate() {
+            last_latch = last_latch.max(cfg.latches(block).map(|it| cfg.position[it]).max());
+            if last_latch.is_none_or(|last| last == position) {
+                self.solve_run(&cfg.order[start..=position], last_latch.take().is_some());
+                start = position + 1;
+            }
+        }
+    }
+
+    fn solve_run(&mut self, blocks: &[Block], has_loops: bool) {
+        self.sweep = 0;
+        self.sweep(blocks, Step::Enter);
+        if !has_loops {
             return;
         }
         while self.sweep < LAST_SWEEP {
             self.sweep += 1;
-            if !self.sweep(Step::Grow) {
+            if !self.sweep(blocks, Step::Grow) {
                 break;
             }
         }
         self.sweep += 1;
-        self.sweep(Step::Shrink);
+        self.sweep(blocks, Step::Shrink);
     }
 
     /// Returns whether any parameter's fact changed.
-    fn sweep(&mut self, step: Step) -> bool {
+    fn sweep(&mut self, blocks: &[Block], step: Step) -> bool {
         let (func, mut changed) = (self.func, false);
-        for position in 0..self.cfg.order.len() {
-            let block = self.cfg.order[position];
+        for &block in blocks {
             let trips = if step == Step::Enter { None } else { self.trips(block) };
             for (index, &param) in func.blocks[block].params.iter().enumerate() {
-                changed |= self.record(param, self.param(block, index, step, trips));
+                let is_stale =
+                    |it: &Arrival| it.is_back || self.changed_in[it.args[index]] == self.sweep;
+                if step == Step::Enter || self.arrivals[block].iter().any(is_stale) {
+                    changed |= self.record(param, self.param(block, index, step, trips));
+                }
             }
             for &inst in &func.blocks[block].insts {
                 let data = &func.insts[inst];
-                let stale = data.args.iter().any(|&arg| self.changed_in[arg] == self.sweep);
-                if stale || step == Step::Enter {
+                let is_stale = |&arg: &Value| self.changed_in[arg] == self.sweep;
+                if step == Step::Enter || data.args.iter().any(is_stale) {
                     for &result in &data.results {
                         self.record(result, self.facts.of_result(func, inst, result));
                     }
@@ -203,7 +249,7 @@ impl<'a> Solver<'a> {
     }
 
     fn record(&mut self, value: Value, fact: Fact) -> bool {
-        let fact = self.cyclic[value].unwrap_or(fact);
+        let fact = self.cyclic.get(&value).copied().unwrap_or(fact);
         let changed = self.facts.get(value) != fact;
         if changed {
             self.facts.set(value, fact);
@@ -231,7 +277,7 @@ impl<'a> Solver<'a> {
             return start;
         }
         let all = self.arriving(block, index, true).map_or(start, |back| start.join(back));
-        match (self.counters[param], trips) {
+        match (self.counters.get(&param), trips) {
             _ if step == Step::Shrink => old.meet(all).settle(),
             _ if self.sweep == LAST_SWEEP => Fact::any(old.ty),
             (Some((_, counter)), Some(trips)) => counter.fact(start, trips),
@@ -246,7 +292,7 @@ impl<'a> Solver<'a> {
     fn trips(&self, header: Block) -> Option<i128> {
         let arrivals = &self.arrivals[header];
         let counter = |param: Value| {
-            let (index, counter) = self.counters[param]?;
+            let (index, counter) = *self.counters.get(&param)?;
             let only = matches!(&arrivals[..], [_, second, ..] if second.is_back);
             let start = only.then(|| arrivals[0].args.get(index).copied()).flatten();
             (self.func.def(param) == Def::Param(header))
@@ -255,9 +301,9 @@ impl<'a> Solver<'a> {
         let is_invariant = |def| match def {
             Def::Const(_) => true,
             Def::Param(home) => !self.dominators.dominates(header, home),
-            Def::Result(inst) => {
-                self.homes[inst].is_some_and(|home| !self.dominators.dominates(header, home))
-            }
+            Def::Result(inst) => self.homes[inst]
+                .expand()
+                .is_some_and(|home| !self.dominators.dominates(header, home)),
         };
         let mut back = arrivals.iter().filter(|arrival| arrival.is_back);
         let (Some(only), None) = (back.next(), back.next()) else { return None };

@@ -105,8 +105,8 @@ pub fn binary(op: Binary, a: Fact, b: Fact) -> Fact {
             let product = a.ones.wrapping_mul(b.ones);
             let zeros = low_bits(a.zeros.trailing_ones() + b.zeros.trailing_ones());
             any.with_bits(zeros | !product & exact, product & exact)
-                .within(corners(ua, ub, i128::checked_mul))
-                .within(corners(sa, sb, i128::checked_mul))
+                .within(corners(ua, ub, |a, b| (a as u128 * b as u128).try_into().ok()))
+                .within(corners(sa, sb, |a, b| Some(a * b)))
         }
         Binary::DivU => any.within((ua.0 / ub.1.max(1), ua.1 / ub.0.max(1))),
         Binary::DivS if sb.0 > 0 => any.within(corners(sa, sb, i128::checked_div)),
@@ -152,16 +152,15 @@ fn shift(op: Binary, a: Fact, amount: Fact) -> Fact {
     if most >= ty.bits().into() {
         return any;
     }
-    let by =
-        |sign, f: fn(i128, i128) -> Option<i128>| corners(a.range(sign), amount.range(Unsigned), f);
-    let (left, right) = (|a: i128, n| a.checked_mul(1_i128 << n), |a, n| Some(a >> n));
+    let left = |sign| corners(a.range(sign), amount.range(Unsigned), |a, n| Some(a << n));
+    let right = |sign| corners(a.range(sign), amount.range(Unsigned), |a, n| Some(a >> n));
     let fact = match op {
         Binary::Shl => any
             .with_bits(low_bits(a.zeros.trailing_ones() + least as u32), 0)
-            .within(by(Unsigned, left))
-            .within(by(Signed, left)),
-        Binary::ShrU => any.within(by(Unsigned, right)),
-        _ => any.within(by(Signed, right)),
+            .within(left(Unsigned))
+            .within(left(Signed)),
+        Binary::ShrU => any.within(right(Unsigned)),
+        _ => any.within(right(Signed)),
     };
     let moved = |bits| crate::passes::fold::binary(op, ty, bits, least);
     if least == most { fact.with_bits(!moved(a.possible()), moved(a.ones)) } else { fact }

@@ -14,6 +14,7 @@ const MAX_PROMOTIONS: usize = 8;
 pub fn run(func: &mut Function, threads: u32) {
     branches::run(func);
     for round in 1..=MAX_ROUNDS {
+        func.compact();
         let facts = simplify::run(func, threads);
         dead::run(func);
         // Simplifying comes last, since any other pass may make a divisor constant.
@@ -23,6 +24,7 @@ pub fn run(func: &mut Function, threads: u32) {
             break;
         }
     }
+    func.compact();
 }
 
 /// Optimises, keeps what local memory it can in registers, and leaves no generic access.

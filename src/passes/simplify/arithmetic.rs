@@ -9,13 +9,13 @@ use crate::passes::facts::Sign;
 
 /// The values that addresses are sums of. `order` has definitions before uses.
 pub fn address_terms(func: &Function, order: &[Block]) -> EntitySet<Value> {
-    let mut terms = EntitySet::new();
+    let mut terms = EntitySet::with_capacity(func.value_count());
     for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts).rev() {
         let data = &func.insts[inst];
         match data.op {
             Op::Binary(Add | Sub | Mul | Shl | Or) | Op::Unary(_) | Op::Pack => {
                 if terms.contains(data.results[0]) {
-                    terms.extend(data.args.iter().copied());
+                    data.args.iter().for_each(|&arg| _ = terms.insert(arg));
                 }
             }
             op => terms.extend(op.access().map(|_| data.args[0])),

@@ -10,6 +10,7 @@
 
 mod arithmetic;
 mod bits;
+mod numbering;
 mod predicates;
 mod widths;
 
@@ -17,14 +18,14 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use self::numbering::{Computed, Key, Numbering, commutes};
 use super::branches::may_speculate;
 use super::facts::{Fact, Facts};
 use super::fold;
 use super::replacements::Replacements;
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::memory::{Order, Space};
 use crate::ir::{
-    Binary, Block, Compare, Function, Inst, Op, Operand, Terminator, Type, Unary, Value, Values,
+    Binary, Block, Function, Inst, Op, Operand, Terminator, Type, Unary, Value, copy_values,
 };
 use crate::syntax::Span;
 
@@ -39,14 +40,15 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
     let mut order = cfg.order.clone();
     order.sort_unstable_by_key(|&block| dominators.preorder(block));
     let in_addresses = arithmetic::address_terms(func, &order);
+    let size = order.iter().map(|&block| func.blocks[block].insts.len()).sum();
     let mut simplifier = Simplifier {
-        facts: Facts::new(func, threads),
+        facts: Facts::with_graph(func, threads, &cfg, &dominators),
         block: func.entry,
         span: func.span,
         func,
         dominators,
         replacements: Replacements::default(),
-        computed: FxHashMap::default(),
+        numbering: Numbering::with_capacity(size),
         hoisted: FxHashSet::default(),
         tested: FxHashMap::default(),
         arrivals: SecondaryMap::new(),
@@ -54,11 +56,12 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
         is_address: false,
         depth: 0,
     };
+    let mut insts = Vec::new();
     for block in order {
         if simplifier.enter(&cfg, block) {
-            for inst in std::mem::take(&mut simplifier.func.blocks[block].insts) {
-                simplifier.visit(inst);
-            }
+            insts.clear();
+            insts.append(&mut simplifier.func.blocks[block].insts);
+            insts.iter().for_each(|&inst| simplifier.visit(inst));
             simplifier.leave();
         }
     }
@@ -74,8 +77,7 @@ struct Simplifier<'f> {
     facts: Facts,
     dominators: Dominators,
     replacements: Replacements,
-    /// The latest instruction with this operation and these arguments.
-    computed: FxHashMap<(Op, Values), (Block, Inst)>,
+    numbering: Numbering,
     /// Instructions that have left a block, though it still lists them.
     hoisted: FxHashSet<(Block, Inst)>,
     /// Predicates that a branch has decided, for whatever a block dominates.
@@ -106,7 +108,8 @@ impl Simplifier<'_> {
         {
             self.tested.insert(condition, (block, *edge == 0));
         }
-        for (index, param) in self.func.blocks[block].params.clone().into_iter().enumerate() {
+        for index in 0..self.func.blocks[block].params.len() {
+            let param = self.func.blocks[block].params[index];
             let arg = |&(from, edge): &(Block, usize)| {
                 self.func.blocks[from].terminator.edges()[edge].args[index]
             };
@@ -122,27 +125,35 @@ impl Simplifier<'_> {
 
     fn visit(&mut self, inst: Inst) {
         let data = &self.func.insts[inst];
-        let (op, results, mut args) = (data.op, data.results.clone(), data.args.clone());
+        let (op, results, mut args) =
+            (data.op, copy_values(&data.results), copy_values(&data.args));
         self.span = data.span;
         self.is_address = results.iter().any(|&result| self.in_addresses.contains(result));
-        args.iter_mut().for_each(|arg| *arg = self.operand(*arg));
-        if args != self.func.insts[inst].args {
-            self.func.insts[inst].args.copy_from_slice(&args);
-            for &result in &results {
-                let fact = self.facts.of_op(self.func, op, self.func.ty(result), &args);
-                self.facts.set(result, fact.meet(self.fact(result)).settle());
+        let mut changed = false;
+        for arg in &mut args {
+            let new = self.operand(*arg);
+            changed |= std::mem::replace(arg, new) != new;
+        }
+        let key = Key::new(op, &args);
+        let earlier = key.and_then(|key| self.find(op, key));
+        // The rules that left the earlier instruction as it is would leave this one too.
+        if earlier.is_none_or(|earlier| self.is_address && !earlier.is_address) {
+            if changed {
+                self.func.insts[inst].args = copy_values(&args);
+                for &result in &results {
+                    let fact = self.facts.of_op(self.func, op, self.func.ty(result), &args);
+                    self.facts.sharpen(result, fact);
+                }
+            }
+            if let ([result], true) = (&results[..], op.is_pure())
+                && let Some(simpler) = self.rewrite(op, &args, self.fact(*result))
+            {
+                return self.replacements.insert(*result, simpler);
             }
         }
-        if let ([result], true) = (&results[..], op.is_pure())
-            && let Some(simpler) = self.rewrite(op, &args, self.fact(*result))
-        {
-            self.replacements.insert(*result, simpler);
-        } else if let Some(earlier) = self.find(op, &args) {
-            for (&old, &new) in results.iter().zip(&self.func.insts[earlier].results) {
-                self.replacements.insert(old, new);
-            }
-        } else {
-            self.place(inst);
+        let Some(earlier) = earlier else { return self.place(inst, key) };
+        for (&old, &new) in results.iter().zip(&self.func.insts[earlier.inst].results) {
+            self.replacements.insert(old, new);
         }
     }
 
@@ -178,39 +189,42 @@ impl Simplifier<'_> {
     }
 
     /// An earlier instruction that gives the same results here.
-    fn find(&mut self, op: Op, args: &[Value]) -> Option<Inst> {
-        let (home, inst) = self.computed.get_mut(&key(op, args)?)?;
-        if !self.dominators.dominates(*home, self.block) {
+    fn find(&mut self, op: Op, key: Key) -> Option<Computed> {
+        let computed = self.numbering.get_mut(self.func, key)?;
+        let Computed { block: home, inst, .. } = *computed;
+        if home != self.block && !self.dominators.dominates(home, self.block) {
             // Guarded instructions in a row repeat the work on their address, and drivers leave that.
-            let fork = self.dominators.parent(*home).filter(|&fork| {
+            computed.block = self.dominators.parent(home).filter(|&fork| {
                 self.dominators.dominates(fork, self.block)
-                    && is_guarded_arm(self.func, fork, *home)
+                    && is_guarded_arm(self.func, fork, home)
                     && may_speculate(op)
             })?;
-            self.func.blocks[fork].insts.push(*inst);
-            self.hoisted.insert((std::mem::replace(home, fork), *inst));
+            self.func.blocks[computed.block].insts.push(inst);
+            self.hoisted.insert((home, inst));
         }
-        Some(*inst)
+        Some(*computed)
     }
 
-    fn place(&mut self, inst: Inst) {
+    fn place(&mut self, inst: Inst, key: Option<Key>) {
         self.func.blocks[self.block].insts.push(inst);
-        if let Some(key) = key(self.func.insts[inst].op, &self.func.insts[inst].args) {
-            self.computed.insert(key, (self.block, inst));
+        if let Some(key) = key {
+            let computed = Computed { block: self.block, inst, is_address: self.is_address };
+            self.numbering.insert(self.func, key, computed);
         }
     }
 
     /// The simplest form of a pure operation, computed here unless it is at hand.
     fn emit(&mut self, op: Op, args: &[Value]) -> Value {
-        if let Some(earlier) = self.find(op, args) {
-            return self.func.insts[earlier].results[0];
+        let key = Key::new(op, args);
+        if let Some(earlier) = key.and_then(|key| self.find(op, key)) {
+            return self.func.insts[earlier.inst].results[0];
         }
-        let inst = self.func.add_inst(op, args, self.span);
-        self.facts.update(self.func);
-        let result = self.func.insts[inst].results[0];
-        self.rewrite(op, args, self.fact(result)).unwrap_or_else(|| {
-            self.place(inst);
-            result
+        let fact = self.facts.of_op(self.func, op, op.result_types(self.func, args)[0], args);
+        self.rewrite(op, args, fact).unwrap_or_else(|| {
+            let inst = self.func.add_inst(op, args, self.span);
+            self.facts.push(fact);
+            self.place(inst, key);
+            self.func.insts[inst].results[0]
         })
     }
 
@@ -244,9 +258,11 @@ impl Simplifier<'_> {
         {
             return Some(0);
         }
-        let constants: Option<SmallVec<[u64; 4]>> =
-            args.iter().map(|&arg| self.func.as_const(arg)).collect();
-        fold::evaluate(op, ty, &constants?)
+        let mut constants = SmallVec::<[u64; 4]>::new();
+        for &arg in args {
+            constants.push(self.func.as_const(arg)?);
+        }
+        fold::evaluate(op, ty, &constants)
     }
 
     fn simplify_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
@@ -331,28 +347,4 @@ fn is_guarded_arm(func: &Function, fork: Block, arm: Block) -> bool {
         }
         _ => false,
     }
-}
-
-fn commutes(op: Op) -> bool {
-    use Binary::*;
-    matches!(
-        op,
-        Op::Binary(Add | Mul | MinU | MinS | MaxU | MaxS | And | Or | Xor)
-            | Op::Compare(Compare::Eq | Compare::Ne)
-    )
-}
-
-/// Equal for two instructions that give the same results, and `None` for one that must run.
-fn key(op: Op, args: &[Value]) -> Option<(Op, Values)> {
-    let repeatable = match op {
-        Op::Load(access) => access.order == Order::Invariant || access.space == Space::Param,
-        _ => op.is_pure(),
-    };
-    repeatable.then(|| {
-        let mut args = Values::from_slice(args);
-        if commutes(op) {
-            args.sort_unstable();
-        }
-        (op, args)
-    })
 }
