@@ -48,6 +48,28 @@ impl Builder {
         self.module
     }
 
+    /// Starts another function, and returns what [`Self::close_function`] goes back to.
+    pub fn open_function(&mut self) -> Self {
+        let module = std::mem::take(&mut self.module);
+        std::mem::replace(self, Self { module, ..Self::default() })
+    }
+
+    pub fn close_function(
+        &mut self,
+        outer: Self,
+        name: &str,
+        result: Expr,
+    ) -> Handle<naga::Function> {
+        self.statement(Statement::Return { value: Some(result.handle) });
+        let ty = self.vector_ty(result.scalar, 1);
+        let Self { module, function, block: body, .. } = std::mem::replace(self, outer);
+        let (name, result) = (Some(name.into()), Some(naga::FunctionResult { ty, binding: None }));
+        self.module = module;
+        self.module
+            .functions
+            .append(naga::Function { name, result, body, ..function }, Span::UNDEFINED)
+    }
+
     pub fn ty(&mut self, inner: TypeInner) -> Handle<naga::Type> {
         self.module.types.insert(naga::Type { name: None, inner }, Span::UNDEFINED)
     }
@@ -237,12 +259,20 @@ impl Builder {
 
     /// A new argument of the entry point.
     pub fn built_in(&mut self, built_in: naga::BuiltIn, components: usize) -> Expr {
-        let ty = self.vector_ty(Scalar::U32, components);
+        self.argument(Scalar::U32, components, Some(naga::Binding::BuiltIn(built_in)))
+    }
+
+    pub fn argument(
+        &mut self,
+        scalar: Scalar,
+        count: usize,
+        binding: Option<naga::Binding>,
+    ) -> Expr {
+        let ty = self.vector_ty(scalar, count);
         let index = self.function.arguments.len() as u32;
-        let binding = Some(naga::Binding::BuiltIn(built_in));
         self.function.arguments.push(naga::FunctionArgument { name: None, ty, binding });
         let handle = self.declare(Expression::FunctionArgument(index));
-        Expr { handle, scalar: Scalar::U32, depth: 0 }
+        Expr { handle, scalar, depth: 0 }
     }
 
     pub fn load(&mut self, pointer: Handle<Expression>, scalar: Scalar) -> Expr {

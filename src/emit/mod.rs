@@ -13,6 +13,7 @@ mod interface;
 mod library;
 mod memory;
 mod pairs;
+mod routines;
 mod staging;
 mod subgroup;
 mod views;
@@ -135,7 +136,7 @@ impl Emitter<'_> {
             Op::Select => smallvec![self.select(args[0], args[1], args[2])],
             Op::Pack => smallvec![self.pack(args[0], args[1])],
             Op::Float(op) => smallvec![self.float(op, args)],
-            Op::Call(routine) => self.call(routine.name, args, routine.results),
+            Op::Call(routine) => self.call_routine(routine, args),
             Op::Special(special) => smallvec![self.special(special)],
             Op::Input(input) => smallvec![self.input(input)],
             Op::Load(access) => self.load(access, args[0]),

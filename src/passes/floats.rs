@@ -15,6 +15,7 @@ mod estimate;
 mod flush;
 mod guard;
 mod half;
+mod outline;
 mod series;
 mod soft;
 mod speculate;

@@ -7,7 +7,7 @@
 //! one, and a product an fma with a hidden zero.
 
 use cranelift_entity::SecondaryMap;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
@@ -32,7 +32,7 @@ pub fn place(func: &mut Function, device: Device) {
     Builder::rewrite(func, |b, _, inst| {
         let origin_of = |func: &Function, value| origin(func, &origins, value);
         let Op::Float(written) = inst.op else {
-            let seen: Vec<_> = inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
+            let seen: SmallVec<[_; 4]> = inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
             let own = result_origin(b.func, inst.op, &inst.args, &seen);
             inst.results.iter().for_each(|&result| origins[result] = own);
             return None;
@@ -41,7 +41,7 @@ pub fn place(func: &mut Function, device: Device) {
             Some(args) => (FloatOp { kind: Kind::Fma, ..written }, args),
             None => (written, inst.args.clone()),
         };
-        let seen: Vec<_> = args.iter().map(|&arg| origin_of(b.func, arg)).collect();
+        let seen: SmallVec<[_; 4]> = args.iter().map(|&arg| origin_of(b.func, arg)).collect();
         let own = result_origin(b.func, Op::Float(op), &args, &seen);
         let threshold = threshold(b.func, device, op, &args);
         let plain = args.clone();
@@ -189,7 +189,7 @@ fn has_identity(
     is_zero || (op.kind == Kind::Add && args.iter().any(is_negation))
 }
 
-fn hidden(b: &mut Builder, value: Value) -> Value {
+pub fn hidden(b: &mut Builder, value: Value) -> Value {
     let zero = b.input(Input::Zero);
     let zero = if b.ty(value) == Type::B64 { b.zero_extend(zero) } else { zero };
     b.xor(value, zero)

@@ -6,8 +6,29 @@
 
 use super::Legalizer;
 use super::bounds::constant_exponent;
-use crate::ir::Value;
+use crate::ir::Type::{B32, B64};
 use crate::ir::float::{FloatOp, Format, Kind};
+use crate::ir::{Routine, Value};
+
+/// The slow path of an operation.
+fn routine(op: FloatOp) -> &'static Routine {
+    match (op.kind, op.format == Format::F64) {
+        (Kind::Add, false) => &Routine { name: "scaled_sum", params: &[B32; 3], results: &[B32] },
+        (Kind::Mul, false) => {
+            &Routine { name: "scaled_product", params: &[B32; 3], results: &[B32] }
+        }
+        (_, false) => &Routine { name: "scaled_fma", params: &[B32; 4], results: &[B32] },
+        (Kind::Add, true) => {
+            &Routine { name: "scaled_double_sum", params: &[B64, B64, B32], results: &[B64] }
+        }
+        (Kind::Mul, true) => {
+            &Routine { name: "scaled_double_product", params: &[B64, B64, B32], results: &[B64] }
+        }
+        (_, true) => {
+            &Routine { name: "scaled_double_fma", params: &[B64, B64, B64, B32], results: &[B64] }
+        }
+    }
+}
 
 /// An even number of bits that lifts half of the least subnormal above the least normal number.
 pub fn headroom(format: Format) -> i32 {
@@ -35,17 +56,12 @@ impl Legalizer<'_> {
         }
 
         let result = self.native(format, op.kind, args);
-        match op.kind {
+        let is_wrong = match op.kind {
             Kind::Add => {
                 // The two upper exponent bits: a term with either set dwarfs any subnormal.
                 let terms = self.or(args[0], args[1]);
                 let large = self.and(terms, layout.sign() / 4 * 3);
-                let both_small = self.eq(large, 0);
-                self.unless(both_small, result, |it| {
-                    let raised = [args[0], args[1]].map(|term| it.raise(format, term));
-                    let sum = it.native(format, Kind::Add, &raised);
-                    it.lower(format, sum)
-                })
+                self.eq(large, 0)
             }
             Kind::Mul => {
                 // A flushed factor gives zero or a NaN.
@@ -54,8 +70,7 @@ impl Legalizer<'_> {
                 if !self.device.fuses(format) {
                     return self.or_soft(is_right, result, op, args);
                 }
-                let is_wrong = self.not(is_right);
-                self.unless(is_wrong, result, |it| it.scaled_fma(format, args[0], args[1], None))
+                self.not(is_right)
             }
             _ => {
                 let mut is_wrong = self.magnitude_within(layout, result, 0..layout.min_normal());
@@ -63,10 +78,22 @@ impl Legalizer<'_> {
                     let is_subnormal = self.test_subnormal(format, arg);
                     is_wrong = self.or(is_wrong, is_subnormal);
                 }
-                let addend = Some(args[2]);
-                self.unless(is_wrong, result, |it| it.scaled_fma(format, args[0], args[1], addend))
+                is_wrong
             }
+        };
+        self.unless(is_wrong, result, |it| {
+            it.outlined(routine(op), args, |it, args| it.scaled(op, args))
+        })
+    }
+
+    /// Any product or fma, or the sum of two small terms.
+    fn scaled(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        if op.kind != Kind::Add {
+            return self.scaled_fma(op.format, args[0], args[1], args.get(2).copied());
         }
+        let raised = [args[0], args[1]].map(|term| self.raise(op.format, term));
+        let sum = self.native(op.format, Kind::Add, &raised);
+        self.lower(op.format, sum)
     }
 
     pub(super) fn test_subnormal(&mut self, format: Format, a: Value) -> Value {
