@@ -42,6 +42,7 @@ pub fn compile(
         }
     };
 
+    let started = std::time::Instant::now();
     let target = &passes::choose_subnormal_mode(&kernel.function, target);
     let legalized = passes::run(kernel.function.clone(), shape, target, options)?;
     let (module, interface) = emit::emit(&legalized, target);
@@ -63,5 +64,6 @@ pub fn compile(
                 .map_err(|cause| refuse(format!("internal error: {cause}")))?,
         ),
     };
+    log::debug!("compiling took {:?}", started.elapsed());
     Ok(Shader { code, interface, notes: legalized.function.notes })
 }

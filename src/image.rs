@@ -8,6 +8,8 @@ use std::io::Read;
 
 use object::{Object, ObjectSection};
 
+use crate::syntax::{SourceMap, TooLarge};
+
 /// The compute capability that chooses among a fat binary's versions, unless another is asked for.
 pub const DEFAULT_CAPABILITY: u32 = 80;
 pub const FAT_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
@@ -20,7 +22,6 @@ const FAT_SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb"];
 const PTX_SECTION: &str = ".nv_debug_ptx_txt";
 /// A cubin's `e_machine`.
 const EM_CUDA: u64 = 190;
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -33,6 +34,8 @@ pub enum Error {
     NoDeviceCode,
     #[error("the image is damaged: {0}")]
     Damaged(String),
+    #[error("unpacked, {0}")]
+    TooLarge(#[from] TooLarge),
 }
 
 type Result<T> = std::result::Result<T, Error>;
@@ -75,7 +78,7 @@ pub fn length<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize> {
     }
     // A cubin ends with its table of sections or of segments.
     let header = prefix(64);
-    let end = |offset, entries| {
+    let end = |offset, entries| -> Result<usize> {
         let bytes = number(header, entries, 2)? * number(header, entries + 2, 2)?;
         Ok(number(header, offset, 8)?.saturating_add(bytes) as usize)
     };
@@ -83,8 +86,10 @@ pub fn length<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize> {
 }
 
 /// Old compilers leave bytes that are not UTF-8 in comments, and containers pad with NUL.
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
+pub(crate) fn text(bytes: &[u8]) -> String {
+    // Checking first is several times faster than replacing.
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
+    text.trim_start_matches('\u{feff}').trim_end_matches('\0').to_owned()
 }
 
 fn part(bytes: &[u8], start: u64, length: u64) -> Result<&[u8]> {
@@ -133,19 +138,20 @@ fn cubin_unit(image: &[u8]) -> Result<Option<String>> {
 
 /// A unit for each of a run of fat binaries that has PTX.
 fn fat_units(mut rest: &[u8], capability: u32) -> Result<Vec<String>> {
-    let mut units = Vec::new();
+    let (mut units, mut room) = (Vec::new(), SourceMap::MAX_BYTES as u64);
     while let Some(padding) = rest.iter().position(|&byte| byte != 0) {
         rest = &rest[padding..];
         if !rest.starts_with(FAT_MAGIC) {
             return Err(damaged("expected a fat binary"));
         }
         let header_bytes = number(rest, 6, 2)?;
-        units.extend(best_unit(take_record(&mut rest, header_bytes)?.1, capability)?);
+        units.extend(best_unit(take_record(&mut rest, header_bytes)?.1, capability, &mut room)?);
     }
     Ok(units)
 }
 
-fn best_unit(mut rest: &[u8], capability: u32) -> Result<Option<String>> {
+/// `room` is how many more bytes may be unpacked.
+fn best_unit(mut rest: &[u8], capability: u32, room: &mut u64) -> Result<Option<String>> {
     const PTX: u64 = 1;
     const CUBIN: u64 = 2;
 
@@ -158,8 +164,8 @@ fn best_unit(mut rest: &[u8], capability: u32) -> Result<Option<String>> {
     entries.sort_by_key(|&(kind, sm, ..)| (kind, sm > capability, sm.abs_diff(capability)));
     for (kind, _, header, payload) in entries {
         let unit = match kind {
-            PTX => Some(text(&unpack(header, payload)?)),
-            CUBIN => cubin_unit(&unpack(header, payload)?)?,
+            PTX => Some(text(&unpack(header, payload, room)?)),
+            CUBIN => cubin_unit(&unpack(header, payload, room)?)?,
             _ => None,
         };
         if unit.is_some() {
@@ -169,7 +175,7 @@ fn best_unit(mut rest: &[u8], capability: u32) -> Result<Option<String>> {
     Ok(None)
 }
 
-fn unpack<'a>(header: &[u8], payload: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+fn unpack<'a>(header: &[u8], payload: &'a [u8], room: &mut u64) -> Result<Cow<'a, [u8]>> {
     const LZ4: u64 = 0x2000;
     const ZSTD: u64 = 0x8000;
 
@@ -178,15 +184,19 @@ fn unpack<'a>(header: &[u8], payload: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         return Ok(payload.into());
     }
     let (packed, bytes) = (part(payload, 0, number(header, 16, 4)?)?, number(header, 56, 8)?);
-    if bytes > MAX_UNPACKED_BYTES {
-        return Err(damaged(format_args!("an entry claims to hold {bytes} bytes")));
-    }
-    let mut unpacked = vec![0; bytes as usize];
+    *room = room.checked_sub(bytes).ok_or(TooLarge)?;
+    let mut unpacked = Vec::new();
     if flags & LZ4 != 0 {
-        lz4_flex::block::decompress_into(packed, &mut unpacked).map_err(damaged)?;
+        // A byte of LZ4 stands for at most 255.
+        unpacked.resize((bytes as usize).min(packed.len().saturating_mul(255)), 0);
+        let filled = lz4_flex::block::decompress_into(packed, &mut unpacked).map_err(damaged)?;
+        unpacked.truncate(filled);
     } else {
-        let mut decoder = ruzstd::decoding::StreamingDecoder::new(packed).map_err(damaged)?;
-        decoder.read_exact(&mut unpacked).map_err(damaged)?;
+        let decoder = ruzstd::decoding::StreamingDecoder::new(packed).map_err(damaged)?;
+        decoder.take(bytes).read_to_end(&mut unpacked).map_err(damaged)?;
+    }
+    if unpacked.len() as u64 != bytes {
+        return Err(damaged(format_args!("an entry has {} of its {bytes} bytes", unpacked.len())));
     }
     Ok(unpacked.into())
 }
@@ -251,6 +261,17 @@ mod tests {
             let mut changed = image.clone();
             changed[at] ^= 0xff;
             assert!(units(&changed, 90).map_or(true, |units| units.len() == 1));
+        }
+    }
+
+    #[test]
+    fn an_entry_may_not_claim_more_than_it_holds() {
+        for flags in [0x2000, 0x8000] {
+            let mut image = fat(&[(1, 80, flags, "short")]);
+            put(&mut image, 16 + 56, 1 << 30);
+            assert_eq!(units(&image, 80), Err(damaged("an entry has 5 of its 1073741824 bytes")));
+            put(&mut image, 16 + 56, 3 << 30);
+            assert_eq!(units(&image, 80), Err(TooLarge.into()));
         }
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::field::check_arguments;
 use super::{Error, Launch, Result};
+use crate::syntax::names;
 use crate::{Buffer, Device, Kernel, LaunchConfig, Module, Stream, TensorLayout, TensorMap};
 
 /// A device with one stream of work.
@@ -103,17 +104,13 @@ impl Driver for Anywarp {
 /// The kernel that `entry` names among a module's, or without a name the only one.
 pub fn choose_entry<'a>(entry: Option<&str>, kernels: &[&'a str]) -> Result<&'a str> {
     match (entry, kernels) {
-        (Some(name), _) => {
-            kernels.iter().copied().find(|&kernel| kernel == name).ok_or_else(|| {
-                let known = kernels.iter().map(|&kernel| kernel.to_owned()).collect();
-                crate::Error::NotFound { kind: "kernel", name: name.to_owned(), known }.into()
-            })
-        }
+        (Some(name), _) => (kernels.iter().copied().find(|&kernel| kernel == name))
+            .ok_or_else(|| crate::Error::not_found("kernel", name, kernels).into()),
         (None, [only]) => Ok(only),
         (None, []) => Err(Error::Input("the module has no kernels".to_owned())),
         (None, _) => Err(Error::Input(format!(
-            "the module has several kernels, so name an entry: `{}`",
-            kernels.join("`, `")
+            "the module has several kernels, so name an entry: {}",
+            names::list(kernels, "")
         ))),
     }
 }

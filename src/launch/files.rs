@@ -1,7 +1,7 @@
 //! Finding, reading and replacing files.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -9,18 +9,36 @@ use walkdir::WalkDir;
 use super::{Error, Result, at, choose_entry};
 use crate::image;
 use crate::lower::Program;
-use crate::syntax::SourceMap;
+use crate::syntax::{SourceMap, TooLarge};
 
-/// Reads PTX or TOML. Bytes that are not UTF-8, which old compilers leave in comments, are replaced.
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    const LIMIT: u64 = SourceMap::MAX_BYTES as u64;
+    let read = || {
+        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        let size = file.metadata()?.len();
+        // A pipe's size shows only as it is read.
+        if size <= LIMIT {
+            bytes.try_reserve_exact(size as usize)?;
+            file.take(LIMIT + 1).read_to_end(&mut bytes)?;
+        }
+        if size.max(bytes.len() as u64) > LIMIT {
+            Err(io::Error::other(TooLarge))
+        } else {
+            Ok(bytes)
+        }
+    };
+    read().map_err(at(path.display()))
+}
+
+/// Reads PTX or TOML, less a byte-order mark and a C string's terminator. Bytes that are not UTF-8,
+/// which old compilers leave in comments, are replaced.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(at(path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(image::text(&read_bytes(path)?))
 }
 
 /// The units of PTX in a text file, a fat binary, a cubin, an executable or a library.
 pub fn read_units(path: &Path) -> Result<Vec<String>> {
-    let bytes = fs::read(path).map_err(at(path.display()))?;
-    image::units(&bytes, image::DEFAULT_CAPABILITY).map_err(at(path.display()))
+    image::units(&read_bytes(path)?, image::DEFAULT_CAPABILITY).map_err(at(path.display()))
 }
 
 /// The unit of a file that holds `entry`, or without a name the only kernel.
@@ -38,10 +56,8 @@ pub fn read_unit(path: &Path, entry: Option<&str>) -> Result<String> {
 
 /// Indexes and links a unit of the file at `path`.
 pub fn index_unit(path: &Path, unit: &str) -> Result<(SourceMap, Program)> {
-    let mut sources = SourceMap::default();
-    for (name, text) in image::files(&path.to_string_lossy(), unit) {
-        sources.add(&name, text);
-    }
+    let files = image::files(&path.to_string_lossy(), unit);
+    let sources = SourceMap::new(&files).map_err(at(path.display()))?;
     let program = Program::load(&sources).map_err(|error| Error::Input(sources.render(&error)))?;
     Ok((sources, program))
 }

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files. `npyz` handles the header, and the elements stay raw bytes.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriteOptions, WriterBuilder};
@@ -12,7 +12,7 @@ impl Array {
     /// Reads a file of either byte order and either memory order. A complex array becomes an array
     /// of floats with a last axis of 2.
     pub fn read(path: &Path) -> Result<Self> {
-        File::open(path).and_then(|file| read(BufReader::new(file))).map_err(at(path.display()))
+        fs::read(path).and_then(read).map_err(at(path.display()))
     }
 
     /// Writes a file, atomically. Types that NumPy lacks are written as their bits.
@@ -21,9 +21,35 @@ impl Array {
     }
 }
 
-fn read(mut reader: impl Read) -> io::Result<Array> {
-    let header = NpyHeader::from_reader(&mut reader)
+/// Refuses the headers that `npyz` cannot be given: it recurses on brackets, and multiplies extents
+/// unchecked.
+fn screen_header(file: &[u8]) -> Result<(), &'static str> {
+    const MAX_BRACKETS: usize = 8;
+    let header = match file.strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, a, b, ref rest @ ..]) => rest.get(..u16::from_le_bytes([a, b]).into()),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => {
+            rest.get(..u32::from_le_bytes([a, b, c, d]) as usize)
+        }
+        Some(_) => None,
+        None => return Ok(()),
+    };
+    let header = String::from_utf8_lossy(header.ok_or("its header is cut short")?);
+    if header.matches(['(', '[', '{']).count() > MAX_BRACKETS {
+        return Err("its header is not that of an array of numbers");
+    }
+    let shape = header.split_once('(').map_or("", |(_, shape)| shape);
+    let mut extents = shape.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok());
+    let elements =
+        extents.try_fold(1_u64, |product, extent: u64| product.checked_mul(extent.max(1)));
+    elements.map(drop).ok_or("its shape is too large")
+}
+
+fn read(mut bytes: Vec<u8>) -> io::Result<Array> {
+    screen_header(&bytes).map_err(io::Error::other)?;
+    let mut data = &bytes[..];
+    let header = NpyHeader::from_reader(&mut data)
         .map_err(|error| io::Error::other(format!("not a .npy file: {error}")))?;
+    bytes.drain(..bytes.len() - data.len());
     let unsupported = || {
         let descr = header.dtype().descr();
         io::Error::other(format!("dtype {descr} is not supported; save it with `.view(np.uint8)`"))
@@ -32,8 +58,6 @@ fn read(mut reader: impl Read) -> io::Result<Array> {
     let (dtype, parts) = element_type(&ty).ok_or_else(unsupported)?;
     let mut shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
 
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes)?;
     if Array::size(dtype, &shape).and_then(|size| size.checked_mul(parts)) != Some(bytes.len()) {
         let (descr, size) = (header.dtype().descr(), bytes.len());
         let message =
@@ -106,7 +130,7 @@ mod tests {
     }
 
     fn shown(file: &[u8]) -> String {
-        read(file).map_or_else(|error| error.to_string(), |array| array.to_string())
+        read(file.to_vec()).map_or_else(|error| error.to_string(), |array| array.to_string())
     }
 
     #[test]
@@ -144,13 +168,22 @@ mod tests {
     }
 
     #[test]
+    fn refuses_damaged_headers() {
+        let huge = file(1, "'<f4'", "False", "(4294967296, 4294967296, 4)", &[]);
+        assert_eq!(shown(&huge), "its shape is too large");
+        assert_eq!(shown(&huge[..40]), "its header is cut short");
+        let deep = file(2, &"[".repeat(100_000), "False", "(1,)", &[]);
+        assert_eq!(shown(&deep), "its header is not that of an array of numbers");
+    }
+
+    #[test]
     fn reads_what_it_writes() {
         for dtype in [Dtype::Bool, Dtype::I8, Dtype::F16, Dtype::U32, Dtype::I64] {
             for shape in [vec![], vec![0], vec![3], vec![2, 2]] {
                 let bytes = vec![1; Array::size(dtype, &shape).unwrap()];
                 let (array, mut file) = (Array { dtype, shape, bytes }, Vec::new());
                 write(&array, &mut file).unwrap();
-                assert_eq!(read(&file[..]).unwrap(), array);
+                assert_eq!(read(file).unwrap(), array);
             }
         }
     }

@@ -9,16 +9,14 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use super::argument::Role;
+use super::call_graph::inlines_too_much;
 use super::declaration::Declaration;
 use super::link::{FunctionId, FunctionInfo};
 use super::scope::{Binding, Place, Register};
 use super::{Context, Result, builtin};
 use crate::ir::{Block, FaultKind, Terminator, Type, Values, Var};
 use crate::syntax::ast::{Operand, OperandKind, StateSpace};
-use crate::syntax::{Diagnostic, Span};
-
-/// How many statements inlining may add to a kernel.
-const MAX_INLINED_STATEMENTS: usize = 1 << 21;
+use crate::syntax::{Diagnostic, MAX_STATEMENTS, Span};
 
 /// The operands of a `call`.
 pub struct CallSite<'o, 'a> {
@@ -134,9 +132,8 @@ impl<'a> Context<'a> {
         if !self.calls.activations.is_empty() {
             self.calls.inlined_statements += self.graph.body(function).len() + formals.len() + 1;
         }
-        if self.calls.inlined_statements > MAX_INLINED_STATEMENTS {
-            let limit = MAX_INLINED_STATEMENTS;
-            return Err(self.error(format!("inlining adds over {limit} statements to the kernel")));
+        if self.calls.inlined_statements > MAX_STATEMENTS {
+            return Err(inlines_too_much(self.span));
         }
         let id = self.calls.activations.next_key();
         let cycle = cycle.unwrap_or(id);

@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 
 use super::call::CallSite;
 use super::link::FunctionId;
 use super::{Program, Result};
 use crate::syntax::ast::{Instruction, OperandKind, Statement};
-use crate::syntax::{self, SourceMap};
+use crate::syntax::{self, Diagnostic, MAX_STATEMENTS, SourceMap, Span};
 
 #[derive(Clone, Default)]
 struct Node<'a> {
@@ -16,6 +17,7 @@ struct Node<'a> {
     body: Vec<Statement<'a>>,
     callees: Vec<FunctionId>,
     callers: Vec<FunctionId>,
+    direct_calls: Vec<(FunctionId, Span)>,
     /// The function that stands for all those that this one both reaches and is reached by.
     component: Option<FunctionId>,
 }
@@ -57,7 +59,24 @@ impl<'a> CallGraph<'a> {
                 }
             }
         }
+        graph.check_growth(&postorder)?;
         Ok(graph)
+    }
+
+    /// Refuses, before any work is done, a kernel whose direct calls alone inline too much.
+    fn check_growth(&self, postorder: &[FunctionId]) -> Result {
+        let mut sizes = SecondaryMap::<FunctionId, usize>::new();
+        for &function in postorder {
+            let mut inlined = 0;
+            for &(callee, span) in &self.nodes[function].direct_calls {
+                inlined += if self.calls_back(function, callee) { 0 } else { sizes[callee] };
+                if inlined > MAX_STATEMENTS {
+                    return Err(inlines_too_much(span));
+                }
+            }
+            sizes[function] = inlined + self.body(function).len();
+        }
+        Ok(())
     }
 
     pub fn body(&self, function: FunctionId) -> &[Statement<'a>] {
@@ -87,19 +106,23 @@ impl<'a> CallGraph<'a> {
         let function = &self.program.links.functions[id];
         let body = function.body.map(|body| syntax::parse_body(self.sources, body));
         let body = body.transpose()?.unwrap_or_default();
-        let mut callees = Vec::new();
+        let (mut callees, mut direct_calls) = (Vec::new(), Vec::new());
+        let mut signatures = FxHashSet::default();
         for call in instructions(&body).filter(|instruction| instruction.opcode == "call") {
             let site = CallSite::new(&call.operands, call.span)?;
-            if site.is_indirect {
+            if !site.is_indirect {
+                let callee = self.program.links.function(function.file, site.name);
+                direct_calls.extend(callee.map(|callee| (callee, call.span)));
+                callees.extend(callee);
+            } else if signatures.insert((site.results.len(), site.arguments.len())) {
                 callees.extend(self.candidates(&site));
-            } else {
-                callees.extend(self.program.links.function(function.file, site.name));
             }
         }
         callees.sort();
         callees.dedup();
         let node = &mut self.nodes[id];
         (node.reached, node.body, node.callees) = (true, body, callees);
+        node.direct_calls = direct_calls;
         Ok(())
     }
 
@@ -126,6 +149,10 @@ impl<'a> CallGraph<'a> {
         taken.dedup();
         taken
     }
+}
+
+pub fn inlines_too_much(call: Span) -> Diagnostic {
+    Diagnostic::new(call, format!("inlining adds over {MAX_STATEMENTS} statements to the kernel"))
 }
 
 fn instructions<'b, 'a>(body: &'b [Statement<'a>]) -> impl Iterator<Item = &'b Instruction<'a>> {

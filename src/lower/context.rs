@@ -45,6 +45,7 @@ struct Cursor<'a> {
     opcode: &'a str,
     modifiers: SmallVec<[&'a str; 4]>,
     operands: &'a [Operand<'a>],
+    whole: Option<&'a Instruction<'a>>,
 }
 
 impl<'a> Deref for Context<'a> {
@@ -107,11 +108,12 @@ impl<'a> Context<'a> {
     pub(super) fn begin_instruction(&mut self, instruction: &'a Instruction<'a>) {
         let Instruction { span, opcode, modifiers, operands, .. } = instruction;
         self.span = *span;
-        self.cursor = Cursor { opcode, modifiers: SmallVec::from_slice(modifiers), operands };
+        let modifiers = SmallVec::from_slice(modifiers);
+        self.cursor = Cursor { opcode, modifiers, operands, whole: Some(instruction) };
     }
 
     pub(super) fn end_instruction(&self) -> Result {
-        let Cursor { opcode, modifiers, operands } = &self.cursor;
+        let Cursor { opcode, modifiers, operands, .. } = &self.cursor;
         if let Some(word) = modifiers.first() {
             return Err(self.error(format!("`.{word}` is not supported in this `{opcode}`")));
         }
@@ -119,6 +121,13 @@ impl<'a> Context<'a> {
             Some(extra) => Err(Diagnostic::new(extra.span, "one operand too many")),
             None => Ok(()),
         }
+    }
+
+    /// Whether the instruction names this type, and has this operand outside any braces.
+    pub(super) fn spells_out(&self, ty: Ty, operand: &Operand) -> bool {
+        let spells =
+            |it: &Instruction| it.modifiers.contains(&ty.name()) && it.operands.contains(operand);
+        self.cursor.whole.is_some_and(spells)
     }
 
     /// An error that points at the instruction.

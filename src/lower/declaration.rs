@@ -47,7 +47,12 @@ impl Declaration {
         }
         let bytes = shape(variable).into_iter().fold(ty.bytes().into(), u64::saturating_mul);
         if bytes > limit {
-            return Err(error("this variable is too large"));
+            let limit = if limit >> 30 > 0 {
+                format!("{} GiB", limit >> 30)
+            } else {
+                format!("{} MiB", limit >> 20)
+            };
+            return Err(error(&format!("this variable is larger than the limit of {limit}")));
         }
         let natural = ty.bytes() * variable.vector;
         let align = variable.align.unwrap_or(natural);

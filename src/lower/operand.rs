@@ -233,7 +233,9 @@ impl<'a> Context<'a> {
             }
         };
         let wider = fit == Fit::AtLeast && ty != Ty::Pred && register.ty.bits() > ty.bits();
-        if register.ty.bits() != ty.bits() && !wider {
+        // ptxas lets some of these pass in a vector.
+        let mixes = register.ty.clashes_with(ty) && self.spells_out(ty, operand);
+        if mixes || (register.ty.bits() != ty.bits() && !wider) {
             let declared = register.ty;
             return Err(error(format!("`{name}` is a {declared} register, but {ty} is needed")));
         }

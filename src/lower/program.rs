@@ -1,5 +1,7 @@
 //! A loaded program: one or more PTX files, indexed and linked, with their variables laid out.
 
+use std::time::Instant;
+
 use super::data::Data;
 use super::link::{FunctionId, FunctionInfo, Item, Links};
 use super::{Result, body};
@@ -71,6 +73,7 @@ pub struct Kernel {
 impl Program {
     /// Indexes and links the files of `sources`. Bodies are parsed when a kernel reaches them.
     pub fn load(sources: &SourceMap) -> Result<Self> {
+        let started = Instant::now();
         let modules = sources.files().map(|file| syntax::parse_module(sources, file));
         let modules = modules.collect::<Result<Vec<_>>>()?;
         let links = Links::new(&modules)?;
@@ -94,6 +97,7 @@ impl Program {
             (function.is_kernel && function.body.is_some() && is_chosen).then(|| (name.into(), id))
         });
         let demotes_f64 = modules.iter().any(|module| module.target.contains(&"map_f64_to_f32"));
+        log::debug!("loading took {:?}", started.elapsed());
         Ok(Self { kernels: kernels.collect(), links, data, demotes_f64 })
     }
 
@@ -131,6 +135,7 @@ impl Program {
     ) -> Option<Result<Kernel>> {
         let &(_, kernel) = self.kernels.iter().find(|kernel| kernel.0 == name)?;
         Some(signature(sources, &self.links.functions[kernel]).and_then(|signature| {
+            let started = Instant::now();
             let function = body::lower_kernel(self, sources, target, kernel, &signature)?;
             let is_f64 =
                 |inst: &&InstData| matches!(inst.op, Op::Float(op) if op.format == Format::F64);
@@ -142,6 +147,7 @@ impl Program {
                     "f64 under `map_f64_to_f32` is not supported",
                 ));
             }
+            log::debug!("lowering took {:?}", started.elapsed());
             Ok(Kernel { signature, function })
         }))
     }

@@ -112,6 +112,14 @@ impl Ty {
         self.describe().1 == Class::Float
     }
 
+    /// Whether one is an integer and the other a scalar float, which only bit types stand between.
+    pub(super) fn clashes_with(self, other: Self) -> bool {
+        [(self, other), (other, self)].into_iter().any(|(float, integer)| {
+            matches!(float, Self::F16 | Self::F32 | Self::F64)
+                && (integer.is_signed() || integer.is_unsigned())
+        })
+    }
+
     /// The IR type that holds a value of this type. A `.b128` takes two.
     pub fn ir(self) -> Type {
         match self.bits() {

@@ -43,6 +43,7 @@ use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
 use crate::ir::sync::Collective;
 use crate::ir::{self, Function, Input, Op};
+use crate::lower::Signature;
 use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
 
@@ -63,6 +64,26 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// A likely shape, for compiling with no launch at hand. Unless it is given, the block is the
+    /// one that the kernel declares, or 128 threads.
+    pub fn before_launch(signature: &Signature, block: Option<[u32; 3]>) -> Self {
+        let within = |limit| {
+            move |it: &[u32; 3]| {
+                (1..=limit).contains(&it.map(u128::from).into_iter().product::<u128>())
+            }
+        };
+        let declared = signature.required_block.or(signature.max_block).filter(within(1024));
+        let cluster = signature.required_cluster.filter(within(16));
+        Self {
+            block: block.or(declared).unwrap_or([128, 1, 1]),
+            cluster,
+            dynamic_shared_bytes: 0,
+            max_team: 1,
+            heap: HeapShape::default(),
+            known: Vec::new(),
+        }
+    }
+
     fn cluster_size(&self) -> u32 {
         self.cluster.iter().flatten().product()
     }
@@ -144,7 +165,7 @@ pub fn run(
         pass!(layout::variables, func);
     }
     pass!(ssa::run, func);
-    pass!(reducible::run, func);
+    pass!(reducible::within_limit, func)?;
     if optimizes {
         pass!(optimize::promote, func, threads);
     }

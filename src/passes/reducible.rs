@@ -7,16 +7,31 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::ssa;
-use crate::ir::cfg::{self, Cfg, Dominators};
+use super::structurize::{MAX_LOOP_DEPTH, check_depth, too_deep};
+use crate::ir::cfg::{self, Cfg, Dominators, Loops};
 use crate::ir::{Block, Builder, Edge, Function, Type, Var};
+use crate::syntax::Diagnostic;
 
 pub fn run(func: &mut Function) {
+    reduce(func, usize::MAX);
+}
+
+/// The same for a kernel as it was written. The work of later passes grows with the depth of its
+/// loops, so the limit on that applies from here on.
+pub fn within_limit(func: &mut Function) -> Result<(), Diagnostic> {
+    let cfg = reduce(func, MAX_LOOP_DEPTH).ok_or_else(|| too_deep(func.span))?;
+    check_depth(func, &cfg, &Loops::new(&cfg))
+}
+
+/// Gives up where loops that have several entries lie deeper than `depth`.
+fn reduce(func: &mut Function, mut depth: usize) -> Option<Cfg> {
     let mut cfg = Cfg::new(func);
     if is_reducible(func, &cfg) {
-        return;
+        return Some(cfg);
     }
     let mut headers = EntitySet::new();
     while !is_reducible(func, &cfg) {
+        depth = depth.checked_sub(1)?;
         for entries in outermost_loops(func, &cfg, &headers) {
             headers.insert(match entries[..] {
                 [header] => header,
@@ -26,6 +41,7 @@ pub fn run(func: &mut Function) {
         cfg = Cfg::new(func);
     }
     ssa::repair(func);
+    Some(cfg)
 }
 
 pub(super) fn is_reducible(func: &Function, cfg: &Cfg) -> bool {

@@ -13,12 +13,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::{Block, Function, Terminator, Value};
-use crate::syntax::Diagnostic;
+use crate::syntax::{Diagnostic, Span};
 
 /// Deeper `if`s are laid end to end behind flags, which keeps within what drivers and the stack take.
 const MAX_IF_DEPTH: u32 = 40;
 const MAX_LANDING: usize = 4;
-const MAX_LOOP_DEPTH: usize = 64;
+pub(super) const MAX_LOOP_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
@@ -71,10 +71,7 @@ fn merge(into: &mut Pending, mut other: Pending) {
 pub fn run(func: &Function) -> Result<Vec<Node>, Diagnostic> {
     let cfg = Cfg::new(func);
     let loops = Loops::new(&cfg);
-    if cfg.order.iter().any(|&block| loops.around(block).nth(MAX_LOOP_DEPTH).is_some()) {
-        let message = format!("loops are nested more than {MAX_LOOP_DEPTH} deep");
-        return Err(Diagnostic::new(func.span, message));
-    }
+    check_depth(func, &cfg, &loops)?;
     let mut structurizer = Structurizer {
         func,
         cfg: &cfg,
@@ -88,6 +85,17 @@ pub fn run(func: &Function) -> Result<Vec<Node>, Diagnostic> {
     debug_assert!(pending.is_empty());
     structurizer.tidy(&mut nodes, Some(&Node::Return));
     Ok(nodes)
+}
+
+pub(super) fn check_depth(func: &Function, cfg: &Cfg, loops: &Loops) -> Result<(), Diagnostic> {
+    let mut deep = cfg.order.iter().filter(|&&it| loops.around(it).nth(MAX_LOOP_DEPTH).is_some());
+    let Some(&first) = deep.next() else { return Ok(()) };
+    let mut insts = [first].into_iter().chain(deep.copied()).flat_map(|it| &func.blocks[it].insts);
+    Err(too_deep(insts.next().map_or(func.span, |&inst| func.insts[inst].span)))
+}
+
+pub(super) fn too_deep(span: Span) -> Diagnostic {
+    Diagnostic::new(span, format!("loops are nested more than {MAX_LOOP_DEPTH} deep"))
 }
 
 /// A loop being built.

@@ -1,7 +1,7 @@
 //! What can go wrong, sorted so that a caller can tell its own mistakes from a kernel's.
 
 use crate::ir::FaultKind;
-use crate::syntax::{Diagnostic, Location, SourceMap};
+use crate::syntax::{Diagnostic, Location, SourceMap, names};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -12,7 +12,7 @@ pub enum Error {
     /// The PTX is wrong, or uses something that cannot be translated.
     #[error("{0}")]
     Ptx(Box<Report>),
-    #[error("the module has no {kind} `{name}`; it has {}", list(.known))]
+    #[error("the module has no {kind} `{name}`; it has {}", names::list(.known, .name))]
     NotFound { kind: &'static str, name: String, known: Vec<String> },
     /// A launch's shape or arguments do not suit the kernel, or break CUDA's limits.
     #[error("cannot launch `{kernel}`: {reason}")]
@@ -51,6 +51,11 @@ impl Error {
                 | Self::InvalidOption(_)
                 | Self::Unsupported(_)
         )
+    }
+
+    pub(crate) fn not_found(kind: &'static str, name: &str, known: &[&str]) -> Self {
+        let known = known.iter().map(|&name| name.to_owned()).collect();
+        Self::NotFound { kind, name: name.to_owned(), known }
     }
 
     pub(super) fn device(cause: impl std::fmt::Display) -> Self {
@@ -110,15 +115,5 @@ impl Report {
         diagnostic.message.extend(thread.map(|thread| format!("; in {thread}")));
         diagnostic.message.extend(origin.as_ref().map(|origin| format!("; from {origin}")));
         Box::new(Self { origin, thread, ..*Self::new(sources, &diagnostic) })
-    }
-}
-
-fn list(names: &[String]) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
-    match names.len() {
-        0 => "none".to_owned(),
-        1..=SHOWN => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
     }
 }

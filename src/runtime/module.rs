@@ -29,15 +29,11 @@ struct Loaded {
 
 impl Module {
     pub(super) fn load(context: &Arc<Context>, files: &[(&str, &str)]) -> Result<Self> {
-        let text_bytes: usize = files.iter().map(|(_, text)| text.len() + 1).sum();
-        if files.is_empty() || u32::try_from(text_bytes).is_err() {
-            let message = "a module takes one or more files, of less than 4 GiB in all";
-            return Err(Error::InvalidArgument(message.to_owned()));
+        if files.is_empty() {
+            return Err(Error::InvalidArgument("a module takes one or more files".to_owned()));
         }
-        let mut sources = SourceMap::default();
-        for (name, text) in files {
-            sources.add(name, text);
-        }
+        let sources = SourceMap::new(files)
+            .map_err(|error| Error::InvalidArgument(format!("{}: {error}", files[0].0)))?;
         let program = Program::load(&sources).map_err(|error| Error::ptx(&sources, &error))?;
         let data = Buffer::allocate_zeroed(context, program.data_bytes() as usize)?;
         for (offset, bytes) in program.initial_data(data.address()) {
@@ -62,7 +58,7 @@ impl Module {
         }
         let lowered = program
             .lower(sources, name, &context.target)
-            .ok_or_else(|| not_found("kernel", name, self.kernel_names()))?
+            .ok_or_else(|| Error::not_found("kernel", name, &self.kernel_names()))?
             .map_err(|error| Error::ptx(sources, &error))?;
         let key = Key::of((key.get_or_init(|| Key::of(sources)), name));
         let kernel =
@@ -79,18 +75,9 @@ impl Module {
     pub fn variable(&self, name: &str) -> Result<Buffer<u8>> {
         let symbols = self.0.program.symbols();
         let symbol = (symbols.iter().find(|symbol| symbol.name == name))
-            .ok_or_else(|| not_found("variable", name, self.variable_names()))?;
+            .ok_or_else(|| Error::not_found("variable", name, &self.variable_names()))?;
         self.0.data.slice(symbol.offset as usize..(symbol.offset + symbol.bytes) as usize)
     }
-}
-
-fn not_found<'a>(
-    kind: &'static str,
-    name: &str,
-    known: impl IntoIterator<Item = &'a str>,
-) -> Error {
-    let known = known.into_iter().map(str::to_owned).collect();
-    Error::NotFound { kind, name: name.to_owned(), known }
 }
 
 impl std::fmt::Debug for Module {

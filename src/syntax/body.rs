@@ -3,7 +3,6 @@
 use winnow::Parser;
 use winnow::combinator::{alt, opt};
 
-use super::Span;
 use super::ast::{Guard, Instruction, Linkage, Name, Statement};
 use super::constant::{count, offset, plain_integer};
 use super::declaration::{constant_bank, linkage, name_range, parameters, variables};
@@ -13,15 +12,28 @@ use super::token::{
     Fault, Input, Parsed, dotted, eat, expect, identifier, keyword, list_until, next_byte,
     peek_dotted, position, require, rest, span_from,
 };
+use super::{Diagnostic, Span};
+
+/// The most instructions, labels and declarations in a function, and the most that inlining may add.
+pub const MAX_STATEMENTS: usize = 1 << 21;
+
+/// The error for the body that opens at `start`.
+pub fn too_long(start: u32) -> Diagnostic {
+    let message = format!("this function has over {MAX_STATEMENTS} statements");
+    Diagnostic::new(Span { start, end: start + 1 }, message)
+}
 
 pub fn body<'a>(input: &mut Input<'a>) -> Parsed<Vec<Statement<'a>>> {
     // Labels are spelled out in the body, so its size bounds what their ranges may expand to.
     let mut label_bytes = rest(input).len();
     let mut statements = Vec::new();
     let mut depth = 0_u32;
+    let start = position(input);
     require(input, '{')?;
     loop {
-        if next_byte(input) == Some(b'.') {
+        if statements.len() > MAX_STATEMENTS {
+            return Err(Fault::Invalid(Box::new(too_long(start))));
+        } else if next_byte(input) == Some(b'.') {
             directive(input, &mut statements)?;
         } else if eat(input, '{')? {
             depth += 1;

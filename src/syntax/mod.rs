@@ -9,6 +9,7 @@ mod body;
 mod constant;
 mod declaration;
 mod module;
+pub(crate) mod names;
 mod operand;
 mod origin;
 mod source;
@@ -16,7 +17,8 @@ mod source;
 mod tests;
 mod token;
 
-pub use source::{Diagnostic, Location, SourceMap, Span};
+pub use body::MAX_STATEMENTS;
+pub use source::{Diagnostic, Location, SourceMap, Span, TooLarge};
 
 /// Parses everything in a file but its functions' bodies, which are left as spans.
 pub fn parse_module(sources: &SourceMap, file: Span) -> Result<ast::Module<'_>, Diagnostic> {
@@ -25,5 +27,9 @@ pub fn parse_module(sources: &SourceMap, file: Span) -> Result<ast::Module<'_>, 
 
 /// Parses a function's [body](ast::Function::body).
 pub fn parse_body(sources: &SourceMap, body: Span) -> Result<Vec<ast::Statement<'_>>, Diagnostic> {
+    // Counting is far cheaper than parsing, in time and in memory.
+    if sources.text(body).bytes().filter(|&byte| byte == b';').count() > MAX_STATEMENTS {
+        return Err(body::too_long(body.start));
+    }
     token::parse(sources, body, body::body)
 }

@@ -53,7 +53,28 @@ pub struct SourceMap {
     files: Vec<(String, Span)>,
 }
 
+/// More text than a [`Span`] is sure to reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it is larger than the limit of {} GiB", SourceMap::MAX_BYTES >> 30)]
+pub struct TooLarge;
+
 impl SourceMap {
+    /// The limit on a program's text, and on any file that holds it.
+    pub const MAX_BYTES: usize = 2 << 30;
+
+    /// Takes the name and the text of each file.
+    pub fn new(files: &[(impl AsRef<str>, &str)]) -> Result<Self, TooLarge> {
+        let bytes = files.iter().map(|(_, text)| text.len() + 1).sum();
+        if bytes > Self::MAX_BYTES {
+            return Err(TooLarge);
+        }
+        let mut sources = Self { text: String::with_capacity(bytes), files: Vec::new() };
+        for (name, text) in files {
+            sources.add(name.as_ref(), text);
+        }
+        Ok(sources)
+    }
+
     /// Appends a file and returns the span that covers it.
     pub fn add(&mut self, name: &str, text: &str) -> Span {
         let start = self.text.len() as u32;
@@ -85,11 +106,17 @@ impl SourceMap {
 
     /// The message with its file, line and a caret.
     pub fn render(&self, diagnostic: &Diagnostic) -> String {
-        let (name, file) = self.file(diagnostic.span);
-        let within = |at: u32| (at - file.start) as usize;
-        let range = within(diagnostic.span.start)..within(diagnostic.span.end);
-        let snippet = Snippet::source(self.text(*file))
-            .path(name)
+        // The renderer indexes all that it is given, so it gets only the lines that it shows.
+        let (Span { start, end }, (_, file)) = (diagnostic.span, self.file(diagnostic.span));
+        let before =
+            self.text(Span { end: start, ..*file }).rsplit('\n').next().unwrap_or_default();
+        let after = self.text(Span { start: end, ..*file }).split('\n').next().unwrap_or_default();
+        let lines = Span { start: start - before.len() as u32, end: end + after.len() as u32 };
+        let range = before.len()..before.len() + diagnostic.span.range().len();
+        let Location { file, line } = self.locate(diagnostic.span);
+        let snippet = Snippet::source(self.text(lines))
+            .path(file)
+            .line_start(line)
             .annotation(AnnotationKind::Primary.span(range));
         let report = Level::ERROR.no_name().primary_title(&diagnostic.message).element(snippet);
         Renderer::plain().render(&[report])

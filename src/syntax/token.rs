@@ -73,6 +73,7 @@ fn unexpected_token(input: &Input, what: &str) -> Diagnostic {
     }
     let found = match first {
         '"' => "a string".to_owned(),
+        char::REPLACEMENT_CHARACTER => "bytes that are not ASCII or UTF-8".to_owned(),
         '#' => format!("`{}`, which is for the C preprocessor", &text[..length]),
         _ if first.is_ascii_graphic() => format!("`{}`", &text[..length]),
         _ => format!("the character U+{:04X}", first as u32),
@@ -207,7 +208,7 @@ fn blanks(input: &mut Input) -> Parsed<()> {
 }
 
 fn line_length(text: &str) -> usize {
-    text.find('\n').unwrap_or(text.len())
+    count_while(text, |byte| byte != b'\n' && byte != b'\r')
 }
 
 /// `#line 3`, `#file "a.ptx"` or `# 3 "a.ptx"`.

@@ -1,5 +1,7 @@
 //! The `anywarp` command as a user meets it: exit statuses, messages and files.
 
+mod bad_input;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -46,7 +48,7 @@ const INLINE: &str = "run k.ptx --entry scale --grid 1 --block 4";
 
 pub fn trials() -> Vec<Trial> {
     macro_rules! named {
-        ($($test:ident),* $(,)?) => { [$((stringify!($test), $test as fn(&Folder))),*] };
+        ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn(&Folder))),*] };
     }
     let tests = named![
         run_writes_every_buffer,
@@ -71,6 +73,13 @@ pub fn trials() -> Vec<Trial> {
         conform_goes_on_after_failures,
         conform_catches_a_false_probe,
         a_closed_pipe_changes_nothing,
+        bad_input::bad_ptx_is_shown_at_its_line,
+        bad_input::entries_are_listed_demangled,
+        bad_input::grids_and_blocks_have_bounds,
+        bad_input::damaged_files_are_named,
+        bad_input::files_may_be_saved_in_any_way,
+        bad_input::a_broken_run_leaves_outputs_whole,
+        bad_input::limits_are_stated,
     ];
     let in_new_folder = |(name, test): (&str, fn(&Folder))| {
         trial(format!("command_line::{name}"), move || {

@@ -6,7 +6,6 @@ use std::{panic, thread};
 use anyhow::Result;
 use anywarp::Explanation;
 use anywarp::compile::{COMPILER_STACK_BYTES, Code, Interface, Shape, compile};
-use anywarp::ir::heap::HeapShape;
 use anywarp::launch::{Dims, index_unit};
 use anywarp::lower::{Kernel, Program};
 use anywarp::syntax::{Diagnostic, SourceMap};
@@ -14,7 +13,6 @@ use anywarp::target::{Options, Target};
 
 use crate::Status;
 
-const DEFAULT_BLOCK: [u32; 3] = [128, 1, 1];
 const MAX_THREADS: u128 = 1024;
 const MAX_CLUSTER: u128 = 16;
 
@@ -83,14 +81,11 @@ impl PtxFile {
         options: &Options,
     ) -> Result<Translation, Diagnostic> {
         let kernel = self.program.lower(&self.sources, name, target).expect("a kernel's name")?;
-        let declared = kernel.signature.required_block.or(kernel.signature.max_block);
+        let likely = Shape::before_launch(&kernel.signature, args.block);
         let shape = Shape {
-            known: Vec::new(),
-            max_team: 1,
-            cluster: args.cluster.or(kernel.signature.required_cluster.filter(is_legal_cluster)),
-            block: args.block.or(declared.filter(is_legal)).unwrap_or(DEFAULT_BLOCK),
+            cluster: args.cluster.or(likely.cluster),
             dynamic_shared_bytes: Shape::shared_bucket(args.shared),
-            heap: HeapShape::default(),
+            ..likely
         };
         let shader = compile(&kernel, &shape, target, options)?;
         let Code::Naga(module) = shader.code else { unreachable!("the target has no finishing") };

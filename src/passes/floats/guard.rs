@@ -32,7 +32,8 @@ pub fn place(func: &mut Function, device: Device) {
     Builder::rewrite(func, |b, _, inst| {
         let origin_of = |func: &Function, value| origin(func, &origins, value);
         let Op::Float(written) = inst.op else {
-            let seen: SmallVec<[_; 4]> = inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
+            let seen: SmallVec<[_; 4]> =
+                inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
             let own = result_origin(b.func, inst.op, &inst.args, &seen);
             inst.results.iter().for_each(|&result| origins[result] = own);
             return None;

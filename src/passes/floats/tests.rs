@@ -3,6 +3,7 @@
 use super::*;
 use crate::ir::float::Format::F32;
 use crate::ir::float::{Estimate, Relation};
+use crate::ir::memory::{Access, Space};
 use crate::ir::{Input, InstData, verify};
 use crate::syntax::Span;
 use crate::target::{Finishing, Floats};
@@ -117,9 +118,10 @@ fn a_chain_needs_no_guard_of_its_own_where_the_driver_keeps_fmas() {
 fn a_loop_tests_its_factors_for_subnormals_but_not_its_sums() {
     let mut func = function(|b, [x, y, _]| {
         let zeros = [b.b32(0); 4];
-        b.fold(8, &zeros, |b, _, sums| {
+        let sums = b.fold(8, &zeros, |b, _, sums| {
             sums.iter().map(|&sum| b.float(F32.op(Kind::Fma), &[x, y, sum])).collect()
         });
+        b.store(Access::weak(Space::Shared, 16), zeros[0], &sums);
     });
     let target = Target::generic();
     speculate::run(&mut func, Device { target: &target, fast_math: false });
