@@ -10,6 +10,7 @@ mod examples;
 mod faults;
 mod filetests;
 mod floats;
+mod mutations;
 mod profiles;
 mod random;
 mod sweep;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         faults::trials(),
         filetests::trials(),
         profiles::trials(),
+        mutations::trials(),
         random::trials(),
         floats::trials(),
         sweep::trials(),
