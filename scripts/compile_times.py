@@ -1,0 +1,133 @@
+#!/usr/bin/env python3
+"""Measures the compiler. Each figure is of a whole process, unless its heading says otherwise."""
+
+import argparse
+import os
+import re
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import large_kernels
+from large_kernels import HEADER
+
+FILES = 20
+REPEATS = 3
+
+
+@dataclass(order=True)
+class Cost:
+    seconds: float
+    megabytes: float
+    printed: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def measure(*command: str | Path, status: int = 0, **env: str) -> Cost:
+    # Unlike getrusage, GNU time leaves out the memory that the child had from us before exec.
+    timed = ["/usr/bin/time", "--quiet", "--format", "%M", *command]
+    start = time.perf_counter()
+    done = subprocess.run(timed, capture_output=True, text=True, env=os.environ | env, check=False)
+    seconds = time.perf_counter() - start
+    if done.returncode != status:
+        raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+    printed, _, kilobytes = done.stderr.rstrip().rpartition("\n")
+    return Cost(seconds, int(kilobytes) * 1024 / 1e6, printed)
+
+
+@dataclass
+class Bench:
+    anywarp: str
+    scratch: Path
+
+    def write(self, text: str) -> Path:
+        path = self.scratch / "input.ptx"
+        path.write_text(text)
+        return path
+
+    def translate(self, path: Path, *args: str, status: int = 0) -> Cost:
+        out = self.scratch / "out.spv"
+        command = [self.anywarp, "translate", "--to", "spirv", "-o", str(out), *args]
+        return measure(*command, path, status=status)
+
+    def ptxas(self, path: Path) -> Cost:
+        """For an H100, unless the file needs a later GPU."""
+        text = path.read_text()
+        later = re.search(r"^\.target (sm_1\d\d\w?)", text, re.MULTILINE)
+        whole = path if ".version" in text else self.write(HEADER + text)
+        arch = later[1] if later else "sm_90a"
+        return measure("ptxas", "-arch", arch, "-o", self.scratch / "out.cubin", whole)
+
+    def for_device(self, path: Path) -> float:
+        """The time from text to finished SPIR-V that a run of the file's launch logs."""
+        log = "anywarp::compile=debug,anywarp::lower=debug"
+        cache = str(self.scratch / "cache")
+        run = measure(self.anywarp, "run", path.parent, RUST_LOG=log, ANYWARP_CACHE_DIR=cache)
+        units = {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "": 1.0}
+        steps = re.findall(r"took ([\d.]+)(\w?)s", run.printed)
+        return sum(float(number) * units[unit] for number, unit in steps)
+
+    def against_ptxas(self, folder: Path) -> None:
+        paths = sorted(folder.rglob("*.ptx"), key=lambda path: -path.stat().st_size)[:FILES]
+        with ThreadPoolExecutor(4) as pool:
+            device = list(pool.map(self.for_device, paths))
+        print("| File | ptxas, ms | For the device, in process | `translate` |\n|---|--:|--:|--:|")
+        totals = [0.0, 0.0, 0.0]
+        for path, ours in zip(paths, device, strict=True):
+            theirs = min(self.ptxas(path) for _ in range(REPEATS)).seconds
+            row = [theirs, ours, min(self.translate(path) for _ in range(REPEATS)).seconds]
+            totals = [total + seconds for total, seconds in zip(totals, row, strict=True)]
+            show(str(path.parent.relative_to(folder)), [f"{1e3 * it:.1f}" for it in row])
+        show("total", [f"{1e3 * it:.0f}" for it in totals])
+        show("over ptxas", [f"{it / totals[0]:.2f}" for it in totals])
+
+    def module(self) -> None:
+        path = self.write(large_kernels.module(50_000_000))
+        print(f"one small kernel out of 50 MB: {self.translate(path, '--entry', 'small')}")
+
+    def growth(self, sizes: list[int]) -> None:
+        show("Instructions", [f"{size:,}" for size in sizes])
+        for shape in large_kernels.SHAPES:
+            texts = (HEADER + large_kernels.kernel("k", shape, size) for size in sizes)
+            show(shape, [str(self.translate(self.write(text))) for text in texts])
+
+    def limits(self) -> None:
+        for name, text in large_kernels.past_limits():
+            cost = self.translate(self.write(text), status=2)
+            show(name, [str(cost), cost.printed.splitlines()[0]])
+        path = self.write("")
+        os.truncate(path, 3 << 30)
+        show("file", [str(self.translate(path, status=2))])
+
+
+def show(name: str, cells: list[str]) -> None:
+    print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--anywarp", default="target/release/anywarp")
+    parser.add_argument("--ptxas", type=Path, metavar="FOLDER", help="its largest launches")
+    parser.add_argument("--module", action="store_true", help="a small kernel in a large module")
+    parser.add_argument("--growth", type=int, nargs="+", metavar="INSTRUCTIONS")
+    parser.add_argument("--limits", action="store_true", help="the cost of each refusal")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.anywarp, Path(scratch))
+        if args.module:
+            bench.module()
+        if args.ptxas:
+            bench.against_ptxas(args.ptxas)
+        if args.growth:
+            bench.growth(args.growth)
+        if args.limits:
+            bench.limits()
+
+
+if __name__ == "__main__":
+    main()
