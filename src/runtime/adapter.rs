@@ -46,6 +46,7 @@ impl AdapterInfo {
         }
     }
 
+    /// Whether it is a driver that runs shaders on the CPU.
     pub fn is_cpu(&self) -> bool {
         self.kind == kind(DeviceType::Cpu).1
     }
@@ -124,6 +125,7 @@ impl Adapter {
 
     /// The adapter that [`Device::with_options`] would open, and then the others like it that
     /// `name` allows: those of the same graphics API, and GPUs only if it is one.
+    #[doc(hidden)]
     pub fn peers(name: Option<&str>) -> Result<Vec<Self>> {
         let mut adapters = Self::matching(name)?;
         let class = |adapter: &Self| (adapter.info().backend, adapter.info().is_cpu());
@@ -132,6 +134,7 @@ impl Adapter {
         Ok(adapters)
     }
 
+    /// What it is.
     pub fn info(&self) -> AdapterInfo {
         AdapterInfo::new(self.0.get_info())
     }

@@ -14,6 +14,14 @@ use super::lock;
 ///
 /// Clones, slices and casts share the memory, which is freed with the last of them. Work that is
 /// already on a stream then still runs as if it were not.
+///
+/// ```
+/// let stream = anywarp::Device::new()?.stream();
+/// let words = stream.alloc_zeros::<u16>(3)?;
+/// stream.fill(&words.slice(1..)?, 0x0201)?;
+/// assert_eq!(stream.download(&words.cast::<u8>()?)?, [0, 0, 1, 2, 1, 2]);
+/// # Ok::<(), anywarp::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Buffer<T> {
     allocation: Arc<Allocation>,
@@ -60,10 +68,12 @@ impl<T: Pod> Buffer<T> {
         self.len
     }
 
+    /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
+    /// The size of all the elements.
     pub fn size_in_bytes(&self) -> u64 {
         (self.len * size_of::<T>()) as u64
     }

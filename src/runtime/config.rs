@@ -36,6 +36,7 @@ fn within(extents: [u32; 3], limits: [u32; 3]) -> bool {
 }
 
 impl LaunchConfig {
+    /// A plain launch, with no dynamic shared memory.
     pub const fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
         Self { grid, block, shared_bytes: 0, cluster: None, cooperative: false }
     }
@@ -45,6 +46,7 @@ impl LaunchConfig {
         Self::new([count.div_ceil(256).max(1), 1, 1], [256, 1, 1])
     }
 
+    /// The same, with this much dynamic shared memory.
     #[must_use]
     pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }

@@ -66,6 +66,7 @@ impl Device {
     pub const USEFUL_FEATURES: wgpu::Features = USEFUL_FEATURES;
 
     /// What `%nsmid` reads. No graphics API tells the real number.
+    #[doc(hidden)]
     pub const MULTIPROCESSORS: u32 = 16;
 
     /// Opens the fastest adapter, with [`DeviceOptions::from_env`].
@@ -116,6 +117,7 @@ impl Device {
         Ok(Self { context: Arc::new(context) })
     }
 
+    /// What the adapter is.
     pub fn info(&self) -> &AdapterInfo {
         &self.context.info
     }
@@ -126,6 +128,7 @@ impl Device {
     }
 
     /// Whether an address belongs to the heap, allocated or not, and so is no host pointer.
+    #[doc(hidden)]
     pub fn reserves(&self, address: u64) -> bool {
         super::lock(&self.context.resources).heap().reserves(address)
     }
@@ -135,7 +138,16 @@ impl Device {
         Stream::new(Arc::clone(&self.context))
     }
 
-    /// Loads PTX text, or a unit of an [`image`](crate::image). `name` is the file name that errors show.
+    /// Loads PTX text. `name` is the file name that errors show.
+    ///
+    /// ```
+    /// let device = anywarp::Device::new()?;
+    /// let module = device.load_module("two.ptx", ".entry good() { ret; } .entry bad() { rte; }")?;
+    /// assert_eq!(module.kernel_names(), ["good", "bad"]);
+    /// assert!(module.kernel("good").is_ok());
+    /// assert!(module.kernel("bad").unwrap_err().to_string().contains("two.ptx:1:"));
+    /// # Ok::<(), anywarp::Error>(())
+    /// ```
     pub fn load_module(&self, name: &str, ptx: &str) -> Result<Module> {
         let files = crate::image::files(name, ptx);
         self.link_module(&Vec::from_iter(files.iter().map(|(name, text)| (name.as_str(), *text))))

@@ -74,6 +74,7 @@ impl Kernel {
     }
 
     /// The same for a first launch with these arguments, as [`Stream::launch_raw`](super::Stream::launch_raw) takes them.
+    #[doc(hidden)]
     pub fn explain_raw(
         &self,
         config: &LaunchConfig,

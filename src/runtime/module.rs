@@ -72,6 +72,14 @@ impl Module {
     }
 
     /// The bytes of a `.global` or `.const` variable.
+    ///
+    /// ```
+    /// let device = anywarp::Device::new()?;
+    /// let module = device.load_module("primes.ptx", ".global .u32 primes[3] = {2, 3, 5};")?;
+    /// let primes = module.variable("primes")?.cast::<u32>()?;
+    /// assert_eq!(device.stream().download(&primes)?, [2, 3, 5]);
+    /// # Ok::<(), anywarp::Error>(())
+    /// ```
     pub fn variable(&self, name: &str) -> Result<Buffer<u8>> {
         let symbols = self.0.program.symbols();
         let symbol = (symbols.iter().find(|symbol| symbol.name == name))

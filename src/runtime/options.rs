@@ -11,6 +11,7 @@ use crate::target::{Options, Profile, Target};
 /// How to open a [`Device`](crate::Device). The default ignores the environment.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceOptions {
+    /// How kernels are translated.
     pub compile: Options,
     /// The platform whose abilities the device is masked down to. An adopted device keeps the
     /// features and limits that it was given.
@@ -21,8 +22,10 @@ pub struct DeviceOptions {
     pub cache_dir: Option<PathBuf>,
     /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
     /// The least is 22.
+    #[doc(hidden)]
     pub max_window_bits: Option<u32>,
     /// Takes abilities away from the probed target, so that kernels run as on a lesser device.
+    #[doc(hidden)]
     pub restrict: Option<fn(&mut Target)>,
 }
 

@@ -25,6 +25,18 @@ pub(super) struct StreamId(u64);
 ///
 /// Only the calls that say so wait for the device. They return the first fault of the stream's
 /// kernels since the last one reported, after which the stream can be used again.
+///
+/// ```
+/// use anywarp::{Device, Error, FaultKind, LaunchConfig};
+///
+/// let device = Device::new()?;
+/// let stop = device.load_module("stop.ptx", ".entry stop() { trap; }")?.kernel("stop")?;
+/// let stream = device.stream();
+/// stream.launch(&stop, &LaunchConfig::for_elements(1), &[])?;
+/// assert!(matches!(stream.synchronize(), Err(Error::Fault { kind: FaultKind::Trap, .. })));
+/// assert!(stream.is_done()?);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Stream(Arc<Open>);
 
@@ -239,6 +251,14 @@ impl Stream {
     ///
     /// The device is handed nothing until `work` returns, waits or copies a large block to or from
     /// the host, so neither compiling nor a slow caller counts.
+    ///
+    /// ```
+    /// let stream = anywarp::Device::new()?.stream();
+    /// let buffer = stream.alloc_zeros::<f32>(1 << 16)?;
+    /// let elapsed = stream.time(|| stream.fill(&buffer, 1.5))?;
+    /// println!("filled {} bytes in {elapsed:?}", buffer.size_in_bytes());
+    /// # Ok::<(), anywarp::Error>(())
+    /// ```
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
         let hold = self.context().submitter.hold();
         let start = self.record_event()?;
