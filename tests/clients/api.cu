@@ -301,7 +301,7 @@ void cooperative() {
         return cudaLaunchCooperativeKernel((void *)append, blocks, 64, arguments);
     };
     OK(launch(each * multiprocessors));
-    GIVES(cudaErrorCooperativeLaunchTooLarge, launch(each * multiprocessors + 1));
+    GIVES(cudaErrorCooperativeLaunchTooLarge, launch(1 << 20));
 }
 
 void sticky() {

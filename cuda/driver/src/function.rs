@@ -35,13 +35,15 @@ impl Function {
         context.attempt(|| loaded.kernel(&self.name.to_string_lossy()))
     }
 
-    /// A cooperative grid may have only the blocks that the reported occupancy allows.
+    /// Programs may be written for a larger GPU than the one reported, so a cooperative grid is
+    /// turned away here only if none of NVIDIA's could hold it.
     pub fn check_cooperative(&self, config: &LaunchConfig) -> Result {
+        const MOST_MULTIPROCESSORS: u32 = 512;
         let [threads, blocks] = [config.block, config.grid].map(volume);
         require(threads > 0)?;
         let each = occupancy(&self.kernel(&current()?)?, threads, config.shared_bytes as usize);
         require(each > 0)?;
-        let fits = blocks <= each * Device::MULTIPROCESSORS;
+        let fits = blocks <= each * MOST_MULTIPROCESSORS;
         if fits { Ok(()) } else { Err(Status::COOPERATIVE_LAUNCH_TOO_LARGE) }
     }
 
