@@ -47,7 +47,8 @@ def launch(*command: Word, launches: int, **variables: str) -> str:
 
 
 @pytest.mark.parametrize(
-    ("client", "launches"), [("tinygrad", 8), ("triton", 1), ("numba", 1), ("bindings", 2)]
+    ("client", "launches"),
+    [("tinygrad", 8), ("triton", 1), ("numba", 1), ("bindings", 2), ("ctypes", 1)],
 )
 def test_python(client: str, launches: int) -> None:
     launch(sys.executable, HERE / f"with_{client}.py", launches=launches, DEV="CUDA:PTX")
@@ -75,7 +76,7 @@ def test_compiler(compiler: str, tmp_path: Path) -> None:
     ids=["nvcc12", "nvcc13-per-thread"],
 )
 def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    program = tmp_path_factory.mktemp("api") / "program"
+    program: Path = tmp_path_factory.mktemp("api") / "program"
     run(*request.param, "-arch=compute_80", HERE / "api.cu", "-o", program)
     return program
 

@@ -51,6 +51,7 @@ pub fn trials() -> Vec<Trial> {
         ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn(&Folder))),*] };
     }
     let tests = named![
+        completions_know_the_options,
         run_writes_every_buffer,
         run_writes_buffers_that_differ,
         run_spares_its_inputs,
@@ -150,6 +151,13 @@ impl Folder {
     fn exits(&self, status: i32, words: &str) -> Printed {
         Printed::by(&mut self.command(words), status)
     }
+}
+
+fn completions_know_the_options(folder: &Folder) {
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        folder.exits(0, &format!("completions {shell}")).says("translate").says("capability");
+    }
+    folder.exits(2, "completions csh").says("zsh");
 }
 
 fn run_writes_every_buffer(folder: &Folder) {

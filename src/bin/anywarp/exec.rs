@@ -55,22 +55,37 @@ pub fn run(args: &Args) -> Result<Status> {
     Err(bad_input(format!("cannot run {}: {}", args.command[0].display(), become_it(command))))
 }
 
-/// Makes a folder in which the libraries beside this executable have NVIDIA's names.
+fn file_name(library: &str) -> String {
+    format!("{DLL_PREFIX}{library}{DLL_SUFFIX}")
+}
+
+/// Cargo builds the libraries beside this executable, and a wheel installs them under its prefix.
+fn find_libraries() -> Result<PathBuf> {
+    let executable = fs::canonicalize(env::current_exe()?)?;
+    let beside = executable.parent().context("the executable is in no folder")?;
+    let installed = beside.with_file_name("lib").join("anywarp");
+    let files = LOADER.1.map(|(library, _)| file_name(library));
+    let holds_them = |folder: &&Path| files.iter().all(|file| folder.join(file).exists());
+    [beside, &installed].into_iter().find(holds_them).map(Path::to_owned).ok_or_else(|| {
+        bad_input(format!(
+            "the drop-in libraries are missing. `pip install` brings them with the command. Or \
+             make {} with `cargo build --release --workspace`, and copy them to {}",
+            files.join(" and "),
+            installed.display()
+        ))
+    })
+}
+
+/// Makes a folder in which the libraries have NVIDIA's names.
 fn link_libraries() -> Result<PathBuf> {
-    let executable = env::current_exe()?;
+    let libraries = find_libraries()?;
     let cache = DeviceOptions::from_env()?.cache_dir;
     let cache = cache.ok_or_else(|| bad_input("there is no home folder: set ANYWARP_CACHE_DIR"))?;
-    let name = format!("lib-{:016x}", FxBuildHasher.hash_one(&executable));
+    let name = format!("lib-{:016x}", FxBuildHasher.hash_one(&libraries));
     let folder = std::path::absolute(cache.join(name))?;
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
     for (library, names) in LOADER.1 {
-        let file = executable.with_file_name(format!("{DLL_PREFIX}{library}{DLL_SUFFIX}"));
-        if !file.exists() {
-            let file = file.display();
-            return Err(bad_input(format!(
-                "{file} is missing: `cargo build --workspace` makes it"
-            )));
-        }
+        let file = libraries.join(file_name(library));
         names.iter().try_for_each(|name| link(&file, &folder.join(name)))?;
     }
     Ok(folder)

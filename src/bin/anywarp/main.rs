@@ -14,7 +14,8 @@ mod translate;
 use std::process::ExitCode;
 
 use anywarp::launch;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 /// Runs NVIDIA PTX kernels on any GPU.
 #[derive(Parser)]
@@ -37,6 +38,8 @@ enum Command {
     ConformWorker(conform::WorkerArgs),
     /// Run a CUDA program on the drop-in libraries
     Exec(exec::Args),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
 }
 
 const AFTER_HELP: &str = "\
@@ -84,6 +87,13 @@ fn bad_input(message: impl Into<String>) -> anyhow::Error {
     launch::Error::Input(message.into()).into()
 }
 
+fn print_completions(shell: Shell) -> anyhow::Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "anywarp", &mut script);
+    output::write(&script)?;
+    Ok(Status::Done)
+}
+
 impl Command {
     fn run(self) -> anyhow::Result<Status> {
         match self {
@@ -95,6 +105,7 @@ impl Command {
             Self::Conform(args) => conform::run(&args),
             Self::ConformWorker(args) => conform::serve(&args),
             Self::Exec(args) => exec::run(&args),
+            Self::Completions { shell } => print_completions(shell),
         }
     }
 }
