@@ -7,7 +7,7 @@
 use std::hash::BuildHasher;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::float::{Format, Kind};
@@ -52,10 +52,14 @@ fn unsigned(func: &Function, value: Value) -> Value {
 pub fn run(func: &mut Function) {
     let exposed = exposed(func);
     Builder::rewrite(func, |b, inst, data| {
-        if exposed.contains(inst) {
+        if let Some(&twins) = exposed.get(&inst) {
             // A negation is free as an operand of the fma, and nowhere else.
             let addend = unsigned(b.func, data.args[2]);
-            let addend = b.func.as_const(addend).map_or(addend, |bits| b.b32(bits | 1));
+            let addend = match b.func.as_const(addend) {
+                Some(_) => b.b32(twins + 1),
+                None if twins == 0 => addend,
+                None => b.add(addend, twins),
+            };
             let zero = b.input(Input::Zero);
             let nothing = b.and(addend, zero);
             b.func.insts[inst].args[0] = b.xor(data.args[0], nothing);
@@ -64,7 +68,9 @@ pub fn run(func: &mut Function) {
     });
 }
 
-fn exposed(func: &Function) -> EntitySet<Inst> {
+/// The fmas to protect, each with the number of earlier ones whose protected product would be the
+/// same as its own.
+fn exposed(func: &Function) -> FxHashMap<Inst, u32> {
     let cfg = Cfg::new(func);
     let loops = Loops::new(&cfg);
     let insts =
@@ -94,7 +100,7 @@ fn exposed(func: &Function) -> EntitySet<Inst> {
         }
     }
 
-    let mut exposed = EntitySet::new();
+    let (mut exposed, mut counts) = (FxHashMap::default(), FxHashMap::default());
     for (inst, depth) in fmas {
         let data = &func.insts[inst];
         let [a, b] = [data.args[0], data.args[1]].map(|it| unsigned(func, it));
@@ -104,7 +110,10 @@ fn exposed(func: &Function) -> EntitySet<Inst> {
             || survey.may_fold(b, a)
             || !products.insert(survey.product(data))
         {
-            exposed.insert(inst);
+            let addend = data.args[2];
+            let addend = func.as_const(addend).is_none().then(|| survey.of(addend).class);
+            let count = counts.entry((survey.product(data), addend)).or_insert(0);
+            exposed.insert(inst, std::mem::replace(count, *count + 1));
         }
     }
     exposed
