@@ -26,7 +26,7 @@ pub const GUARD_BYTES: u32 = 1 << 20;
 /// The heap that a launch sees, as far as it shapes the code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HeapShape {
-    /// The number of windows, rounded up to a power of two.
+    /// At least the number of windows.
     pub windows: u16,
     /// The pointers known at launch: each aligned 64-bit word of the parameters that holds an
     /// address between the guards of a one-window arena, and the module's data likewise.

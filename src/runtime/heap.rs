@@ -211,7 +211,8 @@ impl Heap {
         let last = self.arenas.last_key_value();
         let windows = last.map_or(0, |(first, arena)| first + arena.windows.len() as u16);
         HeapShape {
-            windows: windows.next_power_of_two(),
+            // Rounding spares a few compilations, but larger heaps need every binding.
+            windows: if windows < 4 { windows.next_power_of_two() } else { windows },
             roots: candidates.filter_map(root).collect(),
         }
     }
