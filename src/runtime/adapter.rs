@@ -13,6 +13,7 @@ use super::options::DeviceOptions;
 pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
     .union(Features::SUBGROUP)
     .union(Features::SUBGROUP_BARRIER)
+    .union(Features::COMPUTE_PIPELINE_SUBGROUP_SIZE)
     .union(Features::SHADER_INT64)
     .union(Features::SHADER_I16)
     .union(Features::SHADER_F16)

@@ -36,6 +36,11 @@ pub trait Backend: Send + Sync {
     /// The code must be valid for this device and this layout, and keep every access in bounds.
     unsafe fn pipeline(&self, label: &str, code: Code, layout: &Layout) -> Result<Pipeline>;
 
+    /// The lanes of a pipeline's subgroups, where the API tells.
+    fn subgroup_size(&self, _: &Pipeline) -> Option<u32> {
+        None
+    }
+
     /// The group suits every pipeline with the same [`Layout::bindings`].
     fn bind_group(&self, pipeline: &Pipeline, buffers: &[wgpu::BufferBinding])
     -> Result<BindGroup>;

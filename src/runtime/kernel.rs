@@ -88,7 +88,7 @@ impl Kernel {
     }
 
     fn explain_shape(&self, shape: &Shape) -> Result<Vec<Explanation>> {
-        let notes = on_large_stack(|| Ok(self.0.compile(shape)?.notes))?;
+        let notes = on_large_stack(|| Ok(self.0.compile(shape, &self.0.context.target)?.notes))?;
         let explain = |note: crate::ir::Note| Explanation {
             topic: note.topic,
             text: note.text,

@@ -23,6 +23,7 @@ impl Profile {
                     - Features::EXPERIMENTAL_COOPERATIVE_MATRIX
                     - Features::SHADER_FLOAT32_ATOMIC
                     - Features::SUBGROUP_BARRIER
+                    - Features::COMPUTE_PIPELINE_SUBGROUP_SIZE
             }
             // Only the host uses timestamps.
             Self::Minimal => Features::TIMESTAMP_QUERY,

@@ -106,6 +106,10 @@ impl Backend for Stock {
         })
     }
 
+    fn subgroup_size(&self, pipeline: &Pipeline) -> Option<u32> {
+        pipeline.get::<wgpu::ComputePipeline>().get_subgroup_size()
+    }
+
     fn bind_group(
         &self,
         pipeline: &Pipeline,

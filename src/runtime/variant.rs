@@ -13,6 +13,7 @@ use super::kernel::Lowered;
 use super::lock;
 use crate::compile::{Code, Interface, Resource, Shader, Shape, compile};
 use crate::syntax::SourceMap;
+use crate::target::Target;
 
 /// A kernel compiled for one shape.
 pub struct Variant {
@@ -39,9 +40,21 @@ impl Lowered {
         });
     }
 
+    /// Metal chooses a subgroup size for each pipeline, and tells it only afterwards.
     fn variant(&self, shape: &Shape) -> Result<Variant> {
+        let target = &self.context.target;
+        let variant = self.variant_for(shape, target)?;
+        match self.context.gpu.backend.subgroup_size(&variant.pipeline).zip(target.subgroup_size) {
+            Some((chosen, assumed)) if chosen != assumed => {
+                self.variant_for(shape, &Target { subgroup_size: None, ..target.clone() })
+            }
+            _ => Ok(variant),
+        }
+    }
+
+    fn variant_for(&self, shape: &Shape, target: &Target) -> Result<Variant> {
         let start = Instant::now();
-        let (code, interface) = self.fetch_or_compile(shape)?;
+        let (code, interface) = self.fetch_or_compile(shape, target)?;
         let ours = start.elapsed();
         let kernel = self.ir.signature.name.clone();
         let param_bytes = self.ir.function.param_bytes.next_multiple_of(16) as usize;
@@ -64,24 +77,24 @@ impl Lowered {
     }
 
     /// Only SPIR-V is kept. Stock wgpu takes a module that has no form on disk.
-    fn fetch_or_compile(&self, shape: &Shape) -> Result<(Code, Interface)> {
-        let Context { target, options, cache, .. } = &*self.context;
+    fn fetch_or_compile(&self, shape: &Shape, target: &Target) -> Result<(Code, Interface)> {
+        let Context { options, cache, .. } = &*self.context;
         let key = Key::for_this_build((self.key, shape, target, options));
         // Whoever watches the passes wants them to run.
         let is_watched = log::log_enabled!(target: "anywarp::passes", log::Level::Debug);
         if !is_watched && let Some((Bytes(code), interface)) = cache.get(key) {
             return Ok((Code::Spirv(bytemuck::pod_collect_to_vec(&code)), interface));
         }
-        let Shader { code, interface, .. } = self.compile(shape)?;
+        let Shader { code, interface, .. } = self.compile(shape, target)?;
         if let Code::Spirv(words) = &code {
             cache.put(key, &(Bytes(bytemuck::pod_collect_to_vec(words)), &interface));
         }
         Ok((code, interface))
     }
 
-    pub fn compile(&self, shape: &Shape) -> Result<Shader> {
+    pub fn compile(&self, shape: &Shape, target: &Target) -> Result<Shader> {
         log::debug!("compiling `{}` for {shape:?}", self.ir.signature.name);
-        compile(&self.ir, shape, &self.context.target, &self.context.options)
+        compile(&self.ir, shape, target, &self.context.options)
             .map_err(|error| Error::ptx(&self.sources, &error))
     }
 }

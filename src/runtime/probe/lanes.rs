@@ -56,7 +56,14 @@ impl Prober<'_> {
             found.push(size_in_order(&places));
         }
         let info = self.gpu.device.adapter_info();
-        let size = trusted_size(info.subgroup_min_size..=info.subgroup_max_size, &found);
+        // Where each pipeline's size can be checked, the one that the probes got will do.
+        let is_checked =
+            self.gpu.device.features().contains(Features::COMPUTE_PIPELINE_SUBGROUP_SIZE);
+        let reported = match found[0] {
+            Some(size) if is_checked => size..=size,
+            _ => info.subgroup_min_size..=info.subgroup_max_size,
+        };
+        let size = trusted_size(reported, &found);
         Ok(Subgroups { size, are_as_told: found.iter().all(Option::is_some) })
     }
 }
