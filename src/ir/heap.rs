@@ -23,6 +23,9 @@ pub const REACH: u64 = 1 << (ARENA_BITS - 1);
 
 pub const GUARD_BYTES: u32 = 1 << 20;
 
+/// A pointer that passes its check is at least this far from both ends of its window.
+pub const MARGIN: i64 = GUARD_BYTES as i64 / 2;
+
 /// The heap that a launch sees, as far as it shapes the code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HeapShape {
@@ -48,7 +51,9 @@ pub struct RootPointer {
     pub aligned: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub enum RootSource {
     /// The parameter bytes at this offset.
     Param(u32),

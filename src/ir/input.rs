@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::heap::RootSource;
 use super::service::Service;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -72,6 +73,11 @@ pub enum Input {
     WindowBase(u16, Half),
     /// Where the device itself keeps the window in this slot.
     DeviceAddress(u16, Half),
+    /// Where the device itself keeps the byte that lies [`MARGIN`](super::heap::MARGIN) before one
+    /// of the launch's pointers.
+    RootAddress(RootSource, Half),
+    /// The bytes from that one to its window's last guard, rounded down to a multiple of 16.
+    RootRoom(RootSource),
     /// Where the device itself keeps the scratch.
     ScratchAddress(Half),
     /// The bytes bound in this slot.

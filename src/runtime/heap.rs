@@ -216,6 +216,12 @@ impl Heap {
             roots: candidates.filter_map(root).collect(),
         }
     }
+
+    /// For an address that [`Self::shape`] takes for a root.
+    pub fn window_of_root(&self, address: u64) -> &Window {
+        let window = self.first_window(address).and_then(|number| self.window(number));
+        window.expect("a root lies in a window")
+    }
 }
 
 impl Window {

@@ -16,7 +16,7 @@ use super::resources::Resources;
 use super::stream::StreamId;
 use super::variant::Variant;
 use crate::compile::{Resource, Shape};
-use crate::ir::heap::RootSource;
+use crate::ir::heap::{GUARD_BYTES, MARGIN, RootSource};
 use crate::ir::service::Service;
 use crate::ir::{Axis, Half, Input};
 
@@ -284,6 +284,14 @@ impl Inputs<'_> {
             Input::DeviceAddress(slot, part) => {
                 half(self.resources.heap().device_address(self.window(slot)), part)
             }
+            Input::RootAddress(source, part) => {
+                let (window, offset) = self.before_root(source);
+                half(self.resources.heap().device_address(Some(window)) + offset, part)
+            }
+            Input::RootRoom(source) => {
+                let (window, offset) = self.before_root(source);
+                (window.bytes - u64::from(GUARD_BYTES) - offset) as u32 & !15
+            }
             Input::ScratchAddress(part) => half(self.resources.scratch_address(), part),
             Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
             Input::HeapBase => half(self.resources.heap().base(), Half::High),
@@ -293,6 +301,17 @@ impl Inputs<'_> {
             Input::Resumed => self.resumed.into(),
             Input::Zero => 0,
         }
+    }
+
+    /// The window of a pointer that the shader was built for, and the offset a margin before it.
+    fn before_root(&self, source: RootSource) -> (&Window, u64) {
+        let Launch { kernel, parameters, .. } = self.launch;
+        let address = match source {
+            RootSource::Param(at) => u64::from_le_bytes(parameters.as_chunks().0[at as usize / 8]),
+            RootSource::ModuleData => kernel.module_data.address(),
+        };
+        let window = self.resources.heap().window_of_root(address);
+        (window, address - window.address - MARGIN as u64)
     }
 
     fn window(&self, slot: u16) -> Option<&Window> {

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::Faults;
 use super::roots::{self, Origin};
-use super::terms::{self, Anchor, MARGIN, Terms};
+use super::terms::{self, Anchor, Terms};
 use crate::ir::cfg::{self, Cfg, Dominators};
-use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape};
+use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, MARGIN, RootSource};
 use crate::ir::memory::{Access, Scope, Space};
 use crate::ir::{
     Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Special, Value,
@@ -26,6 +26,9 @@ struct Checked {
     base: Value,
     index: Value,
     shift: u32,
+    /// The pointer that `base` is made of. The runtime then works out what depends on it alone,
+    /// which a driver would do again on every trip of a loop.
+    root: Option<RootSource>,
 }
 
 struct Binder<'a> {
@@ -109,15 +112,22 @@ fn by_device_address(
     terms: &Terms,
     slot: u16,
 ) -> Value {
-    let mut window = b.input64(|half| Input::DeviceAddress(slot, half));
+    let mut start = match anchor.root {
+        Some(source) => b.input64(|half| Input::RootAddress(source, half)),
+        None => {
+            let window = b.input64(|half| Input::DeviceAddress(slot, half));
+            let base = b.zero_extend(anchor.base);
+            b.add(window, base)
+        }
+    };
     if target.finishing.is_some_and(|it| it.speculates_uniform_loads) {
         let (thread, zero) = (b.special(Special::ThreadIndex), b.input(Input::Zero));
         let varying_zero = b.and(thread, zero);
         let varying_zero = b.zero_extend(varying_zero);
-        window = b.add(window, varying_zero);
+        start = b.add(start, varying_zero);
     }
-    let (base, index) = (b.zero_extend(anchor.base), b.zero_extend(anchor.index));
-    let (start, element) = (b.add(window, base), b.shl(index, anchor.shift));
+    let index = b.zero_extend(anchor.index);
+    let element = b.shl(index, anchor.shift);
     let address = b.add(start, element);
     terms.offsets.iter().fold(address, |sum, &term| b.add(sum, term))
 }
@@ -163,21 +173,32 @@ impl Binder<'_> {
             b.sub(low, MARGIN)
         };
         let checked = match *anchor {
-            Anchor::Root(root) => Checked { base: past_margin(b, root), index: zero, shift: 0 },
+            Anchor::Root(root) => Checked {
+                base: past_margin(b, root.pointer),
+                index: zero,
+                shift: 0,
+                root: Some(root.source),
+            },
             Anchor::Element { root, index, shift, is_signed } => {
-                let (start, limit) = (past_margin(b, root), b.sub(size, GUARD_BYTES));
+                let (start, limit) = (past_margin(b, root.pointer), b.sub(size, GUARD_BYTES));
                 let (mut base, mut index) = (start, b.low(index));
                 if is_signed {
                     let first = b.shr_u(start, shift);
                     (base, index) = (zero, b.add(index, first));
                 }
-                let room = b.sub(limit, base);
-                let room = b.and(room, !15);
+                let root = Some(root.source).filter(|_| !is_signed);
+                let room = match root.filter(|_| self.has_addresses) {
+                    Some(source) => b.input(Input::RootRoom(source)),
+                    None => {
+                        let room = b.sub(limit, base);
+                        b.and(room, !15)
+                    }
+                };
                 let end = b.shr_u(room, shift);
                 let index = b.min_u(index, end);
                 let passed = b.ne(index, end);
                 self.faults.note_unless(b, passed, FaultKind::GlobalAddress);
-                Checked { base, index, shift }
+                Checked { base, index, shift, root }
             }
             Anchor::Sum { ref terms, align } => {
                 let none = b.b64(0);
@@ -192,7 +213,7 @@ impl Binder<'_> {
                 let (is_inside, is_aligned) = (b.and(is_in_arena, is_in_window), b.eq(excess, 0));
                 let passed = b.and(is_inside, is_aligned);
                 self.faults.note_first_unless(b, passed, FaultKind::GlobalAddress);
-                Checked { base: zero, index: b.select(passed, offset, 0), shift: 0 }
+                Checked { base: zero, index: b.select(passed, offset, 0), shift: 0, root: None }
             }
         };
         self.checked.insert(anchor.clone(), (block, checked));

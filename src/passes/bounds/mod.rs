@@ -19,11 +19,12 @@ use crate::target::Target;
 
 /// Returns the number of the heap window that each slot must hold.
 pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target) -> Vec<u16> {
-    let facts = Facts::new(func, threads);
+    let mut facts = Facts::new(func, threads);
     let guards = loops::Guards::plan(func, &facts);
     let faults = Faults { code: func.vars.push(Type::B32) };
     let known_faults = func.faults.len();
     arrays::run(func, &facts, faults);
+    facts.update(func);
     let windows = global::run(func, &facts, faults, heap, target);
     if func.faults.len() > known_faults {
         faults.start(func);

@@ -98,9 +98,9 @@ fn root_with_high(func: &Function, heap: &HeapShape, high: Value) -> Option<Root
     heap.roots.iter().copied().find(|root| root.source == source)
 }
 
-/// Whether a value is one of the launch's pointers, unchanged but for bits known to be clear.
-pub(super) fn is_root(func: &Function, heap: &HeapShape, value: Value) -> bool {
-    let Some((Op::Pack, &[low, high])) = func.producer(value) else { return false };
+/// Which of the launch's pointers a value is, unchanged but for bits known to be clear.
+pub(super) fn as_root(func: &Function, heap: &HeapShape, value: Value) -> Option<RootSource> {
+    let (Op::Pack, &[low, high]) = func.producer(value)? else { return None };
     let low = match func.producer(low) {
         Some((Op::Binary(Binary::And), &[low, mask]))
             if func.as_const(mask) == Some((!15u32).into()) =>
@@ -109,9 +109,10 @@ pub(super) fn is_root(func: &Function, heap: &HeapShape, value: Value) -> bool {
         }
         _ => low,
     };
-    let own_low = root_with_high(func, heap, high).map(|root| match root.source {
-        RootSource::Param(at) => Op::Input(Input::Param(at)),
-        RootSource::ModuleData => Op::Input(Input::ModuleData(Half::Low)),
-    });
-    own_low.is_some() && own_low == func.producer(low).map(|(op, _)| op)
+    let source = root_with_high(func, heap, high)?.source;
+    let own_low = match source {
+        RootSource::Param(at) => Input::Param(at),
+        RootSource::ModuleData => Input::ModuleData(Half::Low),
+    };
+    (func.producer(low)?.0 == Op::Input(own_low)).then_some(source)
 }

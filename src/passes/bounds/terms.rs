@@ -4,12 +4,10 @@
 use smallvec::SmallVec;
 
 use super::{is_aligned, roots};
-use crate::ir::heap::{GUARD_BYTES, HeapShape};
+use crate::ir::heap::{HeapShape, MARGIN, RootSource};
 use crate::ir::{Binary, Function, Op, Value};
 use crate::passes::facts::Facts;
 
-/// An anchor that passes its check is at least this far from both ends of its window.
-pub(super) const MARGIN: i64 = GUARD_BYTES as i64 / 2;
 /// How many additions deep an address is taken apart.
 const MAX_DEPTH: u32 = 4;
 
@@ -19,11 +17,17 @@ pub(super) type Sum = SmallVec<[Value; 2]>;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Anchor {
     /// One of the launch's pointers, which the runtime has checked.
-    Root(Value),
+    Root(Root),
     /// Such a pointer plus `index << shift`, where the index fits in 32 bits.
-    Element { root: Value, index: Value, shift: u32, is_signed: bool },
+    Element { root: Root, index: Value, shift: u32, is_signed: bool },
     /// Any sum, which must be a multiple of `align`.
     Sum { terms: Sum, align: u8 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Root {
+    pub pointer: Value,
+    pub source: RootSource,
 }
 
 pub(super) struct Terms {
@@ -61,10 +65,13 @@ pub(super) fn split(
         reach: 0,
     };
     splitter.add(address, MAX_DEPTH);
-    let is_root = |value| roots::is_root(func, heap, value) && is_aligned(facts, value, bytes);
-    let element = |a, b| is_root(a).then(|| splitter.element(a, b)).flatten();
+    let root = |pointer| {
+        let source = roots::as_root(func, heap, pointer)?;
+        is_aligned(facts, pointer, bytes).then_some(Root { pointer, source })
+    };
+    let element = |a, b| splitter.element(root(a)?, b);
     let known = match splitter.large[..] {
-        [only] if is_root(only) => Some(Anchor::Root(only)),
+        [only] if let Some(root) = root(only) => Some(Anchor::Root(root)),
         [a, b] => element(a, b).or_else(|| element(b, a)),
         [only] => match func.producer(only) {
             Some((Op::Binary(Binary::Add), &[a, b])) => element(a, b).or_else(|| element(b, a)),
@@ -107,7 +114,7 @@ impl Splitter<'_> {
         is_small
     }
 
-    fn element(&self, root: Value, offset: Value) -> Option<Anchor> {
+    fn element(&self, root: Root, offset: Value) -> Option<Anchor> {
         let scaled = match self.func.producer(offset) {
             Some((Op::Binary(op @ (Binary::Shl | Binary::Mul)), &[index, by])) => {
                 let by =
@@ -124,7 +131,7 @@ impl Splitter<'_> {
             false => u32::try_from(greatest).is_ok(),
         };
         // A signed index is counted from the window's start, in whole elements.
-        let is_whole = !is_signed || is_aligned(self.facts, root, 1 << shift);
+        let is_whole = !is_signed || is_aligned(self.facts, root.pointer, 1 << shift);
         (fits && is_whole && is_aligned(self.facts, offset, self.bytes))
             .then_some(Anchor::Element { root, index, shift, is_signed })
     }

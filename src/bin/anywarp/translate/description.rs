@@ -201,7 +201,10 @@ impl Layout {
             Input::MultiprocessorCount => constant(Device::MULTIPROCESSORS),
             Input::LaunchId => constant(1),
             Input::FoldWidth | Input::Zero => constant(0),
-            Input::DeviceAddress(..) | Input::ScratchAddress(_) => {
+            Input::DeviceAddress(..)
+            | Input::RootAddress(..)
+            | Input::RootRoom(_)
+            | Input::ScratchAddress(_) => {
                 unreachable!("no profile has device addresses")
             }
         }
