@@ -27,11 +27,12 @@ use crate::{in_repository, name_below, trial};
 
 type Check = fn(&Launch) -> Result<()>;
 
-const CHECKS: [(&str, Check); 6] = [
+const CHECKS: [(&str, Check); 7] = [
     ("spirv-val", vulkan::is_valid),
     ("radv", vulkan::compiles_for_amd),
     ("msl", metal::compiles),
     ("hlsl", hlsl_runs),
+    ("dxc", hlsl_compiles),
     ("spirv", spirv_runs),
     ("wgsl", wgsl_runs),
 ];
@@ -129,6 +130,14 @@ fn spirv_runs(launch: &Launch) -> Result<()> {
 fn wgsl_runs(launch: &Launch) -> Result<()> {
     let translated = Translated::new(launch, "wgsl")?;
     translated.runs(Code::Wgsl(fs::read_to_string(&translated.shader)?), launch)
+}
+
+/// With the options that wgpu gives it.
+fn hlsl_compiles(launch: &Launch) -> Result<()> {
+    let translated = Translated::new(launch, "hlsl")?;
+    let mut dxc = Command::new("dxc");
+    dxc.args("-T cs_6_6 -E main -HV 2018 -no-warnings -Ges -enable-16bit-types -Fo".split(' '));
+    succeeds(dxc.arg(translated.folder.path().join("kernel.dxil")).arg(&translated.shader))
 }
 
 fn hlsl_runs(launch: &Launch) -> Result<()> {
