@@ -180,8 +180,10 @@ impl Emitter<'_> {
         // The memory model of naga's matrices forbids the decoration, and its atomics need none.
         let is_allowed = self.target.coherent_bindings
             && (self.func.staging.is_none() || self.target.finishing.is_some());
-        let coherent =
-            is_allowed && binding.is_some() && !read_only && (is_atomic || self.views.coherent);
+        // Atomics are coherent anyway, and naga's MSL passes them to functions that do not say so.
+        let is_wanted =
+            if is_atomic { self.target.finishing.is_some() } else { self.views.coherent };
+        let coherent = is_allowed && is_wanted && binding.is_some() && !read_only;
         let name = match space {
             Space::Window(slot) => format!("window{slot}"),
             Space::Shared => SHARED_VIEW_PREFIX.into(),
