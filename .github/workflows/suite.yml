@@ -40,7 +40,7 @@ jobs:
           cp "$newest/dxcompiler.dll" "$newest/dxil.dll" target/release
 
       - run: >
-          ${{ matrix.launcher }} target/release/anywarp conform
+          ${{ matrix.launcher }} target/release/anywarp conform --quick
           --timeout 600 --json conform.json --markdown "$GITHUB_STEP_SUMMARY"
 
       - uses: actions/upload-artifact@v4

@@ -1,12 +1,14 @@
 //! Kernels that go wrong: what is reported by default, and what the memory checker adds.
 
 use anyhow::{Result, bail, ensure};
+use anywarp::conform::passes;
 use anywarp::ir::FaultKind::{self, *};
+use anywarp::launch::Launch;
 use anywarp::{Device, Error, LaunchConfig, Report, Thread};
 use libtest_mimic::Trial;
 
 use crate::devices::{DEFAULT, MEMCHECK};
-use crate::trial;
+use crate::{in_repository, trial};
 
 /// One thread of the grid runs the code under test, with `%n` as given. `%a` and `%b` point to 1000
 /// bytes each, and `%loaded` is `%a` again, by way of memory.
@@ -86,6 +88,15 @@ const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 15] = [
     ("bulk", BULK, 928, 944, GlobalAddress, "a global write of 64 bytes"),
 ];
 
+/// Cases that do unusual things with pointers, and nothing wrong.
+const INNOCENT: [&str; 5] = [
+    "control/debug_build",
+    "hopper/cluster_exchange",
+    "memory/generic_pointers",
+    "memory/module_variables",
+    "memory/pointer_chase",
+];
+
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (name, code, n, kind) in BY_DEFAULT {
@@ -112,6 +123,12 @@ pub fn trials() -> Vec<Trial> {
         let code = "sub.u64 %q, %b, %a; and.b64 %q, %q, %n; add.u64 %p, %a, %q; ld.u32 %v, [%p]";
         Ok(run(&MEMCHECK.device()?, code, -1)?.map_or(Ok(()), Err)?)
     }));
+    for case in INNOCENT {
+        trials.push(trial(format!("faults::memcheck::no_alarm::{case}"), move || {
+            let file = in_repository("tests/cases").join(case).join(Launch::FILE_NAME);
+            passes(&MEMCHECK.device()?, &Launch::open(&file)?)
+        }));
+    }
     trials
 }
 

@@ -77,8 +77,10 @@ pub struct Test {
 }
 
 impl Test {
+    /// At most two folders, so that the variants within a case make no families of their own.
     pub fn family(&self) -> &str {
-        self.name.rsplit_once('/').map_or(&self.name, |(family, _)| family)
+        let slash = self.name.match_indices('/').take(2).last();
+        slash.map_or(&self.name, |(end, _)| &self.name[..end])
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a worker process does: it opens the device, and then answers each case that it is sent.
 
-use std::io;
+use std::sync::mpsc;
+use std::{io, process, thread};
 
 use anyhow::Result;
 use anywarp::conform::{Case, sweep};
@@ -65,8 +66,14 @@ pub fn serve(args: &WorkerArgs) -> Result<Status> {
             return Ok(status);
         }
     };
-    for line in io::stdin().lines() {
-        send_answer(&match check(&device, serde_json::from_str(&line?)?) {
+    // The input ends when the parent does, and a case that hangs must not outlive that.
+    let (sender, questions) = mpsc::channel();
+    thread::spawn(move || {
+        let _ = io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
+        process::exit(Status::Done as i32);
+    });
+    for line in questions {
+        send_answer(&match check(&device, serde_json::from_str(&line)?) {
             Ok(()) => Verdict::Passed,
             Err(error) if is_lost(&error, &device) => Verdict::DeviceFailed(format!("{error:#}")),
             Err(error) => Verdict::Failed(format!("{error:#}")),
