@@ -148,6 +148,8 @@ impl Adapter {
             // SAFETY: the one experimental feature is reached only by shaders that we write.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             required_limits: options.profile.limits(self.0.limits()),
+            // The heap takes whole allocations, so only small buffers share wgpu's blocks.
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
         #[cfg(not(target_vendor = "apple"))]

@@ -29,6 +29,9 @@ pub trait Backend: Send + Sync {
     /// Whether batches may take timestamps.
     fn has_clock(&self) -> bool;
 
+    /// What the offsets and the size of a copy must be multiples of.
+    fn copy_alignment(&self) -> u64;
+
     /// Builds a pipeline with no checks added to it.
     ///
     /// # Safety

@@ -51,7 +51,7 @@ impl Dispatch {
 
 pub enum Command {
     Dispatch(Dispatch),
-    /// Between two buffers, in whole words.
+    /// Between two buffers, at the backend's alignment.
     Copy {
         from: Place,
         to: Place,

@@ -51,6 +51,21 @@ pub fn catch<T>(device: &wgpu::Device, work: impl FnOnce() -> T) -> Result<T, wg
     errors.into_iter().flatten().next().map_or(Ok(value), Err)
 }
 
+/// A buffer that wgpu zeroes before it first uses it. One that the host writes starts mapped.
+pub fn buffer(
+    device: &wgpu::Device,
+    label: &str,
+    size: u64,
+    usage: BufferUsages,
+) -> Result<wgpu::Buffer> {
+    let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
+    let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
+    catch(device, || device.create_buffer(&descriptor)).map_err(|error| match error {
+        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { bytes: size },
+        other => Error::device(other),
+    })
+}
+
 pub fn lost() -> Error {
     Error::Device("the device was lost".to_owned())
 }

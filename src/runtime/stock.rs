@@ -13,7 +13,7 @@ use self::mapping::Mapped;
 use super::backend::{Backend, BindGroup, Binding, Layout, Pipeline, Staged, SubmissionIndex};
 use super::batch::{ARGUMENT_BUFFER_BYTES, Batch, MAX_TIMESTAMPS};
 use super::error::{Error, Result};
-use super::gpu::{STORAGE_USAGE, catch, lost};
+use super::gpu::{STORAGE_USAGE, buffer, catch, lost};
 use crate::compile::{Code, ENTRY_POINT};
 
 pub struct Stock {
@@ -78,6 +78,10 @@ impl Backend for Stock {
 
     fn has_clock(&self) -> bool {
         self.clock.is_some()
+    }
+
+    fn copy_alignment(&self) -> u64 {
+        wgpu::COPY_BUFFER_ALIGNMENT
     }
 
     unsafe fn pipeline(&self, label: &str, code: Code, layout: &Layout) -> Result<Pipeline> {
@@ -152,21 +156,6 @@ impl Backend for Stock {
             Err(error) => Err(Error::device(error)),
         }
     }
-}
-
-/// A zeroed buffer. One that the host writes starts mapped.
-fn buffer(
-    device: &wgpu::Device,
-    label: &str,
-    size: u64,
-    usage: BufferUsages,
-) -> Result<wgpu::Buffer> {
-    let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
-    let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
-    catch(device, || device.create_buffer(&descriptor)).map_err(|error| match error {
-        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { bytes: size },
-        other => Error::device(other),
-    })
 }
 
 fn clock(device: &wgpu::Device) -> Result<(wgpu::QuerySet, wgpu::Buffer)> {

@@ -193,7 +193,7 @@ impl Shared {
         while let Some(index) = self.step(&goal)? {
             let timeout = || (start.elapsed() < spin).then_some(Duration::ZERO);
             while !self.backend.wait(index, timeout()).map_err(|error| self.fail(error))? {
-                std::hint::spin_loop();
+                thread::yield_now();
             }
         }
         Ok(())

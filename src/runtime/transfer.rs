@@ -1,7 +1,7 @@
 //! Moving bytes to, from and within the heap, at any alignment and in order with launches.
 //!
-//! wgpu copies only whole words between two different buffers. The rest is done by the shaders in
-//! `shaders/runtime/`.
+//! Backends copy only between two different buffers, and wgpu only whole words. The rest is done by
+//! the shaders in `shaders/runtime/`.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -105,7 +105,7 @@ impl Context {
 
     fn write_inline(&self, address: u64, data: &[u8]) -> Result<()> {
         let bytes = data.len() as u64;
-        if bytes == 0 || !whole_words(&[address, bytes]) {
+        if bytes == 0 || !self.can_copy(&[address, bytes]) {
             return self.fill(address, bytes, data);
         }
         let resources = lock(&self.resources);
@@ -185,7 +185,7 @@ impl Context {
             let source = from.offset as u32;
             if from.buffer == to.buffer {
                 self.run(&mut resources, Shader::CopyWithin, &[&to], bytes, source, &[])?;
-            } else if whole_words(&[from.offset, to.offset, bytes]) {
+            } else if self.can_copy(&[from.offset, to.offset, bytes]) {
                 self.submitter.record()?.batch().push(Command::Copy { from, to, bytes });
             } else {
                 self.run(&mut resources, Shader::CopyBetween, &[&to, &from], bytes, source, &[])?;
@@ -242,6 +242,10 @@ impl Context {
             self.run(&mut resources, Shader::Fill, &[&at], bytes, words as u32, &pattern)?;
         }
         Ok(())
+    }
+
+    fn can_copy(&self, offsets_and_size: &[u64]) -> bool {
+        offsets_and_size.iter().all(|number| number % self.gpu.backend.copy_alignment() == 0)
     }
 
     fn dispatch_stride(&self) -> u64 {

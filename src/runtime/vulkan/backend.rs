@@ -17,6 +17,7 @@ use crate::runtime::backend::{Backend, BindGroup, Layout, Pipeline, Staged, Subm
 use crate::runtime::batch::{ARGUMENT_BUFFER_BYTES, Batch, MAX_TIMESTAMPS};
 use crate::runtime::cache::Cache;
 use crate::runtime::error::Result;
+use crate::runtime::gpu::{STORAGE_USAGE, buffer};
 use crate::runtime::lock;
 
 pub struct Direct {
@@ -67,7 +68,7 @@ impl Direct {
         };
         Ok(Self {
             pipelines: Pipelines::new(&handles, cache),
-            arguments: memory::local(&handles, "arguments", ARGUMENT_BUFFER_BYTES as u64, false)?.0,
+            arguments: buffer(device, "arguments", ARGUMENT_BUFFER_BYTES as u64, STORAGE_USAGE)?,
             queue: Mutex::default(),
             handles,
             has_addresses,
@@ -103,13 +104,16 @@ impl Direct {
 
 impl Backend for Direct {
     fn storage(&self, label: &str, size: u64) -> Result<wgpu::Buffer> {
-        let (buffer, _) = memory::local(&self.handles, label, size, false)?;
+        let buffer = buffer(&self.handles.owner, label, size, STORAGE_USAGE)?;
         lock(&self.queue).uncleared.push(buffer.clone());
         Ok(buffer)
     }
 
     fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
-        memory::local(&self.handles, label, size, self.has_addresses)
+        match self.has_addresses {
+            true => memory::addressed(&self.handles, label, size),
+            false => Ok((buffer(&self.handles.owner, label, size, STORAGE_USAGE)?, 0)),
+        }
     }
 
     fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>> {
@@ -122,6 +126,10 @@ impl Backend for Direct {
 
     fn has_clock(&self) -> bool {
         self.clock.is_some()
+    }
+
+    fn copy_alignment(&self) -> u64 {
+        1
     }
 
     unsafe fn pipeline(&self, _label: &str, code: Code, layout: &Layout) -> Result<Pipeline> {

@@ -13,19 +13,14 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::gpu::{STORAGE_USAGE, catch};
 use crate::runtime::lock;
 
-/// A buffer in the device's memory with any contents, and its address if that is asked for.
-pub fn local(
-    handles: &Arc<Handles>,
-    label: &str,
-    size: u64,
-    is_addressed: bool,
-) -> Result<(wgpu::Buffer, u64)> {
+/// A buffer with any contents, and its address. The device must have been opened with
+/// [`Finishing::device_addresses`](crate::target::Finishing::device_addresses).
+pub fn addressed(handles: &Arc<Handles>, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
     let choices = [Property::DEVICE_LOCAL, Property::empty()];
-    let (buffer, raw, _) = allocate(handles, label, size, is_addressed, &choices)?;
+    let (buffer, raw, _) = allocate(handles, label, size, true, &choices)?;
     let of = vk::BufferDeviceAddressInfo::default().buffer(raw);
     // SAFETY: the buffer and its memory were made for this.
-    let address = is_addressed.then(|| unsafe { handles.device.get_buffer_device_address(&of) });
-    Ok((buffer, address.unwrap_or(0)))
+    Ok((buffer, unsafe { handles.device.get_buffer_device_address(&of) }))
 }
 
 pub struct Mapped {
