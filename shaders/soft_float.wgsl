@@ -125,6 +125,54 @@ fn soft_result(format: u32, nan: bool, infinite: bool, negative: bool, finite: u
     return select(select(finite, infinity, infinite), soft_nan(format), nan);
 }
 
+// The sum of two numbers whose significands end in at least four zeros.
+fn soft_sum(format: u32, rounding: u32, a: SoftNumber, b: SoftNumber) -> u64 {
+    let gap = a.exponent - b.exponent;
+    let a_leads = select(gap > 0i, a.significand > b.significand, gap == 0i);
+    let larger = select(b.significand, a.significand, a_leads);
+    let smaller = soft_jam(select(a.significand, b.significand, a_leads), u32(abs(gap)));
+    let opposed = a.negative != b.negative;
+    let significand = select(larger + smaller, larger - smaller, opposed);
+    let cancelled = opposed & (significand == 0lu);
+    let larger_negative = select(b.negative, a.negative, a_leads);
+    let negative = select(larger_negative, rounding == SOFT_DOWN, cancelled);
+    let finite = soft_round(format, rounding, negative, max(a.exponent, b.exponent), significand);
+    let nan = a.nan | b.nan | (a.infinite & b.infinite & opposed);
+    let infinity_negative = select(b.negative, a.negative, a.infinite);
+    return soft_result(format, nan, a.infinite | b.infinite, infinity_negative, finite);
+}
+
+// The product of two numbers, given the high half of that of their significands.
+fn soft_product(a: SoftNumber, b: SoftNumber, high: u64) -> SoftNumber {
+    let zero = a.zero | b.zero;
+    let infinite = a.infinite | b.infinite;
+    let nan = a.nan | b.nan | (zero & infinite);
+    let shift = 2u - u32(high >> 61u);
+    let exponent = a.exponent + b.exponent + 64i - i32(shift);
+    return SoftNumber(a.negative != b.negative, zero, infinite, nan, exponent, high << shift);
+}
+
+fn soft_add(format: u32, rounding: u32, a_bits: u64, b_bits: u64) -> u64 {
+    return soft_sum(format, rounding, soft_unpack(format, a_bits), soft_unpack(format, b_bits));
+}
+
+fn soft_mul(format: u32, rounding: u32, a_bits: u64, b_bits: u64) -> u64 {
+    let a = soft_unpack(format, a_bits);
+    let b = soft_unpack(format, b_bits);
+    let wide = soft_multiply(a.significand, b.significand);
+    let p = soft_product(a, b, wide.high | u64(wide.low != 0lu));
+    let finite = soft_round(format, rounding, p.negative, p.exponent, p.significand);
+    return soft_result(format, p.nan, p.infinite, p.negative, finite);
+}
+
+// For formats of up to 32 bits, whose products fit in 64.
+fn soft_narrow_fma(format: u32, rounding: u32, a_bits: u64, b_bits: u64, c_bits: u64) -> u64 {
+    let a = soft_unpack(format, a_bits);
+    let b = soft_unpack(format, b_bits);
+    let product = soft_product(a, b, (a.significand >> 32u) * (b.significand >> 32u));
+    return soft_sum(format, rounding, product, soft_unpack(format, c_bits));
+}
+
 fn soft_fma(format: u32, rounding: u32, a_bits: u64, b_bits: u64, c_bits: u64) -> u64 {
     let a = soft_unpack(format, a_bits);
     let b = soft_unpack(format, b_bits);

@@ -11,6 +11,9 @@ const fn routine(name: &'static str, params: &'static [Type]) -> Routine {
     Routine { name, params, results: &[B64] }
 }
 
+static ADD: Routine = routine("soft_add", &[B32, B32, B64, B64]);
+static MUL: Routine = routine("soft_mul", &[B32, B32, B64, B64]);
+static NARROW_FMA: Routine = routine("soft_narrow_fma", &[B32, B32, B64, B64, B64]);
 static FMA: Routine = routine("soft_fma", &[B32, B32, B64, B64, B64]);
 static DIV: Routine = routine("soft_div", &[B32, B32, B64, B64]);
 static SQRT: Routine = routine("soft_sqrt", &[B32, B32, B64]);
@@ -49,16 +52,12 @@ impl Legalizer<'_> {
     }
 
     fn call_soft(&mut self, op: FloatOp, args: &[Value]) -> Value {
-        let layout = op.format.layout();
         let signed = matches!(op.kind, Kind::FromInt(Int { signed: true, .. }));
         let wide: Values = args.iter().map(|&arg| self.widen(arg, signed)).collect();
         let (routine, operands): (_, Values) = match op.kind {
-            Kind::Add => (&FMA, smallvec![wide[0], self.b64(layout.power(0)), wide[1]]),
-            Kind::Mul => {
-                // The zero that leaves both zeros as they are.
-                let zero = if op.rounding == Rounding::Down { 0 } else { layout.sign() };
-                (&FMA, smallvec![wide[0], wide[1], self.b64(zero)])
-            }
+            Kind::Add => (&ADD, wide),
+            Kind::Mul => (&MUL, wide),
+            Kind::Fma if op.format != Format::F64 => (&NARROW_FMA, wide),
             Kind::Fma => (&FMA, wide),
             Kind::Div => (&DIV, wide),
             Kind::Sqrt => (&SQRT, wide),
