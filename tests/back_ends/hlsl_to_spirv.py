@@ -8,11 +8,9 @@ import importlib.metadata
 import sys
 from pathlib import Path
 
-OPTIONS = [
-    *"-entry main -stage compute -target spirv -profile sm_6_6 -O0".split(),
-    # Register `n` of any kind becomes binding `n`.
-    *"-fvk-b-shift 0 0 -fvk-t-shift 0 0 -fvk-u-shift 0 0".split(),
-]
+OPTIONS = "-entry main -stage compute -target spirv -profile sm_6_6 -O0"
+# Register `n` of any kind becomes binding `n`.
+BINDINGS = "-fvk-b-shift 0 0 -fvk-t-shift 0 0 -fvk-u-shift 0 0"
 GET_BUFFER_POINTER, GET_BUFFER_SIZE = 3, 4
 
 
@@ -33,7 +31,7 @@ def compile_hlsl(source: str) -> bytes:
 
     session = ctypes.c_void_p(slang.spCreateSession(None))
     request = ctypes.c_void_p(slang.spCreateCompileRequest(session))
-    arguments = [argument.encode() for argument in [source, *OPTIONS]]
+    arguments = [argument.encode() for argument in [source, *OPTIONS.split(), *BINDINGS.split()]]
     words = (ctypes.c_char_p * len(arguments))(*arguments)
     blob = ctypes.c_void_p()
     if (
