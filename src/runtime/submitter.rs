@@ -21,6 +21,8 @@ use super::stream::StreamId;
 
 /// How long the background thread lets commands gather.
 const LINGER: Duration = Duration::from_micros(50);
+/// How often it looks in on work that nobody waits for, which may be all that holds freed memory.
+const IDLE: Duration = Duration::from_millis(100);
 /// How long a caller polls before it sleeps. Waking takes longer than a small kernel does.
 const SPIN: Duration = Duration::from_millis(4);
 /// Past this many full batches, callers wait for the GPU.
@@ -155,15 +157,21 @@ impl Drop for Submitter {
 impl Shared {
     fn run(&self) {
         while !self.closed.load(Ordering::SeqCst) {
-            thread::park();
+            let is_busy = lock(&self.flight).oldest().is_some();
+            if is_busy { thread::park_timeout(IDLE) } else { thread::park() }
             // What a caller submits itself meanwhile, to wait for it, needs no help.
             let Ticket(serial) = self.ticket();
             thread::sleep(LINGER);
-            if !self.is_held() && self.drive(Duration::ZERO, |it| it.has_submitted(serial)).is_err()
-            {
+            if !self.is_held() && self.look_after(serial).is_err() {
                 return;
             }
         }
+    }
+
+    /// Sees that work is submitted, and retires it if it has ended.
+    fn look_after(&self, serial: u64) -> Result<()> {
+        self.drive(Duration::ZERO, |flight| flight.has_submitted(serial))?;
+        self.step(|flight| flight.has_finished(serial)).map(drop)
     }
 
     fn is_held(&self) -> bool {
