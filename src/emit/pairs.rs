@@ -36,7 +36,7 @@ fn is_wide(scalar: Scalar) -> bool {
 impl Pairs {
     /// This comes before any other function, since naga wants callees ahead of their callers.
     pub fn import(library: &mut Importer, module: &mut Module) -> Self {
-        let names = Importer::names().filter_map(|name| Some((name, name.strip_prefix(PREFIX)?)));
+        let names = Importer::names(PREFIX).map(|name| (name, &name[PREFIX.len()..]));
         Self(names.map(|(name, short)| (short, library.import(name, module))).collect())
     }
 
