@@ -108,6 +108,10 @@ impl Dominators {
         }
         let mut above = vec![UNKNOWN; order.len()];
         above[0] = 0;
+        // Myers's jump pointers, which reach any ancestor in few steps. Only in the first sweep
+        // does no parent change, which would leave them stale.
+        let mut jumps = vec![(0, 0); order.len()];
+        let mut is_first_sweep = true;
         loop {
             for (index, &block) in order.iter().enumerate().skip(1) {
                 let mut known: SmallVec<[usize; 4]> = predecessors(block)
@@ -118,11 +122,16 @@ impl Dominators {
                 known.sort_unstable_by(|a, b| b.cmp(a));
                 let common = known.into_iter().reduce(|mut a, mut b| {
                     while a != b {
-                        if a > b { a = above[a] } else { b = above[b] }
+                        (a, b) = (a.max(b), a.min(b));
+                        a = if is_first_sweep && jumps[a].0 >= b { jumps[a].0 } else { above[a] };
                     }
                     a
                 });
-                above[index] = common.unwrap_or(UNKNOWN);
+                let parent = common.expect("a predecessor comes earlier in the order");
+                let (far, length) = jumps[parent];
+                let (further, rest) = jumps[far];
+                above[index] = parent;
+                jumps[index] = if length == rest { (further, 2 * length + 1) } else { (parent, 1) };
             }
             // Unlike another sweep, this test for a fixed point never walks the depth of a loop nest.
             let tree = Self::of_parents(order, &above);
@@ -133,6 +142,7 @@ impl Dominators {
             if is_settled {
                 return tree;
             }
+            is_first_sweep = false;
         }
     }
 
@@ -181,11 +191,17 @@ impl Dominators {
 pub struct Loops {
     innermost: SecondaryMap<Block, Option<Block>>,
     parent: SecondaryMap<Block, Option<Block>>,
+    /// A loop and those inside it are a range of numbers, of which it has the first.
+    nest: SecondaryMap<Block, (u32, u32)>,
 }
 
 impl Loops {
     pub fn new(cfg: &Cfg) -> Self {
-        let mut loops = Self { innermost: SecondaryMap::new(), parent: SecondaryMap::new() };
+        let mut loops = Self {
+            innermost: SecondaryMap::new(),
+            parent: SecondaryMap::new(),
+            nest: SecondaryMap::new(),
+        };
         // A loop around each loop, and once it has been looked up the outermost so far.
         let mut above = SecondaryMap::<Block, Option<Block>>::new();
         let outermost = |above: &mut SecondaryMap<Block, Option<Block>>, mut header: Block| {
@@ -215,7 +231,27 @@ impl Loops {
                 }
             }
         }
+        loops.number(cfg);
         loops
+    }
+
+    fn number(&mut self, cfg: &Cfg) {
+        let headers: Vec<Block> =
+            cfg.order.iter().copied().filter(|&it| self.is_header(it)).collect();
+        let mut inner = SecondaryMap::<Block, u32>::new();
+        for &header in headers.iter().rev() {
+            if let Some(parent) = self.parent[header] {
+                inner[parent] += inner[header] + 1;
+            }
+        }
+        // Each range grows as the loops inside it take their places.
+        let mut outermost = (0, 0);
+        for header in headers {
+            let around = self.parent[header].map_or(&mut outermost, |it| &mut self.nest[it]);
+            let start = around.1;
+            around.1 += inner[header] + 1;
+            self.nest[header] = (start, start + 1);
+        }
     }
 
     pub fn innermost(&self, block: Block) -> Option<Block> {
@@ -237,7 +273,8 @@ impl Loops {
     }
 
     pub fn contains(&self, header: Block, block: Block) -> bool {
-        self.around(block).any(|around| around == header)
+        let (start, end) = self.nest[header];
+        self.innermost[block].is_some_and(|inner| (start..end).contains(&self.nest[inner].0))
     }
 }
 

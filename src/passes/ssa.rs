@@ -4,7 +4,7 @@
 //! Dependence Graph". Two cheap tests keep most useless parameters from being placed, and the rest
 //! are removed afterwards, so no table of blocks by variables is needed.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -123,29 +123,59 @@ fn find_accesses(func: &Function, cfg: &Cfg) -> SecondaryMap<Var, Accesses> {
     accesses
 }
 
-/// The dominance frontiers, less what the frontier of a loop's header says for the blocks in that
-/// loop. Written out in full, they would grow with the square of the depth of nesting.
-fn dominance_frontiers(cfg: &Cfg, dominators: &Dominators) -> SecondaryMap<Block, Blocks> {
-    let mut frontiers = SecondaryMap::<Block, Blocks>::new();
-    let mut headers = SecondaryMap::<Block, Option<Block>>::new();
-    for &join in cfg.order.iter().rev() {
-        let Some(top) = dominators.parent(join) else { continue };
-        for &from in &cfg.predecessors[join] {
-            let mut block = from;
-            while block != top && frontiers[block].last() != Some(&join) {
-                if let Some(header) = headers[block].filter(|&it| !dominators.dominates(it, top)) {
-                    block = header;
-                    continue;
-                }
-                frontiers[block].push(join);
-                if block != join && dominators.dominates(join, block) {
-                    headers[block] = Some(join);
-                }
-                block = dominators.parent(block).unwrap_or(top);
+/// The dominance frontiers, less each join that is in the frontier of another member, its *relay*.
+/// Written out in full they would grow with the square of the depth of a nest of loops, or of the
+/// length of a run of cases that fall into one another.
+#[derive(Default)]
+struct Frontiers {
+    joins: SecondaryMap<Block, Blocks>,
+    relays: EntitySet<Block>,
+    /// The header of a loop that is in a block's frontier.
+    headers: SecondaryMap<Block, Option<Block>>,
+}
+
+impl Frontiers {
+    fn new(cfg: &Cfg, dominators: &Dominators) -> Self {
+        let mut frontiers = Self::default();
+        // Inner loops relay for outer ones, and earlier joins for later ones.
+        for &join in cfg.order.iter().rev() {
+            cfg.latches(join).for_each(|from| frontiers.add_edge(dominators, from, join));
+        }
+        let mut depth = SecondaryMap::<Block, u32>::new();
+        for &join in &cfg.order {
+            depth[join] = dominators.parent(join).map_or(0, |parent| depth[parent] + 1);
+            let mut sources = cfg.predecessors[join].clone();
+            sources.retain(|from| !cfg.is_back_edge(*from, join));
+            sources.sort_unstable_by_key(|&from| depth[from]);
+            sources.into_iter().for_each(|from| frontiers.add_edge(dominators, from, join));
+        }
+        frontiers
+    }
+
+    fn add_edge(&mut self, dominators: &Dominators, from: Block, join: Block) {
+        let Some(top) = dominators.parent(join) else { return };
+        let mut block = from;
+        while block != top && self.joins[block].last() != Some(&join) {
+            if let Some(header) = self.headers[block].filter(|&it| !dominators.dominates(it, top)) {
+                self.relays.insert(header);
+                block = header;
+                continue;
             }
+            match self.joins[block].last() {
+                Some(&relay) if self.joins[relay].last() == Some(&join) => {
+                    self.relays.insert(relay);
+                    block = relay;
+                }
+                _ => {
+                    self.joins[block].push(join);
+                    if block != join && dominators.dominates(join, block) {
+                        self.headers[block] = Some(join);
+                    }
+                }
+            }
+            block = dominators.parent(block).unwrap_or(top);
         }
     }
-    frontiers
 }
 
 /// The blocks on entry to which a variable is live, unless they are too many to be worth finding.
@@ -172,7 +202,7 @@ fn place_params(
     dominators: &Dominators,
     accesses: &SecondaryMap<Var, Accesses>,
 ) -> SecondaryMap<Block, Vec<(Var, Value)>> {
-    let frontiers = dominance_frontiers(cfg, dominators);
+    let frontiers = Frontiers::new(cfg, dominators);
     let mut merges = SecondaryMap::<Block, Vec<(Var, Value)>>::new();
     let mut visited = SecondaryMap::<Block, Option<Var>>::new();
     for (var, accesses) in accesses.iter() {
@@ -187,10 +217,10 @@ fn place_params(
         let live = short_live_range(cfg, accesses);
         let mut work = writers.clone();
         while let Some(block) = work.pop() {
-            for &join in &frontiers[block] {
+            for &join in &frontiers.joins[block] {
                 let is_live = live.as_ref().is_none_or(|live| live.contains(&join));
                 if (!confined || below(first, join))
-                    && (is_live || below(join, block))
+                    && (is_live || frontiers.relays.contains(join))
                     && visited[join].replace(var) != Some(var)
                 {
                     work.push(join);

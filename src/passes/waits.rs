@@ -2,23 +2,33 @@
 //!
 //! No device promises that the other thread runs meanwhile, and in the same subgroup it cannot.
 
+use rustc_hash::FxHashMap;
+
 use super::loop_exits::{Follow, LoopExits};
 use crate::ir::cfg::Dominators;
 use crate::ir::memory::{AtomicOp, Scope, Space};
-use crate::ir::{Block, Builder, Function, Inst, Op, cfg};
+use crate::ir::{Block, Builder, Function, Inst, Op, Value, cfg};
 
 pub fn run(func: &mut Function) {
     let exits = LoopExits::new(func);
     let dominators = Dominators::new(&exits.cfg);
     let mut waits = Vec::new();
     for header in exits.headers() {
-        let mut polls = exits.deciding_reads(header);
-        polls.retain(|&read| is_poll(&exits, &dominators, header, read));
+        let mut reads = exits.deciding_reads(header);
+        let mut atomics = FxHashMap::<Value, Vec<Inst>>::default();
+        for &inst in exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts) {
+            if matches!(func.insts[inst].op, Op::Atomic(..)) {
+                atomics.entry(func.insts[inst].args[0]).or_default().push(inst);
+            }
+        }
         let scope = |&poll: &Inst| match func.insts[poll].op.access().map(|it| it.space) {
             Some(Space::Global) => Scope::Device,
             _ => Scope::Block,
         };
-        if let Some(poll) = polls.into_iter().max_by_key(scope) {
+        reads.sort_by_key(scope);
+        if let Some(poll) =
+            reads.into_iter().rfind(|&it| is_poll(&exits, &dominators, header, &atomics, it))
+        {
             let latches: Vec<Block> = exits.cfg.latches(header).collect();
             waits.push((header, latches, scope(&poll), func.insts[poll].span));
         }
@@ -30,7 +40,14 @@ pub fn run(func: &mut Function) {
 }
 
 /// Whether a read can give the same answer trip after trip until another thread acts.
-fn is_poll(exits: &LoopExits, dominators: &Dominators, header: Block, read: Inst) -> bool {
+/// `atomics` has those of the loop, by address.
+fn is_poll(
+    exits: &LoopExits,
+    dominators: &Dominators,
+    header: Block,
+    atomics: &FxHashMap<Value, Vec<Inst>>,
+    read: Inst,
+) -> bool {
     let func = exits.func;
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
     let is_shared = |space| matches!(space, Space::Global | Space::Shared);
@@ -47,14 +64,10 @@ fn is_poll(exits: &LoopExits, dominators: &Dominators, header: Block, read: Inst
                 exits.cfg.latches(header).all(|latch| dominators.dominates(home, latch))
             })
     };
-    let insts = exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts);
-    let on_same_address = |&inst: &Inst| {
-        matches!(func.insts[inst].op, Op::Atomic(..)) && func.insts[inst].args[0] == args[0]
-    };
-    let atomics: Vec<Inst> = insts.copied().filter(on_same_address).collect();
+    let atomics = atomics.get(&args[0]).map_or(&[][..], Vec::as_slice);
     // A counter that hands out work moves on each trip, unless the loop also puts it back.
     let takes_ticket = matches!(op, Op::Atomic(AtomicOp::Add, _))
         && func.as_const(args[1]) != Some(0)
         && atomics.len() == 1;
-    !takes_ticket && !atomics.into_iter().any(is_retry)
+    !takes_ticket && !atomics.iter().copied().any(is_retry)
 }

@@ -1,6 +1,8 @@
 //! Source text, places in it, and errors that point at them.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,10 +49,18 @@ impl std::fmt::Display for Location {
 }
 
 /// The files of one program, end to end, so that a [`Span`] needs no file name.
-#[derive(Debug, Default, Hash)]
+#[derive(Debug, Default)]
 pub struct SourceMap {
     text: String,
     files: Vec<(String, Span)>,
+    /// Where each newline is, once a place has been asked for.
+    newlines: OnceLock<Vec<u32>>,
+}
+
+impl Hash for SourceMap {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.text, &self.files).hash(state);
+    }
 }
 
 /// More text than a [`Span`] is sure to reach.
@@ -68,7 +78,7 @@ impl SourceMap {
         if bytes > Self::MAX_BYTES {
             return Err(TooLarge);
         }
-        let mut sources = Self { text: String::with_capacity(bytes), files: Vec::new() };
+        let mut sources = Self { text: String::with_capacity(bytes), ..Self::default() };
         for (name, text) in files {
             sources.add(name.as_ref(), text);
         }
@@ -81,6 +91,7 @@ impl SourceMap {
         self.text.push_str(text);
         let span = Span { start, end: self.text.len() as u32 };
         self.text.push('\n');
+        self.newlines.take();
         self.files.push((name.to_owned(), span));
         span
     }
@@ -100,8 +111,12 @@ impl SourceMap {
 
     pub fn locate(&self, span: Span) -> Location {
         let (name, file) = self.file(span);
-        let before = self.text(Span { start: file.start, end: span.start });
-        Location { file: name.clone(), line: before.matches('\n').count() + 1 }
+        let find = || self.text.match_indices('\n').map(|(at, _)| at as u32).collect();
+        let lines_before = |at| self.newlines.get_or_init(find).partition_point(|&it| it < at);
+        Location {
+            file: name.clone(),
+            line: lines_before(span.start) - lines_before(file.start) + 1,
+        }
     }
 
     /// The message with its file, line and a caret.
