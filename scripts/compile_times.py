@@ -5,17 +5,21 @@ import argparse
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import large_kernels
 from large_kernels import HEADER
 
 FILES = 20
 REPEATS = 3
+# What ptxas needs before a fragment that has no header.
+PREAMBLE = HEADER + ".extern .shared .align 16 .b8 __dynamic_shared_memory__[];\n"
 
 
 @dataclass(order=True)
@@ -29,15 +33,14 @@ class Cost:
 
 
 def measure(*command: str | Path, status: int = 0, **env: str) -> Cost:
-    # Unlike getrusage, GNU time leaves out the memory that the child had from us before exec.
-    timed = ["/usr/bin/time", "--quiet", "--format", "%M", *command]
     start = time.perf_counter()
-    done = subprocess.run(timed, capture_output=True, text=True, env=os.environ | env, check=False)
+    with Popen(command, stdout=DEVNULL, stderr=PIPE, text=True, env=os.environ | env) as child:
+        printed = child.stderr.read() if child.stderr else ""
+        _, outcome, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - start
-    if done.returncode != status:
-        raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr[-2000:]}")
-    printed, _, kilobytes = done.stderr.rstrip().rpartition("\n")
-    return Cost(seconds, int(kilobytes) * 1024 / 1e6, printed)
+    if os.waitstatus_to_exitcode(outcome) != status:
+        raise SystemExit(f"{command} did not exit with {status}:\n{printed[-2000:]}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, printed)
 
 
 @dataclass
@@ -50,6 +53,14 @@ class Bench:
         path.write_text(text)
         return path
 
+    def generate(self, *what: str | int) -> Path:
+        """In another process, since a child's peak memory starts at its parent's."""
+        path = self.scratch / "input.ptx"
+        with path.open("w") as file:
+            command = [sys.executable, large_kernels.__file__, *map(str, what)]
+            subprocess.run(command, stdout=file, check=True)
+        return path
+
     def translate(self, path: Path, *args: str, status: int = 0) -> Cost:
         out = self.scratch / "out.spv"
         command = [self.anywarp, "translate", "--to", "spirv", "-o", str(out), *args]
@@ -59,7 +70,7 @@ class Bench:
         """For an H100, unless the file needs a later GPU."""
         text = path.read_text()
         later = re.search(r"^\.target (sm_1\d\d\w?)", text, re.MULTILINE)
-        whole = path if ".version" in text else self.write(HEADER + text)
+        whole = path if ".version" in text else self.write(PREAMBLE + text)
         arch = later[1] if later else "sm_90a"
         return measure("ptxas", "-arch", arch, "-o", self.scratch / "out.cubin", whole)
 
@@ -87,18 +98,17 @@ class Bench:
         show("over ptxas", [f"{it / totals[0]:.2f}" for it in totals])
 
     def module(self) -> None:
-        path = self.write(large_kernels.module(50_000_000))
+        path = self.generate("module", 50_000_000)
         print(f"one small kernel out of 50 MB: {self.translate(path, '--entry', 'small')}")
 
     def growth(self, sizes: list[int]) -> None:
         show("Instructions", [f"{size:,}" for size in sizes])
         for shape in large_kernels.SHAPES:
-            texts = (HEADER + large_kernels.kernel("k", shape, size) for size in sizes)
-            show(shape, [str(self.translate(self.write(text))) for text in texts])
+            show(shape, [str(self.translate(self.generate(shape, size))) for size in sizes])
 
     def limits(self) -> None:
-        for name, text in large_kernels.past_limits():
-            cost = self.translate(self.write(text), status=2)
+        for name in large_kernels.PAST_LIMITS:
+            cost = self.translate(self.generate(name), status=2)
             show(name, [str(cost), cost.printed.splitlines()[0]])
         path = self.write("")
         os.truncate(path, 3 << 30)

@@ -1,5 +1,9 @@
-"""Writes PTX of any size, in the shapes that strain a compiler."""
+"""Writes PTX of any size, in the shapes that strain a compiler.
 
+The arguments are a shape and a count of instructions, `module` and a count of bytes, or a limit.
+"""
+
+import sys
 from collections.abc import Callable, Iterator
 
 HEADER = ".version 8.0\n.target sm_80\n.address_size 64\n"
@@ -84,14 +88,31 @@ def module(size: int) -> str:
     return "".join(kernels) + kernel("small", "straight", 20)
 
 
-def past_limits() -> Iterator[tuple[str, str]]:
-    """A module beyond each limit."""
-    yield "statements", kernel("k", "straight", 2_100_000)
+def call_tree() -> str:
     calls = "".join(f".func f{n}() {{ call f{n + 1}; call f{n + 1}; }}\n" for n in range(60))
-    yield "inlining", calls + ".func f60() {} .entry k() { call f0; }"
+    return calls + ".func f60() {} .entry k() { call f0; }"
+
+
+def loop_nest() -> str:
     opened = "".join(f"l{n}: @p exit;\n" for n in range(10_000))
     closed = "".join(f"@p bra l{n};\n" for n in reversed(range(10_000)))
-    yield "loops", f".entry k() {{ .reg .pred p; {opened} {closed} }}"
-    yield "nesting", ".global .b32 a[1] = " + "{" * 1_000_000
-    yield "registers", ".entry k() { .reg .b32 %r<4294967296>; }"
-    yield "array", ".entry k() { .local .b8 a[4000000000]; }"
+    return f".entry k() {{ .reg .pred p; {opened} {closed} }}"
+
+
+PAST_LIMITS: dict[str, Callable[[], str]] = {
+    "statements": lambda: kernel("k", "straight", 2_100_000),
+    "inlining": call_tree,
+    "loops": loop_nest,
+    "brackets": lambda: ".global .b32 a[1] = " + "{" * 1_000_000,
+    "registers": lambda: ".entry k() { .reg .b32 %r<4294967296>; }",
+    "array": lambda: ".entry k() { .local .b8 a[4000000000]; }",
+}
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["module", size]:
+            print(module(int(size)))
+        case [shape, size]:
+            print(HEADER + kernel("k", shape, int(size)))
+        case [limit]:
+            print(PAST_LIMITS[limit]())
