@@ -158,7 +158,11 @@ impl Shared {
     fn run(&self) {
         while !self.closed.load(Ordering::SeqCst) {
             let is_busy = lock(&self.flight).oldest().is_some();
-            if is_busy { thread::park_timeout(IDLE) } else { thread::park() }
+            if is_busy {
+                thread::park_timeout(IDLE)
+            } else {
+                thread::park()
+            }
             // What a caller submits itself meanwhile, to wait for it, needs no help.
             let Ticket(serial) = self.ticket();
             thread::sleep(LINGER);
