@@ -68,14 +68,14 @@ impl Launch {
             context.attempt(|| lock(&context.mirrors).push(&context.stream))?;
             dump::write(folder.as_ref(), self, context)?;
         }
-        {
-            // No wait on another thread may come between the push and the launch.
-            let mut mirrors = lock(&context.mirrors);
-            context.attempt(|| mirrors.push(&context.stream))?;
-            context.attempt(|| {
-                context.stream.launch_packed(kernel, &self.config, &self.parameters, order)
-            })?;
-        }
+        // No wait on another thread may come between the push and the launch. With nothing to
+        // push, those threads need not stand by while this one compiles.
+        let mut mirrors = Some(lock(&context.mirrors)).filter(|mirrors| !mirrors.is_empty());
+        context.attempt(|| {
+            mirrors.iter_mut().try_for_each(|mirrors| mirrors.push(&context.stream))?;
+            context.stream.launch_packed(kernel, &self.config, &self.parameters, order)
+        })?;
+        drop(mirrors);
         let LaunchConfig { grid, block, .. } = self.config;
         let name = &kernel.signature().name;
         log::info!(target: "anywarp::cuda", "launched {name} {grid:?} {block:?}");

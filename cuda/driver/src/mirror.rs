@@ -53,6 +53,10 @@ impl Mirrors {
         self.by_host_address.insert(host, Mirror { buffer, agreed: contents });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_host_address.is_empty()
+    }
+
     pub fn remove(&mut self, host: u64) {
         self.by_host_address.remove(&host);
     }
