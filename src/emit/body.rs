@@ -9,9 +9,9 @@ use naga::{Expression, Handle, Scalar, Statement, UnaryOperator};
 use rustc_hash::FxHashMap;
 
 use super::builder::Expr;
+use super::params::Params;
 use super::{Emitter, Place, bits_of};
-use crate::ir::cfg::{Cfg, Loops};
-use crate::ir::{Block, Def, Function, Value};
+use crate::ir::{Block, Function, Value};
 use crate::passes::structurize::{Condition, Flag, Node};
 
 /// Finds the values that are used outside the scope of their definition.
@@ -58,33 +58,9 @@ impl Escapes<'_> {
     }
 }
 
-/// Pairs a parameter inside a loop with the header's parameter that it becomes on the next trip.
-///
-/// The two blocks take turns, so they can share a variable, and the many edges that leave the value
-/// unchanged then store nothing. Behind flags, a driver cannot work that out for itself.
-fn partners(func: &Function) -> FxHashMap<Value, Value> {
-    let cfg = Cfg::new(func);
-    let loops = Loops::new(&cfg);
-    let (mut partners, mut paired) = (FxHashMap::default(), EntitySet::new());
-    for edge in cfg.order.iter().flat_map(|&block| func.blocks[block].terminator.edges()) {
-        for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
-            if let Def::Param(inner) = func.def(arg)
-                && inner != edge.block
-                && loops.innermost(inner) == Some(edge.block)
-                && !partners.contains_key(&arg)
-                && paired.insert(param)
-            {
-                partners.insert(arg, param);
-            }
-        }
-    }
-    partners
-}
-
-#[derive(Default)]
 struct Variables {
     escaping: EntitySet<Value>,
-    partners: FxHashMap<Value, Value>,
+    sharing: Params,
     params: FxHashMap<Value, Handle<Expression>>,
     flags: FxHashMap<Flag, Handle<Expression>>,
 }
@@ -98,8 +74,9 @@ impl Emitter<'_> {
             escaping: EntitySet::new(),
         };
         escapes.scope(nodes);
-        let (escaping, partners) = (escapes.escaping, partners(self.func));
-        self.nodes(nodes, &mut Variables { escaping, partners, ..Variables::default() });
+        let (escaping, sharing) = (escapes.escaping, Params::new(self.func));
+        let (params, flags) = Default::default();
+        self.nodes(nodes, &mut Variables { escaping, sharing, params, flags });
     }
 
     fn nodes(&mut self, nodes: &[Node], variables: &mut Variables) {
@@ -152,7 +129,7 @@ impl Emitter<'_> {
 
     fn param(&mut self, param: Value, variables: &mut Variables) -> Handle<Expression> {
         let scalar = bits_of(self.func.ty(param));
-        let owner = variables.partners.get(&param).copied().unwrap_or(param);
+        let owner = variables.sharing.owner(param);
         *variables.params.entry(owner).or_insert_with(|| self.b.scalar_variable(scalar))
     }
 
@@ -195,9 +172,7 @@ impl Emitter<'_> {
         let edge = &func.blocks[from].terminator.edges()[edge];
         let pairs = func.blocks[edge.block].params.iter().zip(&edge.args);
         for (&param, &arg) in pairs {
-            let is_in_place = variables.partners.get(&param) == Some(&arg)
-                || variables.partners.get(&arg) == Some(&param);
-            if !is_in_place {
+            if !variables.sharing.holds(func, from, param, arg) {
                 let (pointer, value) = (self.param(param, variables), self.bits(arg));
                 self.b.store(pointer, value);
             }

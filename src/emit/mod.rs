@@ -13,6 +13,7 @@ mod interface;
 mod library;
 mod memory;
 mod pairs;
+mod params;
 mod routines;
 mod staging;
 mod subgroup;

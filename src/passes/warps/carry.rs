@@ -33,11 +33,16 @@ impl Carrier {
             args: FxHashMap::default(),
         };
         let (slots, mut last_slot) = (&mut carrier.slots, FxHashMap::default());
+        let kin = kinship(func, &cfg);
+        let family = |value: Value| kin[value].unwrap_or(value);
         for (inst, live) in live_across(func, &cfg, blocks) {
             // A value that stays in its slot needs no move.
-            let mut taken = FxHashSet::default();
-            let stays =
-                |value: &Value| last_slot.get(value).is_some_and(|&slot| taken.insert(slot));
+            let (mut taken, mut slot_of) = (FxHashSet::default(), FxHashMap::default());
+            let stays = |&value: &Value| {
+                let slot = last_slot.get(&family(value)).copied().filter(|&it| taken.insert(it));
+                slot_of.extend(slot.map(|slot| (value, slot)));
+                slot.is_some()
+            };
             let moving: Vec<Value> = live.iter().copied().partition::<Vec<_>, _>(stays).1;
             let mut free: Vec<Var> =
                 slots.iter().rev().copied().filter(|it| !taken.contains(it)).collect();
@@ -50,10 +55,11 @@ impl Carrier {
                         slots[slots.len() - 1]
                     }
                 };
-                last_slot.insert(value, slot);
-                carrier.current.add(func, value);
+                last_slot.insert(family(value), slot);
+                slot_of.insert(value, slot);
             }
-            carrier.carried.insert(inst, live.iter().map(|it| (*it, last_slot[it])).collect());
+            live.iter().for_each(|&value| _ = carrier.current.add(func, value));
+            carrier.carried.insert(inst, live.iter().map(|it| (*it, slot_of[it])).collect());
             carrier.args.insert(inst, func.insts[inst].args.clone());
         }
         carrier.current.install(func);
@@ -99,6 +105,20 @@ pub(super) fn make_reducible(func: &mut Function, headers: &[Block]) {
     }
     func.replace_uses(&zeros);
     dead::run(func);
+}
+
+/// For a value that a loop passes round to one of its parameters, that parameter.
+fn kinship(func: &Function, cfg: &Cfg) -> SecondaryMap<Value, Option<Value>> {
+    let mut kin = SecondaryMap::new();
+    for &block in &cfg.order {
+        let edges = func.blocks[block].terminator.edges().iter();
+        for edge in edges.filter(|edge| cfg.is_back_edge(block, edge.block)) {
+            for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
+                kin[arg] = Some(param);
+            }
+        }
+    }
+    kin
 }
 
 /// A collective works out its results from its arguments once the thread resumes.
