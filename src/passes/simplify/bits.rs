@@ -47,10 +47,25 @@ impl Simplifier<'_> {
             return Some(self.binary(op, base, fold::binary(op, ty, inner, bits)));
         }
         match op {
-            And => self.bypass(a, bits).map(|source| self.binary(And, source, b)),
+            And => {
+                let source = self.bypass(a, bits).or_else(|| self.add_within_field(a, bits))?;
+                Some(self.binary(And, source, b))
+            }
             Xor if bits == ty.mask() => Some(self.unary(Unary::Not, a)),
             _ => None,
         }
+    }
+
+    /// A sum without the parts of its constant that are for other fields than `wanted`. Kernels step
+    /// through a matrix by adding to its whole descriptor.
+    fn add_within_field(&mut self, sum: Value, wanted: u64) -> Option<Value> {
+        let (base, constant) = self.with_const(Add, sum)?;
+        let (fact, below) = (self.fact(base), low_bits(wanted.trailing_zeros()));
+        let mut own = if fact.possible() & below == 0 { constant & !below } else { constant };
+        if fact.unsigned.1.saturating_add(own & fill_down(wanted)) <= wanted {
+            own &= fill_down(wanted);
+        }
+        (own != constant).then(|| self.binary(Add, base, own))
     }
 
     /// Two masked copies of one value, combined.
@@ -90,6 +105,13 @@ impl Simplifier<'_> {
                 _ if (!least).max(greatest) as u64 <= lower >> 1 => return Some(base),
                 _ => {}
             }
+        }
+        if op == Shl
+            && let Some((lowered, constant)) = self.with_const(Add, a)
+            && self.with_const(ShrU, lowered).is_some_and(|(_, inner)| inner == u64::from(amount))
+        {
+            let base = self.binary(Shl, lowered, amount);
+            return Some(self.binary(Add, base, constant << amount));
         }
         if let Some(source) = self.bypass(a, if op == Shl { lower } else { upper }) {
             return Some(self.binary(op, source, amount));
