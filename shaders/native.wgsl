@@ -7,6 +7,12 @@ fn native_mma_bf16(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
 fn native_mma_s8(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
 fn native_mma_u8(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
 
+// A lane's registers of 2 or 4 tiles. The argument is a load, from which finishing takes the pointer.
+fn native_tiles_2(row: vec4u) -> vec4u { return row; }
+fn native_tiles_4(row: vec4u) -> vec4u { return row; }
+fn native_tiles_2_transposed(row: vec4u) -> vec4u { return row; }
+fn native_tiles_4_transposed(row: vec4u) -> vec4u { return row; }
+
 // Accesses of this many bytes at a device address. A narrow load zero-extends.
 fn native_load_1(address: u64) -> u32 { return u32(); }
 fn native_load_2(address: u64) -> u32 { return u32(); }

@@ -106,6 +106,7 @@ pub struct Finishing {
     /// Dot products of packed bytes. Without finishing, wgpu supplies them everywhere.
     pub integer_dot_product: bool,
     pub direct_matrices: DirectMatrices,
+    pub tile_loads: Option<TileLoads>,
 }
 
 /// Square cooperative matrices of f16 into f32, which a probe has shown to work.
@@ -126,6 +127,17 @@ pub struct DirectLayout {
     pub is_wide: bool,
     /// For A, B and C: whether, of the four tiles in PTX's order, the middle two change places.
     pub swapped: [bool; 3],
+}
+
+/// For each of [`Tiles::ALL`](crate::ir::matrix::Tiles::ALL), and each of its tiles, what a load of
+/// a cooperative matrix makes of the rows that the tile's eight lanes point to.
+pub type TileLoads = [[TileLayout; 4]; 4];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TileLayout {
+    pub register: u8,
+    /// Whether it reads the row after each of those.
+    pub is_ahead: bool,
 }
 
 /// The tiers above shuffling that products may take. At most one has f16.
@@ -167,6 +179,10 @@ impl Target {
     /// Whether each warp lies within one subgroup.
     pub fn has_native_warps(&self) -> bool {
         self.subgroup_size.is_some_and(|size| size.is_multiple_of(WARP_SIZE))
+    }
+
+    pub fn tile_loads(&self) -> Option<TileLoads> {
+        self.finishing?.tile_loads.filter(|_| self.subgroup_size == Some(WARP_SIZE))
     }
 
     /// Fails, with the path and its needs, if a tier is forced that the device lacks.

@@ -22,7 +22,7 @@ pub mod write;
 
 pub use interface::{ENTRY_POINT, Interface, Resource};
 pub(crate) use memory::Transfer;
-pub(crate) use subgroup::native_mma;
+pub(crate) use subgroup::{native_mma, native_tiles};
 pub(crate) use views::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
 
 use cranelift_entity::SecondaryMap;

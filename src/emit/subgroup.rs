@@ -6,12 +6,18 @@ use smallvec::smallvec;
 use super::builder::Expr;
 use super::{Emitter, Exprs};
 use crate::ir::Value;
-use crate::ir::matrix::Mma;
+use crate::ir::matrix::{Mma, Tiles};
+use crate::ir::memory::Access;
 use crate::ir::sync::{Reduction, SubgroupOp};
 
 /// The function in `shaders/` whose body finishing replaces with the matrix unit's instruction.
 pub fn native_mma(mma: Mma) -> String {
     format!("native_mma_{}", mma.name())
+}
+
+/// The function whose calls finishing replaces with a load of a matrix.
+pub fn native_tiles(tiles: Tiles) -> String {
+    format!("native_tiles_{}{}", tiles.count, if tiles.transposed { "_transposed" } else { "" })
 }
 
 impl Emitter<'_> {
@@ -28,6 +34,8 @@ impl Emitter<'_> {
             }
             SubgroupOp::Reduce(reduction) => smallvec![self.reduce(reduction, args[0])],
             SubgroupOp::Mma(mma) => self.mma(mma, args),
+            SubgroupOp::LoadTiles(..) => unreachable!("the passes left {op:?}"),
+            SubgroupOp::LoadMatrix(tiles, access) => self.load_tiles(tiles, access, args[0]),
             SubgroupOp::Staging(op) => self.staging(op, args),
             SubgroupOp::Lane => smallvec![self.built_in(BuiltIn::SubgroupInvocationId, 1)],
             SubgroupOp::Place => [BuiltIn::SubgroupId, BuiltIn::NumSubgroups]
@@ -51,6 +59,15 @@ impl Emitter<'_> {
         let operands = [a, b, c].map(|words| self.b.compose(words));
         let d = self.b.call(function, &operands, Scalar::U32);
         self.b.components(d, mma.c_words())
+    }
+
+    fn load_tiles(&mut self, tiles: Tiles, access: Access, address: Value) -> Exprs {
+        let function = self.library.import(&native_tiles(tiles), &mut self.b.module);
+        let (view, address) = (self.view(access, false), self.bits(address));
+        let pointer = self.element(view, address, access.offset);
+        let row = self.b.load(pointer, Scalar::U32);
+        let words = self.b.call(function, &[row], Scalar::U32);
+        self.b.components(words, tiles.count.into())
     }
 
     fn barrier(&mut self, mut flags: Barrier, global: bool) -> Exprs {

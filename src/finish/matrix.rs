@@ -27,7 +27,7 @@ pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, 
 }
 
 /// The types of a factor and of a sum.
-fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
+pub(super) fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
     editor.require_extension("SPV_KHR_cooperative_matrix");
     editor.require(Capability::CooperativeMatrixKHR);
     let encoding = match mma {
@@ -138,12 +138,16 @@ fn matrix(
     role: Use,
     elements: &[Word],
 ) -> Result<(Word, Word), Error> {
-    let [scope, rows, columns, role] = [Scope::Subgroup as u32, shape[0], shape[1], role as u32]
-        .map(|value| editor.u32_constant(value));
-    let ty = editor.type_cooperative_matrix_khr(element, scope, rows, columns, role);
+    let ty = matrix_type(editor, element, shape, role);
     let mut matrix = editor.composite_construct(ty, None, [elements[0]])?;
     for (index, &element) in (0..).zip(elements).skip(1) {
         matrix = editor.composite_insert(ty, None, element, matrix, [index])?;
     }
     Ok((ty, matrix))
+}
+
+pub(super) fn matrix_type(editor: &mut Editor, element: Word, shape: [u32; 2], role: Use) -> Word {
+    let [scope, rows, columns, role] = [Scope::Subgroup as u32, shape[0], shape[1], role as u32]
+        .map(|value| editor.u32_constant(value));
+    editor.type_cooperative_matrix_khr(element, scope, rows, columns, role)
 }

@@ -9,6 +9,7 @@ mod floats;
 mod matrix;
 mod ordering;
 mod pointers;
+mod tiles;
 mod views;
 
 use rspirv::binary::Assemble;
@@ -24,6 +25,7 @@ pub fn spirv(module: &naga::Module, finishing: &Finishing) -> Result<Vec<u32>, S
     let words = crate::emit::write::spirv_version(module, version)?;
     let mut editor = Editor::new(rspirv::dr::load_words(words).map_err(|error| error.to_string())?);
     views::finish(&mut editor);
+    tiles::finish(&mut editor);
     let has_matrices = matrix::finish(&mut editor, finishing.direct_matrices)
         .map_err(|error| error.to_string())?;
     pointers::finish(&mut editor, has_matrices).map_err(|error| error.to_string())?;

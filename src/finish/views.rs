@@ -60,7 +60,9 @@ fn overlap_workgroup(editor: &mut Editor, byte_views: &[Word]) -> Vec<Word> {
     let shared = editor.named(|name| name.starts_with(SHARED_VIEW_PREFIX));
     let mut wrapped = Vec::new();
     let is_narrow = |editor: &Editor, &view: &Word| size_of(editor, array_of(editor, view).1) < 4;
-    if shared.len() > 1 || shared.iter().any(|view| is_narrow(editor, view)) {
+    // Tiles are loaded from the one kind of variable that was probed.
+    let has_tiles = !super::tiles::functions(editor).is_empty();
+    if has_tiles || shared.len() > 1 || shared.iter().any(|view| is_narrow(editor, view)) {
         editor.require_extension("SPV_KHR_workgroup_memory_explicit_layout");
         editor.require(Capability::WorkgroupMemoryExplicitLayoutKHR);
         wrapped = shared;

@@ -50,8 +50,8 @@ pub fn arrive(b: &mut Builder, barrier: Value, count: impl Operand) {
 /// Counts `bytes` as transferred, and releases them to those that wait.
 pub fn complete_transaction(b: &mut Builder, barrier: Value, bytes: Value) {
     b.inst(Op::Async(Async::Release), &[]);
-    let (none, change) = (b.b32(0), b.neg(bytes));
-    update(b, barrier, none, Some(change));
+    let change = b.mul(bytes, -2);
+    change_pending(b, barrier, change);
 }
 
 /// Makes later phases expect `count` fewer arrivals.
@@ -72,17 +72,24 @@ pub fn update(b: &mut Builder, barrier: Value, arrivals: Value, bytes: Option<Va
         let expected = b.shl(bytes, 1);
         change = b.add(change, expected);
     }
+    let old = change_pending(b, barrier, change);
+    b.pack(old, second)
+}
+
+/// Adds to the first word, and returns what it was.
+fn change_pending(b: &mut Builder, barrier: Value, change: Value) -> Value {
     let old = b.atomic(AtomicOp::Add, WORD, barrier, &[change]);
     let new = b.add(old, change);
     let completes = b.lt_u(new, 2);
     b.if_then(completes, |b| {
-        // The word is read again, since any thread may have dropped out until it arrived.
+        // The word is read only now, since any thread may have dropped out until it arrived.
         b.inst(Op::Async(Async::Release), &[]);
         let expected = second_word(b, barrier);
+        let shift = arrival_shift(b, expected);
         let pending = b.shl(expected, shift);
         start_phase(b, barrier, new, pending);
     });
-    b.pack(old, second)
+    old
 }
 
 /// Flips the parity that `first` has, and adds an even `change` to the first word.

@@ -3,7 +3,8 @@
 use smallvec::smallvec;
 
 use super::Type::{self, B32, Pred};
-use super::matrix::{Mma, Staging};
+use super::matrix::{Mma, Staging, Tiles};
+use super::memory::Access;
 use super::op::{Binary, Types};
 
 pub const WARP_SIZE: u32 = 32;
@@ -60,6 +61,8 @@ pub enum Collective {
     Reduce(Reduction),
     /// `mask, a..., b..., c...`: this lane's fragment of `a * b + c`. The mask is full.
     Mma(Mma),
+    /// `mask, row...`: this lane's register of each tile. The mask is full.
+    Distribute(Tiles),
     /// Takes no mask and waits for nobody: a bit for each lane that runs this with the caller.
     ActiveMask,
 }
@@ -100,6 +103,7 @@ impl Collective {
             Self::Ballot => smallvec![B32, Pred],
             Self::Match | Self::Reduce(_) => smallvec![B32; 2],
             Self::Mma(mma) => smallvec![B32; 1 + mma.words()],
+            Self::Distribute(_) => smallvec![B32; 1 + Tiles::ROW.words()],
         }
     }
 
@@ -107,6 +111,7 @@ impl Collective {
         match self {
             Self::Sync => smallvec![],
             Self::Mma(mma) => smallvec![B32; mma.c_words()],
+            Self::Distribute(tiles) => smallvec![B32; tiles.count.into()],
             _ => smallvec![B32],
         }
     }
@@ -135,6 +140,10 @@ pub enum SubgroupOp {
     Reduce(Reduction),
     /// `a..., b..., c...`: one of [`Mma::DIRECT`] on the matrix unit.
     Mma(Mma),
+    /// `address`: a [`Collective::Distribute`] of the rows that the lanes load from shared memory.
+    LoadTiles(Tiles, Access),
+    /// `address`: the device's own form of that, as its [`TileLoads`](crate::target::TileLoads) say.
+    LoadMatrix(Tiles, Access),
     Staging(Staging),
     /// The caller's number in its subgroup.
     Lane,
@@ -155,7 +164,7 @@ impl SubgroupOp {
         match self {
             Self::Shuffle | Self::ShuffleXor => smallvec![B32; 2],
             Self::Ballot => smallvec![Pred],
-            Self::Reduce(_) => smallvec![B32],
+            Self::Reduce(_) | Self::LoadTiles(..) | Self::LoadMatrix(..) => smallvec![B32],
             Self::Mma(mma) => smallvec![B32; mma.words()],
             Self::Staging(op) => op.arg_types().into(),
             Self::Lane | Self::Place => smallvec![],
@@ -167,6 +176,9 @@ impl SubgroupOp {
         match self {
             Self::Shuffle | Self::ShuffleXor | Self::Reduce(_) | Self::Lane => smallvec![B32],
             Self::Ballot | Self::Mma(_) => smallvec![B32; 4],
+            Self::LoadTiles(tiles, _) | Self::LoadMatrix(tiles, _) => {
+                smallvec![B32; tiles.count.into()]
+            }
             Self::Staging(op) => op.result_types().into(),
             Self::Place => smallvec![B32; 2],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],

@@ -3,10 +3,9 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::facts::Facts;
+use super::spill;
 use crate::ir::memory::{Access, LocalObject, Space, Variable};
-use crate::ir::sync::SubgroupOp;
-use crate::ir::{Axis, Builder, Function, Input, InstData, Op, Special, Value, Values};
+use crate::ir::{Axis, Builder, Function, Input, Op, Special, Value};
 use crate::syntax::Diagnostic;
 use crate::target::Target;
 
@@ -56,16 +55,10 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
     if func.exchange_bytes + staging > target.max_shared_bytes {
         place_exchange(func);
     }
-    let room = target.max_shared_bytes - staging - func.exchange_bytes;
-    let resident = func.shared_bytes.min(room & !15);
-    let spilled = func.shared_bytes - resident;
-    if spilled > 0 {
-        spill(func, threads, resident);
-        let text = format!("{spilled} of {} shared bytes live in storage", func.shared_bytes);
-        func.note("spill", text, func.span);
-        func.scratch_bytes += spilled.next_multiple_of(16);
+    let room = (target.max_shared_bytes - staging - func.exchange_bytes) & !15;
+    if func.shared_bytes > room {
+        spill::run(func, threads, room);
     }
-    func.shared_bytes = resident;
     place_exchange(func);
 
     // As for the heap, this spares each access the driver's own bounds check.
@@ -106,38 +99,4 @@ pub(super) fn workgroup_index(b: &mut Builder) -> Value {
         let start = b.mul(outer, size);
         b.add(start, id)
     })
-}
-
-/// Sends shared addresses from `resident` upward to the end of the scratch.
-fn spill(func: &mut Function, threads: u32, resident: u32) {
-    let facts = Facts::new(func, threads);
-    let start = func.scratch_bytes;
-    let in_scratch = |b: &mut Builder, inst: &InstData, access: Access| -> Values {
-        let address = b.add(inst.args[0], (access.offset + start).wrapping_sub(resident));
-        let op = inst.op.with_access(Access { space: Space::Scratch, offset: 0, ..access });
-        b.inst(op, &[&[address], &inst.args[1..]].concat())
-    };
-    Builder::rewrite(func, |b, inst, data| {
-        if let Op::Subgroup(
-            SubgroupOp::SubgroupBarrier { global } | SubgroupOp::WorkgroupBarrier { global },
-        ) = &mut b.func.insts[inst].op
-        {
-            *global = true;
-        }
-        let access = data.op.access().filter(|access| access.space == Space::Shared)?;
-        let (least, greatest) = facts.unsigned(data.args[0]);
-        let boundary = u64::from(resident.saturating_sub(access.offset));
-        if greatest < boundary {
-            return None;
-        }
-        if least >= boundary {
-            return Some(in_scratch(b, data, access));
-        }
-        let is_resident = b.lt_u(data.args[0], boundary);
-        Some(b.if_else(
-            is_resident,
-            |b| b.inst(data.op, &data.args),
-            |b| in_scratch(b, data, access),
-        ))
-    });
 }

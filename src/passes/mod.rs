@@ -26,10 +26,12 @@ mod replacements;
 mod simplify;
 mod spaces;
 mod specialize;
+mod spill;
 mod ssa;
 pub mod structurize;
 mod tensor;
 mod thread_offsets;
+mod tile_loads;
 mod uniformity;
 mod waits;
 mod warp_synchronous;
@@ -37,7 +39,7 @@ mod warps;
 
 pub use floats::choose_subnormal_mode;
 
-use self::asynchronous::{bulk, clusters, copies, elections, mbarriers, requests};
+use self::asynchronous::{bulk, clusters, copies, elections, idle_barriers, mbarriers, requests};
 use crate::ir::asynchronous::Async;
 use crate::ir::heap::HeapShape;
 use crate::ir::memory::Space;
@@ -203,6 +205,9 @@ pub fn run(
         }
         pass!(requests::run, func, threads, target);
         func = tidy(func);
+        if optimizes {
+            pass!(idle_barriers::run, func, threads);
+        }
         pass!(tensor::run, func, threads, target)?;
         pass!(bulk::run, func, threads, target, optimizes);
         pass!(copies::run, func, optimizes);
@@ -236,6 +241,7 @@ pub fn run(
     let invocations = pass!(warps::folding::run, func, threads, target);
 
     pass!(float_atomics::run, func, target);
+    pass!(tile_loads::run, func, target);
     pass!(accesses::run, func, target);
 
     pass!(floats::legalize, func, target, options);

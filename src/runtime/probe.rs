@@ -3,6 +3,7 @@
 mod lanes;
 mod matrices;
 mod shortcuts;
+mod tiles;
 
 use std::fmt::Debug;
 
@@ -19,7 +20,9 @@ use super::gpu::{Gpu, wgsl_code};
 use super::heap::MIN_WINDOW_BITS;
 use super::options::DeviceOptions;
 use crate::compile::Code;
-use crate::target::{DirectMatrices, Finishing, Floats, MatrixUnit, Profile, Target};
+use crate::target::{
+    DirectMatrices, Finishing, Floats, MatrixTier, MatrixUnit, Profile, Target, TileLoads,
+};
 
 const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
 const HALF_CONVERSIONS: &str = include_str!("../../shaders/probes/half_conversions.wgsl");
@@ -41,6 +44,7 @@ struct Findings {
     accurate_estimates: [bool; 3],
     split_fma: bool,
     direct_matrices: DirectMatrices,
+    tile_loads: Option<TileLoads>,
     matrix_unit: Option<MatrixUnit>,
 }
 
@@ -97,6 +101,8 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.f32.subnormals;
         finishing.split_fma = found.split_fma;
         finishing.direct_matrices = found.direct_matrices;
+        let is_direct = matches!(options.compile.force.matrix, None | Some(MatrixTier::Direct));
+        finishing.tile_loads = found.tile_loads.filter(|_| is_direct);
     }
     Ok(target)
 }
@@ -154,6 +160,10 @@ impl Prober<'_> {
         }
         let subgroups = self.subgroups(target.max_invocations)?;
         let (f32, split_fma) = self.f32_arithmetic()?;
+        let direct_matrices = match subgroups.size {
+            Some(32) => self.direct_matrices()?,
+            _ => DirectMatrices::default(),
+        };
         Ok(Findings {
             subgroup_size: subgroups.size,
             f32,
@@ -169,10 +179,8 @@ impl Prober<'_> {
             f32_flushes: self.f32_flushes()?,
             saturating_conversions: self.saturating_conversions()?,
             accurate_estimates: self.accurate_estimates()?,
-            direct_matrices: match subgroups.size {
-                Some(32) => self.direct_matrices()?,
-                _ => DirectMatrices::default(),
-            },
+            direct_matrices,
+            tile_loads: self.tile_loads(direct_matrices)?,
             matrix_unit: if subgroups.are_as_told { self.matrix_unit()? } else { None },
         })
     }

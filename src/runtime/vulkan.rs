@@ -130,6 +130,7 @@ impl Abilities {
             speculates_uniform_loads: driver.driver_id == vk::DriverId::MESA_LLVMPIPE,
             split_fma: false,
             direct_matrices: Default::default(),
+            tile_loads: None,
         }
     }
 }

@@ -8,12 +8,14 @@ mod scaled;
 mod shared;
 pub mod sparse;
 mod staging;
+mod tiles;
 
 pub use element::Element;
 pub use product::Product;
 pub use scaled::{ScaleType, Scales};
-pub use shared::{Descriptor, SharedMatrix};
+pub use shared::{Descriptor, SharedFragments, SharedMatrix};
 pub use staging::{Accumulator, Staging, StagingArea};
+pub use tiles::Tiles;
 
 use super::float::Rounding;
 use super::sync::Collective;

@@ -4,9 +4,11 @@
 //! part of one line, or in a transposed matrix has one element from each of several lines. The
 //! descriptor gives the distance between atoms in each direction.
 
-use super::{Element, QUAD, TILE_LINES};
+use std::ops::Range;
+
+use super::{Element, QUAD, TILE_LINES, Tiles};
 use crate::ir::memory::{Access, Space};
-use crate::ir::{Builder, Value, Values};
+use crate::ir::{Builder, Operand, Value, Values};
 
 /// Addresses and distances count pieces of 16 bytes.
 const PIECE_BITS: u32 = 4;
@@ -23,6 +25,80 @@ impl Descriptor {
 
     pub fn new(b: &mut Builder, low: Value, high: Value) -> Self {
         Self([b.field(low, 0, 14), b.field(low, 16, 14), high])
+    }
+}
+
+/// The fragments of a matrix, one below another, that a warp loads together.
+#[derive(Clone, Copy)]
+pub struct SharedFragments {
+    pub descriptor: Descriptor,
+    pub element: Element,
+    pub transposed: bool,
+    /// A multiple of a power of two that is no less than the lines of all the fragments.
+    pub first_line: Value,
+    /// The tiles of lines in a fragment, and the registers of each tile.
+    pub stack: u32,
+    pub depth: u32,
+    /// Whether the device loads [`Tiles`].
+    pub by_rows: bool,
+}
+
+impl SharedFragments {
+    /// The registers of these fragments, of which the first must be even.
+    pub fn load(&self, b: &mut Builder, fragments: Range<u32>) -> Values {
+        let each = self.stack * self.depth;
+        let registers = fragments.start * each..fragments.end * each;
+        let is_packed = packed_bits(self.element).is_some();
+        if !self.by_rows || is_packed || (self.transposed && self.element.bits() != 16) {
+            let (quad, member) = b.quad_place();
+            let matrix = self.view(b, quad, member);
+            let load = |register| {
+                let register = b.b32(register);
+                let [lines, words] = self.place(b, register);
+                matrix.load(b, lines, words)
+            };
+            return registers.map(load).collect();
+        }
+        let four = |first: u32| {
+            let count = (registers.end - first).min(4) as u8;
+            self.load_tiles(b, first, Tiles { count, transposed: self.transposed })
+        };
+        registers.clone().step_by(4).flat_map(four).collect()
+    }
+
+    fn load_tiles(&self, b: &mut Builder, first: u32, tiles: Tiles) -> Values {
+        let row = tiles.own_row(b);
+        let (register, row) = (b.div_u(row, TILE_LINES), b.rem_u(row, TILE_LINES));
+        let [mut line, mut word] = self.place(b, register);
+        let mut matrix;
+        if self.transposed {
+            let (pair, odd, zero) = (b.shr_u(row, 1), b.and(row, 1), b.b32(0));
+            word = b.add(word, pair);
+            matrix = self.view(b, line, word);
+            let second = matrix.offset(b, zero, odd);
+            matrix.origin = b.add(matrix.origin, second);
+        } else {
+            line = b.add(line, row);
+            matrix = self.view(b, line, word);
+        }
+        let first = b.b32(first);
+        let [lines, zero] = self.place(b, first);
+        let address = matrix.address(b, lines, zero);
+        tiles.load(b, address)
+    }
+
+    /// The lines and the words from the first register to this one.
+    fn place(&self, b: &mut Builder, register: Value) -> [Value; 2] {
+        let (column, tile) = (b.div_u(register, self.stack), b.rem_u(register, self.stack));
+        let (fragment, along) = (b.div_u(column, self.depth), b.rem_u(column, self.depth));
+        let above = b.mul(fragment, self.stack);
+        let tile = b.add(above, tile);
+        [b.mul(tile, TILE_LINES), b.mul(along, QUAD)]
+    }
+
+    fn view(&self, b: &mut Builder, line: Value, word: Value) -> SharedMatrix {
+        let line = b.add(self.first_line, line);
+        SharedMatrix::new(b, self.descriptor, self.element, self.transposed, [line, word])
     }
 }
 
@@ -47,19 +123,6 @@ pub struct SharedMatrix {
 }
 
 impl SharedMatrix {
-    /// The view from the caller's first register, in a fragment that starts at `first_line`.
-    pub fn for_fragments(
-        b: &mut Builder,
-        descriptor: Descriptor,
-        element: Element,
-        transposed: bool,
-        first_line: Value,
-    ) -> Self {
-        let (quad, member) = b.quad_place();
-        let line = b.add(first_line, quad);
-        Self::new(b, descriptor, element, transposed, [line, member])
-    }
-
     pub fn new(
         b: &mut Builder,
         Descriptor([start, leading, high]): Descriptor,
@@ -92,29 +155,25 @@ impl SharedMatrix {
             origin: start,
             word,
         };
-        let word = if matrix.packed_bits().is_some() { b.and(word, !3) } else { word };
+        let word = if packed_bits(element).is_some() { b.and(word, !3) } else { word };
         let inner = b.mul(word, matrix.parts() as u32);
         matrix.origin = matrix.offset(b, line, inner);
         matrix
     }
 
-    /// The registers of a fragment `skip` lines on, with `stack` tiles of lines and `depth` registers
-    /// for each. The first line must be a multiple of a power of two that is greater than `skip`.
-    pub fn fragment(&self, b: &mut Builder, skip: u32, stack: u32, depth: u32) -> Values {
-        let places = (0..depth).flat_map(|along| (0..stack).map(move |tile| (tile, along)));
-        places.map(|(tile, along)| self.load(b, skip + tile * TILE_LINES, along * QUAD)).collect()
-    }
-
-    /// The word that lies this many lines and words on, as a register would hold it.
-    pub fn load(&self, b: &mut Builder, lines: u32, words: u32) -> Value {
-        let parts = self.parts() as u32;
-        if let Some(bits) = self.packed_bits() {
+    /// The word that lies this many lines and words on, as a register would hold it. The thread's
+    /// own line must not carry into those.
+    pub fn load(&self, b: &mut Builder, lines: impl Operand, words: impl Operand) -> Value {
+        let (lines, words, parts) = (b.b32(lines), b.b32(words), self.parts() as u32);
+        if let Some(bits) = packed_bits(self.element) {
             let piece = self.address(b, lines, words);
             return self.unpack(b, piece, bits);
         }
         let (access, zero) = (Access::weak(Space::Shared, 4 / self.parts()), b.b32(0));
         (0..parts).fold(zero, |word, part| {
-            let address = self.address(b, lines, words * parts + part);
+            let first = b.mul(words, parts);
+            let inner = b.add(first, part);
+            let address = self.address(b, lines, inner);
             let bits = b.load(access, address)[0];
             let placed = b.shl(bits, part * 32 / parts);
             b.or(word, placed)
@@ -124,16 +183,6 @@ impl SharedMatrix {
     /// The loads that make up a word. An *inner* index counts these along a line.
     fn parts(&self) -> u8 {
         if self.transposed { (32 / self.element.bits().max(8)) as u8 } else { 1 }
-    }
-
-    /// The width in memory of a type that has a whole byte only in registers. Sixteen such elements
-    /// lie at the start of each piece.
-    fn packed_bits(&self) -> Option<u32> {
-        match self.element {
-            Element::E3m2 | Element::E2m3 => Some(6),
-            Element::PaddedE2m1 => Some(4),
-            _ => None,
-        }
     }
 
     fn offset(&self, b: &mut Builder, line: Value, inner: Value) -> Value {
@@ -154,8 +203,7 @@ impl SharedMatrix {
 
     /// Whole periods of the swizzle are added after it, so that many loads, and all the stages of a
     /// pipeline, share one swizzled address.
-    fn address(&self, b: &mut Builder, lines: u32, inner: u32) -> Value {
-        let (lines, inner) = (b.b32(lines), b.b32(inner));
+    fn address(&self, b: &mut Builder, lines: Value, inner: Value) -> Value {
         let offset = self.offset(b, lines, inner);
         let (sources, is_swizzled) =
             (b.shl(self.swizzle_mask, self.swizzle_shift), b.ne(self.swizzle_mask, 0));
@@ -193,5 +241,15 @@ impl SharedMatrix {
             let placed = b.shl(element, 8 * index + padding);
             b.or(word, placed)
         })
+    }
+}
+
+/// The width in memory of a type that has a whole byte only in registers. Sixteen such elements lie
+/// at the start of each piece.
+fn packed_bits(element: Element) -> Option<u32> {
+    match element {
+        Element::E3m2 | Element::E2m3 => Some(6),
+        Element::PaddedE2m1 => Some(4),
+        _ => None,
     }
 }

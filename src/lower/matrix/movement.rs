@@ -3,7 +3,7 @@
 use super::form::take_sync;
 use super::tiles::Transfer;
 use super::{Context, Result, synchronized};
-use crate::ir::matrix::{Fragment, TILE_LINES};
+use crate::ir::matrix::{Fragment, TILE_LINES, Tiles};
 use crate::ir::memory::Space;
 use crate::ir::sync::Aligned;
 use crate::ir::{Builder, Op, Value, Values};
@@ -35,6 +35,11 @@ impl Matrices {
         let counts = [("x1", 1), ("x2", 2), ("x4", 4)];
         matrices.count = cx.require(&counts[..if matrices.registers() == 1 { 3 } else { 2 }])?;
         Ok(matrices)
+    }
+
+    fn as_tiles(&self) -> Option<Tiles> {
+        let tiles = Tiles { count: self.count as u8, transposed: self.each.transposed };
+        (self.each.bits == 16 && self.count > 1).then_some(tiles)
     }
 
     /// For one matrix.
@@ -80,6 +85,12 @@ pub(super) fn ldmatrix(cx: &mut Context) -> Result {
     let [d, p] = cx.operands()?;
     let address = shared_address(cx, p)?;
     let words: Values = synchronized(cx, |cx| {
+        if let Some(tiles) = matrices.as_tiles().filter(|_| cx.target.tile_loads().is_some()) {
+            let row = tiles.own_row(cx);
+            let address =
+                if tiles.count == 4 { address } else { matrices.rows(0, address)(cx, row) };
+            return tiles.load(cx, address);
+        }
         let load = |matrix| matrices.each.load(cx, &matrices.rows(matrix, address));
         (0..matrices.count).flat_map(load).collect()
     });

@@ -2,7 +2,7 @@
 
 use super::form::{take_shape_if, take_sync};
 use super::{Context, Result, register_type};
-use crate::ir::matrix::{Descriptor, Element, Product, SharedMatrix, TILE_LINES, sparse};
+use crate::ir::matrix::{Descriptor, Element, Product, SharedFragments, TILE_LINES, sparse};
 use crate::ir::sync::{Barrier, WARPGROUP_SIZE};
 use crate::ir::{Builder, Op, Special, Value, Values};
 use crate::lower::{Ty, immediate};
@@ -102,13 +102,23 @@ fn multiply(cx: &mut Context, is_sparse: bool) -> Result {
     let transposes_a = may_transpose && matches!(left, Left::Shared(_)) && take_switch(cx, [0, 1])?;
     let transposes_b = may_transpose && take_switch(cx, [0, 1])?;
 
+    let columns = SharedFragments {
+        descriptor: right,
+        element: product.b,
+        transposed: transposes_b,
+        first_line: cx.b32(0),
+        stack: 1,
+        depth,
+        by_rows: cx.target.tile_loads().is_some(),
+    };
     let mut left = match left {
         Left::Registers(registers) => registers,
         Left::Shared(descriptor) => {
             let warp = cx.warp_in_group();
-            let row = cx.mul(warp, 2 * TILE_LINES);
-            SharedMatrix::for_fragments(cx, descriptor, product.a, transposes_a, row)
-                .fragment(cx, 0, 2, 2)
+            let (element, transposed) = (product.a, transposes_a);
+            let (first_line, stack, depth) = (cx.mul(warp, 2 * TILE_LINES), 2, 2);
+            SharedFragments { descriptor, element, transposed, first_line, stack, depth, ..columns }
+                .load(cx, 0..1)
         }
     };
     if negates {
@@ -121,27 +131,27 @@ fn multiply(cx: &mut Context, is_sparse: bool) -> Result {
     let (ty, tile_registers) = (register_type(d_type), SUMS * d_type.bits() as usize / 32);
     let registers = cx.read_vector(d, ty, tiles as usize * tile_registers)?;
     let registers: Values = registers.iter().map(|&it| cx.select(adds, it, 0)).collect();
-    let columns_from = |b: &mut Builder, first| {
-        SharedMatrix::for_fragments(b, right, product.b, transposes_b, first)
-    };
     let multiply_tile = |b: &mut Builder, columns: &[Value], registers: &[Value]| {
         let sums = d_type.unpack_sums(b, registers);
         let sums = product.apply(b, &left, columns, &sums);
         d_type.pack_sums(b, &sums)
     };
-    let zero = cx.b32(0);
     let results = if cx.target.has_native_warps() {
-        let matrix = columns_from(cx, zero);
-        let tile = |(tile, registers)| {
-            let columns = matrix.fragment(cx, tile * TILE_LINES, 1, depth);
-            multiply_tile(cx, &columns, registers)
-        };
-        (0..).zip(registers.chunks(tile_registers)).flat_map(tile).collect()
+        let mut results = Values::new();
+        for (first, registers) in (0..).step_by(2).zip(registers.chunks(2 * tile_registers)) {
+            let columns = columns.load(cx, first..tiles.min(first + 2));
+            for (columns, sums) in
+                columns.chunks(depth as usize).zip(registers.chunks(tile_registers))
+            {
+                results.extend(multiply_tile(cx, columns, sums));
+            }
+        }
+        results
     } else {
         // An emulated warp's product is long, so one serves every tile, as the registers rotate.
         cx.fold(tiles, &registers, |b, tile, registers| {
-            let first = b.mul(tile, TILE_LINES);
-            let columns = columns_from(b, first).fragment(b, 0, 1, depth);
+            let first_line = b.mul(tile, TILE_LINES);
+            let columns = SharedFragments { first_line, ..columns }.load(b, 0..1);
             let (current, others) = registers.split_at(tile_registers);
             others.iter().copied().chain(multiply_tile(b, &columns, current)).collect()
         })

@@ -5,6 +5,7 @@ pub mod clusters;
 pub mod copies;
 pub mod elections;
 mod expression;
+pub mod idle_barriers;
 pub mod mbarriers;
 mod overlap;
 mod queue;

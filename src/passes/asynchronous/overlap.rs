@@ -80,6 +80,10 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
         if data.op == Op::Async(Async::Await) {
             loads.iter().for_each(|load| load.store_if_awaited(b, data.args[0]));
             b.span = data.span;
+            // The scheduler would let a warp through the wait before the others had stored.
+            if !loads.is_empty() {
+                synchronize(b);
+            }
         }
         loads.iter().find(|load| load.inst == inst)?.load(b, &data.args);
         Some(Values::new())
@@ -125,14 +129,10 @@ impl InFlight<'_> {
         b.set(self.is_pending, false);
     }
 
-    /// The scheduler would let a warp through the wait before the others had stored.
     fn store_if_awaited(&self, b: &mut Builder, barrier: Value) {
         let (is_pending, own) = (b.get(self.is_pending), self.args(b)[1]);
         let is_awaited = b.eq(own, barrier);
         let is_due = b.and(is_pending, is_awaited);
-        b.if_then(is_due, |b| {
-            self.store(b);
-            synchronize(b);
-        });
+        b.if_then(is_due, |b| self.store(b));
     }
 }

@@ -30,7 +30,11 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> Result<(), Dia
         let message = "this needs a block of whole warps, which share its work";
         return Err(Diagnostic::new(func.insts[first].span, message));
     }
-    let warps = Warps { count: threads / WARP_SIZE, are_native: target.has_native_warps() };
+    let warps = Warps {
+        count: threads / WARP_SIZE,
+        are_native: target.has_native_warps(),
+        load_tiles: target.tile_loads().is_some(),
+    };
     let held = held::run(func, warps);
     Builder::rewrite(func, |b, inst, data| {
         let args = &data.args[..];

@@ -16,6 +16,8 @@ pub(super) struct Warps {
     pub count: u32,
     /// Whether each lies within a subgroup. If not, a tile's product is long, and is built once.
     pub are_native: bool,
+    /// Whether the device loads [`Tiles`](crate::ir::matrix::Tiles).
+    pub load_tiles: bool,
 }
 
 /// The tiles down a patch and across it, both powers of two.

@@ -6,7 +6,7 @@
 use super::patch::{Extent, Patch, TILE_ROWS, TILE_SUMS, Warps, warp_number};
 use crate::ir::float::{self, Format, Layout};
 use crate::ir::matrix::{
-    Element, Product, QUAD, ScaleType, Scales, SharedMatrix, TILE_LINES, sparse,
+    Element, Product, QUAD, ScaleType, Scales, SharedFragments, TILE_LINES, sparse,
 };
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor::{Cell, Field, Kind, Multiply, Operands};
@@ -42,9 +42,10 @@ impl Chain {
 
     /// Takes the contents of the patch's cells, and gives their new contents.
     pub fn apply(&self, b: &mut Builder, patch: &Patch, cells: &[Value]) -> Values {
-        let form = self.form;
+        let (warps, form) = (self.warps, self.form);
         if self.warps.are_native || self.steps.len() == 1 {
-            let step = |cells: Values, operands| Step { form, operands, patch }.apply(b, &cells);
+            let step =
+                |cells: Values, operands| Step { warps, form, operands, patch }.apply(b, &cells);
             return self.steps.iter().fold(cells.into(), step);
         }
         b.fold(self.steps.len() as u32, cells, |b, index, cells| {
@@ -57,7 +58,7 @@ impl Chain {
                     }
                 }
             }
-            Step { form, operands: &operands, patch }.apply(b, cells)
+            Step { warps, form, operands: &operands, patch }.apply(b, cells)
         })
     }
 }
@@ -83,6 +84,7 @@ fn choose<T: Copy>(
 }
 
 struct Step<'a> {
+    warps: Warps,
     form: Multiply,
     operands: &'a Operands,
     patch: &'a Patch,
@@ -195,10 +197,9 @@ impl Step<'_> {
         };
         let descriptor = self.operands.descriptor(matrix);
         choose(b, self.operands[transposes], FLAG, &|b, transposed| {
-            let matrix =
-                SharedMatrix::for_fragments(b, descriptor, element, transposed, first_line);
-            let tile = |tile| matrix.fragment(b, tile * stack * TILE_LINES, stack, depth);
-            (0..tiles).flat_map(tile).collect()
+            let by_rows = self.warps.load_tiles;
+            SharedFragments { descriptor, element, transposed, first_line, stack, depth, by_rows }
+                .load(b, 0..tiles)
         })
     }
 

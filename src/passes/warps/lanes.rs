@@ -23,6 +23,7 @@ pub(super) fn published(b: &mut Builder, collective: Collective, args: &[Value])
         Collective::Ballot => smallvec![b.select32(args[1], 1, 0)],
         Collective::Shuffle | Collective::Match | Collective::Reduce(_) => smallvec![args[1]],
         Collective::Mma(mma) => args[1..args.len() - mma.c_words()].into(),
+        Collective::Distribute(_) => args[1..].into(),
     }
 }
 
@@ -37,6 +38,7 @@ pub(super) fn results(
     let result = match collective {
         Collective::Sync => return Values::new(),
         Collective::Mma(kind) => return mma::multiply(b, kind, &args[1..], read),
+        Collective::Distribute(tiles) => return mma::distribute(b, tiles, read),
         Collective::ActiveMask => participants,
         Collective::Shuffle => read(b, 0, args[2]),
         Collective::Ballot | Collective::Match => {

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::lanes::Read;
 use crate::ir::float::{Format, Kind};
-use crate::ir::matrix::{Mma, QUAD, TILE_LINES};
+use crate::ir::matrix::{Mma, QUAD, TILE_LINES, Tiles};
 use crate::ir::{Builder, Value, Values};
 
 /// `registers` are the lane's A, B and C, and `read` numbers the first two in the same way.
@@ -40,6 +40,28 @@ pub(super) fn multiply(b: &mut Builder, mma: Mma, registers: &[Value], read: Rea
         Mma::F64(_) => sums.into_iter().flat_map(|sum| [b.low(sum), b.high(sum)]).collect(),
         _ => sums,
     }
+}
+
+/// `read` numbers the words of a lane's row.
+pub(super) fn distribute(b: &mut Builder, tiles: Tiles, read: Read) -> Values {
+    let (line, first) = Mma::F16.fragments()[1].first_place(b);
+    let register = |tile: u32| {
+        let [low, high] = [0, 1].map(|half| {
+            let along = b.add(first, half);
+            let (row, place) = if tiles.transposed { (along, line) } else { (line, along) };
+            let (lane, wanted) = (b.add(row, tile * TILE_LINES), b.shr_u(place, 1));
+            let word = (1..Tiles::ROW.words()).fold(read(b, 0, lane), |chosen, index| {
+                let (word, is_wanted) = (read(b, index, lane), b.eq(wanted, index as u32));
+                b.select(is_wanted, word, chosen)
+            });
+            let odd = b.and(place, 1);
+            let shift = b.shl(odd, 4);
+            b.shr_u(word, shift)
+        });
+        let (low, high) = (b.and(low, 0xffff), b.shl(high, 16));
+        b.or(low, high)
+    };
+    (0..tiles.count.into()).map(register).collect()
 }
 
 /// Joins the halves of each f64.

@@ -155,7 +155,14 @@ pub fn run(
 /// Once the whole block waits for one phase, all that could complete it has been done.
 fn await_together(b: &mut Builder, args: &[Value], global: bool) -> Values {
     b.func.note("warp form", "a barrier, for an mbarrier that the whole block waits on", b.span);
-    exchange::barrier(b, global);
+    let last = b.func.blocks[b.block]
+        .insts
+        .iter()
+        .map(|&it| b.func.insts[it].op)
+        .rfind(|it| !it.is_pure());
+    if !matches!(last, Some(Op::Subgroup(SubgroupOp::WorkgroupBarrier { .. }))) {
+        exchange::barrier(b, global);
+    }
     let thread = b.special(Special::ThreadIndex);
     let is_first = b.eq(thread, 0);
     b.if_then(is_first, |b| {

@@ -8,6 +8,7 @@ use super::{Machine, direct, lanes};
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values};
+use crate::passes::tile_loads;
 
 pub(super) fn collective(
     b: &mut Builder,
@@ -20,6 +21,11 @@ pub(super) fn collective(
         && let Some(sums) = direct::multiply(b, machine.direct_matrices, mma, &args[1..])
     {
         return sums;
+    }
+    if let Collective::Distribute(tiles) = collective
+        && let Some(words) = tile_loads::join(b, tiles, &args[1..])
+    {
+        return words;
     }
     let size = machine.subgroup.unwrap_or(WARP_SIZE);
     let lane =

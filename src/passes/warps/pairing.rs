@@ -24,8 +24,8 @@ fn mask_source(func: &Function, inst: Inst) -> Option<Inst> {
 fn kind(func: &Function, inst: Inst) -> u32 {
     let Op::Collective(collective) = func.insts[inst].op else { return 0 };
     let kind = match collective {
-        // Every lane must run the same `mma` instruction.
-        Collective::ActiveMask | Collective::Mma(_) => 0,
+        // Every lane must run the same matrix instruction.
+        Collective::ActiveMask | Collective::Mma(_) | Collective::Distribute(_) => 0,
         Collective::Sync => 1,
         Collective::Shuffle => 2,
         Collective::Ballot => 4,
