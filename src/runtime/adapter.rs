@@ -140,6 +140,15 @@ impl Adapter {
         AdapterInfo::new(self.0.get_info())
     }
 
+    /// The size of its memory, where the graphics API tells.
+    #[doc(hidden)]
+    pub fn memory_bytes(&self) -> Option<u64> {
+        #[cfg(not(target_vendor = "apple"))]
+        return super::vulkan::memory_bytes(&self.0);
+        #[cfg(target_vendor = "apple")]
+        None
+    }
+
     /// Opens this adapter, whatever [`DeviceOptions::adapter_name`] says.
     pub fn open(&self, options: &DeviceOptions) -> Result<Device> {
         let descriptor = wgpu::DeviceDescriptor {

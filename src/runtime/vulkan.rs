@@ -21,6 +21,18 @@ use super::gpu::Gpu;
 use crate::ir::matrix::Mma;
 use crate::target::Finishing;
 
+/// The size of a Vulkan adapter's largest heap of device memory.
+pub fn memory_bytes(adapter: &wgpu::Adapter) -> Option<u64> {
+    // SAFETY: the adapter is only queried, through its own instance.
+    let properties = unsafe {
+        let raw = adapter.as_hal::<Vulkan>()?;
+        let instance = raw.shared_instance().raw_instance();
+        instance.get_physical_device_memory_properties(raw.raw_physical_device())
+    };
+    let is_local = |heap: &&vk::MemoryHeap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL);
+    properties.memory_heaps_as_slice().iter().filter(is_local).map(|heap| heap.size).max()
+}
+
 /// Opens a Vulkan 1.2 adapter, with what its driver claims, or returns `None` for any other.
 pub fn open(
     adapter: &wgpu::Adapter,

@@ -67,6 +67,27 @@ void version() {
     assert(version / 1000 == CUDART_VERSION / 1000);
 }
 
+void device() {
+    unsigned flags;
+    OK(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync));
+    OK(cudaGetDeviceFlags(&flags));
+    assert(flags & cudaDeviceScheduleBlockingSync);
+    size_t unused, total;
+    zero();
+    OK(cudaMemGetInfo(&unused, &total));
+    assert(0 < unused && unused < total);
+}
+
+__global__ void measure(int *begin, int *end) { *begin = end - begin; }
+
+void pinned_range() {
+    int *numbers;
+    OK(cudaMallocHost(&numbers, 5 * sizeof(int)));
+    measure<<<1, 1>>>(numbers, numbers + 5);
+    OK(cudaDeviceSynchronize());
+    assert(numbers[0] == 5);
+}
+
 void threads() {
     std::vector<std::thread> threads;
     for (int thread = 0; thread < 16; thread++) {
@@ -322,6 +343,7 @@ int main(int count, char **names) {
         TOPIC(version),        TOPIC(threads),        TOPIC(pools),        TOPIC(volumes),
         TOPIC(edited_graph),   TOPIC(captured_graph), TOPIC(graph_memory), TOPIC(no_waiting),
         TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),       TOPIC(callbacks),
+        TOPIC(device),         TOPIC(pinned_range),
     };
     for (int index = 1; index < count; index++) {
         topics.at(names[index])();

@@ -84,7 +84,7 @@ def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 @pytest.mark.parametrize(
     ("topics", "launches"),
     [
-        ("version pools volumes", 0),
+        ("version device pools volumes pinned_range", 1),
         ("threads", 1200),
         ("callbacks", 4),
         ("edited_graph captured_graph graph_memory", 13),

@@ -1,7 +1,7 @@
 //! Contexts, each thread's stack of them, and sticky errors.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use abi::{In, Out, Result, Status, entry_points, unsupported};
@@ -32,7 +32,7 @@ pub struct Context {
     pub modules: Mutex<FxHashMap<usize, anywarp::Module>>,
     /// Whether a module that was loaded here calls `printf`.
     pub prints: AtomicBool,
-    flags: u32,
+    flags: AtomicU32,
     /// Once a kernel has failed, so does all later use of the context.
     failure: OnceLock<Status>,
 }
@@ -89,7 +89,7 @@ impl Context {
             mirrors: Mutex::default(),
             modules: Mutex::default(),
             prints: AtomicBool::new(false),
-            flags,
+            flags: flags.into(),
             failure: OnceLock::new(),
         }))
     }
@@ -191,7 +191,11 @@ entry_points! {
     }
 
     fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32) {
-        lock(&gpu(device)?.primary).flags = flags;
+        let mut primary = lock(&gpu(device)?.primary);
+        primary.flags = flags;
+        if let Ok(context) = primary.handle.get() {
+            context.flags.store(flags, Ordering::Relaxed);
+        }
         Ok(())
     }
 
@@ -224,7 +228,8 @@ entry_points! {
         cuCtxCreate(context, flags, device)
     }
 
-    fn cuCtxDestroy | cuCtxDestroy_v2(context: Handle<Context>) {
+    /// Nothing can attach to a context, so the first to detach is the last.
+    fn cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(context: Handle<Context>) {
         require(context != Handle::NULL)?;
         find(context)?.destroy();
         with_stack(|stack| _ = stack.pop_if(|top| *top == context))
@@ -263,7 +268,11 @@ entry_points! {
     }
 
     fn cuCtxGetFlags(flags: Out<u32>) {
-        flags.set(find(Handle::NULL)?.flags)
+        flags.set(find(Handle::NULL)?.flags.load(Ordering::Relaxed))
+    }
+
+    fn cuCtxSetFlags(flags: u32) {
+        find(Handle::NULL).map(|context| context.flags.store(flags, Ordering::Relaxed))
     }
 
     fn cuCtxGetId(context: Handle<Context>, id: Out<u64>) {

@@ -11,8 +11,6 @@ use crate::context::Primary;
 use crate::pool::Pools;
 use crate::{attributes, require, status};
 
-/// No graphics API tells how much memory a program may have.
-pub const NOMINAL_MEMORY_BYTES: usize = 8 << 30;
 const DRIVER_VERSION: i32 = 13050;
 
 static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
@@ -93,6 +91,11 @@ fn visible(list: Option<String>, count: usize) -> Vec<usize> {
 }
 
 impl Gpu {
+    pub fn memory_bytes(&self) -> usize {
+        const NOMINAL: u64 = 8 << 30;
+        self.adapter.memory_bytes().unwrap_or(NOMINAL) as usize
+    }
+
     pub fn open(&self) -> Result<Device> {
         let open = || self.adapter.open(&driver()?.options).map_err(status);
         self.opened.get_or_init(open).clone()
@@ -150,8 +153,7 @@ entry_points! {
     }
 
     fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: i32) {
-        gpu(device)?;
-        bytes.set(NOMINAL_MEMORY_BYTES)
+        bytes.set(gpu(device)?.memory_bytes())
     }
 
     fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, device: i32) {

@@ -155,6 +155,11 @@ entry_points! {
         kernel(function).map(drop)
     }
 
+    /// PyCUDA calls this before each launch. Only `cuLaunchGrid` and its kin would use the shape.
+    fn cuFuncSetBlockShape(function: Handle<Function>, x: u32, y: u32, z: u32) {
+        require((1..=max_threads(&kernel(function)?)).contains(&volume([x, y, z])))
+    }
+
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor
         | cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
         (blocks: Out<u32>, function: Handle<Function>, threads: i32, shared_bytes: usize) {

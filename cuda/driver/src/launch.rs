@@ -126,7 +126,7 @@ fn copy_packed(extra: In<usize>, packed: &mut [u8]) -> Result {
 fn translate_host_pointers(argument: &mut [u8]) -> Result {
     for word in argument.as_chunks_mut().0 {
         let address = u64::from_le_bytes(*word);
-        if let Some(allocation) = memory::find(address) {
+        if let Some(allocation) = memory::find_or_end(address) {
             *word = allocation.device_address(address)?.to_le_bytes();
         }
     }

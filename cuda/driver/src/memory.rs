@@ -8,7 +8,7 @@ use anywarp::Buffer;
 use region::Protection;
 
 use crate::context::{Context, current};
-use crate::device::NOMINAL_MEMORY_BYTES;
+use crate::device::gpu;
 use crate::handle::Handle;
 use crate::mirror::host_bytes;
 use crate::pool::Share;
@@ -49,9 +49,14 @@ pub struct Allocation {
 
 /// The allocation that holds an address.
 pub fn find(address: u64) -> Option<Allocation> {
+    find_or_end(address).filter(|it| address - it.start < it.bytes as u64)
+}
+
+/// As [`find`], or else the allocation that ends just before the address.
+pub fn find_or_end(address: u64) -> Option<Allocation> {
     let allocations = lock(&ALLOCATIONS);
     let (start, allocation) = allocations.range(..=address).next_back()?;
-    (address - start < allocation.bytes as u64).then(|| allocation.clone())
+    (address - start <= allocation.bytes as u64).then(|| allocation.clone())
 }
 
 fn system_error(error: region::Error) -> Status {
@@ -252,8 +257,9 @@ entry_points! {
         let ordinal = current()?.ordinal;
         let counts = |it: &&Allocation| it.context.ordinal == ordinal && it.buffer.is_some();
         let used = lock(&ALLOCATIONS).values().filter(counts).map(|it| it.bytes).sum();
-        unused.offer(NOMINAL_MEMORY_BYTES.saturating_sub(used));
-        total.offer(NOMINAL_MEMORY_BYTES);
+        let bytes = gpu(ordinal)?.memory_bytes();
+        unused.offer(bytes.saturating_sub(used));
+        total.offer(bytes);
         Ok(())
     }
 

@@ -108,7 +108,11 @@ impl<'a> Config<'a> {
 
 fn check_shape(Dim3(grid): Dim3, Dim3(block): Dim3, shared_bytes: usize) -> Result<u32> {
     let threads = block.into_iter().fold(1, u32::saturating_mul);
-    if grid.contains(&0) || !(1..=1024).contains(&threads) {
+    let fits = |(&size, most)| (1..=most).contains(&size);
+    if !grid.iter().zip([i32::MAX as u32, 65535, 65535]).all(fits)
+        || !block.iter().zip([1024, 1024, 64]).all(fits)
+        || threads > 1024
+    {
         return Err(Status::INVALID_CONFIGURATION);
     }
     shared_bytes.try_into().map_err(|_| Status::INVALID_VALUE)
