@@ -16,6 +16,7 @@ mod flush;
 mod guard;
 mod half;
 mod outline;
+mod roll;
 mod series;
 mod soft;
 mod speculate;
@@ -38,6 +39,7 @@ use crate::target::{Options, Target};
 /// Leaves only native float operations that the target has.
 pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
     let device = Device { target, fast_math: options.fast_math };
+    roll::run(func, device);
     let mut table = speculate::run(func, device);
     // The bits of a NaN matter only outside float operations, so those skip `keep_nan`.
     let mut magnitudes = FxHashMap::default();

@@ -38,7 +38,6 @@ impl Shortcut {
         let helps = (op.format, op.mode, op.rounding)
             == (Format::F32, Mode::Exact, Rounding::Nearest)
             && match op.kind {
-                Kind::Fma if !floats.f32_fused_fma => false,
                 Kind::Add | Kind::Mul | Kind::Fma => !known.rules_out_subnormals(func, op, args),
                 Kind::Estimate(Estimate::Sqrt | Estimate::Rsqrt) => may_be_subnormal(),
                 Kind::Min | Kind::Max => floats.exact_min_max && may_be_subnormal(),

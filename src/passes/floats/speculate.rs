@@ -30,7 +30,7 @@ const MAX_SHORTCUTS: usize = 32;
 
 /// Returns the bounds that hold on either arm, which the branches would otherwise hide.
 pub(super) fn run(func: &mut Function, device: Device) -> Table {
-    if device.keeps_subnormals(Format::F32) {
+    if device.keeps_subnormals(Format::F32) || !device.fuses(Format::F32) {
         return Table::default();
     }
     let order = cfg::reverse_postorder(func);
