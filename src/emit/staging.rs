@@ -13,7 +13,7 @@ use smallvec::smallvec;
 
 use super::{Emitter, Exprs, SHARED_VIEW_PREFIX};
 use crate::ir::Value;
-use crate::ir::matrix::{Accumulator, Staging, StagingArea};
+use crate::ir::matrix::{Accumulator, Factor, Role, Staging, StagingArea};
 use crate::ir::memory::Space;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ pub(super) struct Stage {
     side: CooperativeSize,
     factors: Array,
     sums: Array,
-    accumulators: FxHashMap<Accumulator, Handle<Expression>>,
+    /// The variables that hold matrices, by role and number.
+    matrices: FxHashMap<(CooperativeRole, u32), Handle<Expression>>,
 }
 
 impl Emitter<'_> {
@@ -68,7 +69,7 @@ impl Emitter<'_> {
             side: if area.side == 8 { CooperativeSize::Eight } else { CooperativeSize::Sixteen },
             factors: declare("factors", Scalar::F16, area.factors),
             sums: declare("sums", Scalar::F32, area.sums),
-            accumulators: FxHashMap::default(),
+            matrices: FxHashMap::default(),
         }
     }
 
@@ -102,26 +103,31 @@ impl Emitter<'_> {
                 let pointer = self.staged(sums, args[0], 0);
                 return smallvec![self.b.load(pointer, Scalar::F32)];
             }
-            Staging::Clear(accumulator) => {
-                let ty = self.accumulator_type();
+            Staging::Clear(Accumulator(number)) => {
+                let ty = self.matrix_type(CooperativeRole::C);
                 let zero = self.b.declare(Expression::ZeroValue(ty));
-                self.set_accumulator(accumulator, zero);
+                self.set_matrix(CooperativeRole::C, number, zero);
             }
-            Staging::Load(accumulator) => {
+            Staging::Load(Accumulator(number)) => {
                 let matrix = self.load_matrix(CooperativeRole::C, sums, args[0], side as u32);
-                self.set_accumulator(accumulator, matrix);
+                self.set_matrix(CooperativeRole::C, number, matrix);
             }
-            Staging::Store(accumulator) => {
+            Staging::Store(Accumulator(number)) => {
                 let data = self.matrix_data(CooperativeRole::C, sums, args[0], side as u32);
-                let target = self.get_accumulator(accumulator);
+                let target = self.get_matrix(CooperativeRole::C, number);
                 self.b.statement(Statement::CooperativeStore { target, data });
             }
-            Staging::MultiplyAdd(accumulator) => {
-                let a = self.load_matrix(CooperativeRole::A, factors, args[0], StagingArea::DEPTH);
-                let b = self.load_matrix(CooperativeRole::B, factors, args[1], StagingArea::DEPTH);
-                let c = self.get_accumulator(accumulator);
+            Staging::Fetch(role, Factor(number)) => {
+                let role = if role == Role::Left { CooperativeRole::A } else { CooperativeRole::B };
+                let matrix = self.load_matrix(role, factors, args[0], StagingArea::DEPTH);
+                self.set_matrix(role, number, matrix);
+            }
+            Staging::MultiplyAdd(Accumulator(number), [Factor(left), Factor(right)]) => {
+                let a = self.get_matrix(CooperativeRole::A, left);
+                let b = self.get_matrix(CooperativeRole::B, right);
+                let c = self.get_matrix(CooperativeRole::C, number);
                 let d = self.b.append(Expression::CooperativeMultiplyAdd { a, b, c });
-                self.set_accumulator(accumulator, d);
+                self.set_matrix(CooperativeRole::C, number, d);
             }
         }
         Exprs::new()
@@ -156,33 +162,29 @@ impl Emitter<'_> {
         self.b.append(Expression::CooperativeLoad { columns: side, rows: side, role, data })
     }
 
-    fn accumulator_type(&mut self) -> Handle<naga::Type> {
-        let (side, role) = (self.stage().side, CooperativeRole::C);
-        self.b.ty(TypeInner::CooperativeMatrix {
-            columns: side,
-            rows: side,
-            scalar: Scalar::F32,
-            role,
-        })
+    fn matrix_type(&mut self, role: CooperativeRole) -> Handle<naga::Type> {
+        let side = self.stage().side;
+        let scalar = if role == CooperativeRole::C { Scalar::F32 } else { Scalar::F16 };
+        self.b.ty(TypeInner::CooperativeMatrix { columns: side, rows: side, scalar, role })
     }
 
-    fn accumulator(&mut self, accumulator: Accumulator) -> Handle<Expression> {
-        if let Some(&pointer) = self.stage().accumulators.get(&accumulator) {
+    fn matrix(&mut self, role: CooperativeRole, number: u32) -> Handle<Expression> {
+        if let Some(&pointer) = self.stage().matrices.get(&(role, number)) {
             return pointer;
         }
-        let ty = self.accumulator_type();
+        let ty = self.matrix_type(role);
         let pointer = self.b.variable(ty);
-        self.stage().accumulators.insert(accumulator, pointer);
+        self.stage().matrices.insert((role, number), pointer);
         pointer
     }
 
-    fn get_accumulator(&mut self, accumulator: Accumulator) -> Handle<Expression> {
-        let pointer = self.accumulator(accumulator);
+    fn get_matrix(&mut self, role: CooperativeRole, number: u32) -> Handle<Expression> {
+        let pointer = self.matrix(role, number);
         self.b.append(Expression::Load { pointer })
     }
 
-    fn set_accumulator(&mut self, accumulator: Accumulator, value: Handle<Expression>) {
-        let pointer = self.accumulator(accumulator);
+    fn set_matrix(&mut self, role: CooperativeRole, number: u32, value: Handle<Expression>) {
+        let pointer = self.matrix(role, number);
         self.b.statement(Statement::Store { pointer, value });
     }
 }

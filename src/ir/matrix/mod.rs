@@ -14,7 +14,7 @@ pub use element::Element;
 pub use product::Product;
 pub use scaled::{ScaleType, Scales};
 pub use shared::{Descriptor, SharedFragments, SharedMatrix};
-pub use staging::{Accumulator, Staging, StagingArea};
+pub use staging::{Accumulator, Factor, Role, Staging, StagingArea};
 pub use tiles::Tiles;
 
 use super::float::Rounding;

@@ -27,8 +27,19 @@ impl StagingArea {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Accumulator(pub u32);
 
+/// A variable that holds one of a subgroup's f16 matrices, in one [`Role`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Factor(pub u32);
+
+/// A line of the left factor is a row, and a line of the right one a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Left,
+    Right,
+}
+
 /// An operation on the [`StagingArea`], whose indices count elements. A whole subgroup must run
-/// those that have an [`Accumulator`] together, with the same arguments.
+/// those that name a matrix together, with the same arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Staging {
     /// `index, word`: stores two factors.
@@ -44,16 +55,19 @@ pub enum Staging {
     Load(Accumulator),
     /// `index` of the first sum.
     Store(Accumulator),
-    /// `a, b`: adds the product of the rows that start at one factor and the columns at another.
-    MultiplyAdd(Accumulator),
+    /// `index` of the first factor.
+    Fetch(Role, Factor),
+    MultiplyAdd(Accumulator, [Factor; 2]),
 }
 
 impl Staging {
     pub(in crate::ir) fn arg_types(self) -> &'static [Type] {
         match self {
-            Self::Clear(_) => &[],
-            Self::GetFactor | Self::GetSum | Self::Load(_) | Self::Store(_) => &[B32],
-            Self::PutFactors | Self::PutSum | Self::MultiplyAdd(_) => &[B32; 2],
+            Self::Clear(_) | Self::MultiplyAdd(..) => &[],
+            Self::GetFactor | Self::GetSum | Self::Load(_) | Self::Store(_) | Self::Fetch(..) => {
+                &[B32]
+            }
+            Self::PutFactors | Self::PutSum => &[B32; 2],
         }
     }
 

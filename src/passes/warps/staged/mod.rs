@@ -7,11 +7,13 @@
 mod area;
 mod chains;
 mod emulated;
+mod plan;
 
 use rustc_hash::FxHashMap;
 
-use self::area::{Area, Team, Work};
-use self::chains::{Carried, Chain, addends};
+use self::area::{Area, SUMS, Team, Work};
+use self::chains::{Carried, addends};
+use self::plan::{Batch, Track, are_zeros};
 use super::{Machine, insts_with_blocks, scheduler};
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::matrix::Mma;
@@ -24,17 +26,6 @@ use crate::passes::uniformity::{Group, Uniformity};
 use crate::target::{Force, MatrixTier, MatrixUnit, Target};
 
 const PRODUCT: Op = Op::Collective(Collective::Mma(Mma::F16));
-
-/// What is built in the place of one product.
-#[derive(Default)]
-struct Step {
-    /// The arguments to write to each panel.
-    factors: Vec<(u32, std::ops::Range<usize>)>,
-    puts_sums: bool,
-    /// The batch that ends here, if one does.
-    batch: Vec<(u32, Work)>,
-    gets_sums: bool,
-}
 
 /// Replaces the products that the unit can do. The others are left for the shuffle tier.
 pub(super) fn run(
@@ -53,7 +44,8 @@ pub(super) fn run(
         return;
     }
     let Some(team) = team(func, machine.threads, unit, target) else { return };
-    let Some(area) = Area::new(unit.side, machine.warps(), team, target.max_shared_bytes) else {
+    let bytes = [target.max_shared_bytes, func.shared_bytes + func.exchange_bytes];
+    let Some(area) = Area::new(unit.side, machine.warps(), team, bytes) else {
         return;
     };
     let cfg = Cfg::new(func);
@@ -73,7 +65,8 @@ pub(super) fn run(
     let Some(&first) = products.first() else { return };
 
     let chains = chains::find(func, &cfg, &products, !force.no_opt);
-    let steps = plan(func, area, &chains, &blocks, &products);
+    let tracks = plan::tracks(func, chains, &blocks, area.is_wide());
+    let steps = plan::steps(func, area, &tracks, blocks.into_iter().zip(products));
     let emulates = force.matrix == Some(MatrixTier::Emulated);
     let (side, emulated) = (unit.side, if emulates { ", emulated" } else { "" });
     func.note(
@@ -82,25 +75,28 @@ pub(super) fn run(
         func.insts[first].span,
     );
     func.staging = Some(area.arrays());
-    keep_across_loops(func, area, &chains);
-    Builder::rewrite(func, |b, inst, data| {
-        let step = steps.get(&inst)?;
-        for (panel, args) in &step.factors {
-            area.put_factors(b, *panel, &data.args[args.clone()]);
+    keep_across_loops(func, area, &tracks);
+    let mut results = FxHashMap::<Inst, Values>::default();
+    Builder::rewrite(func, |b, inst, _| {
+        let Some(step) = steps.get(&inst) else { return results.remove(&inst) };
+        for (panel, registers) in &step.factors {
+            area.put_factors(b, *panel, registers);
         }
-        let sums = Values::from(addends(b.func, inst));
+        let sums: Values =
+            step.products.iter().flat_map(|&it| addends(b.func, it)).copied().collect();
         if step.puts_sums {
             area.put_sums(b, &sums);
         }
-        if !step.batch.is_empty() {
-            run_batch(b, area, &step.batch);
-        }
+        run_batch(b, area, &step.batch);
         // Sums that stay in matrix form have no real use.
-        Some(if step.gets_sums {
-            area.get_sums(b)
-        } else {
-            Values::from_elem(b.b32(0), sums.len())
-        })
+        let sums = match step.gets_sums {
+            true => area.get_sums(b, step.products.len()),
+            false => Values::from_elem(b.b32(0), sums.len()),
+        };
+        results.extend(
+            step.products.iter().copied().zip(sums.chunks(SUMS as usize).map(Values::from)),
+        );
+        results.remove(&inst)
     });
     if let (true, Team::Warp { subgroup }) = (emulates, team) {
         emulated::run(func, unit.side, subgroup);
@@ -119,71 +115,21 @@ fn team(func: &Function, threads: u32, unit: MatrixUnit, target: &Target) -> Opt
     }
 }
 
-fn run_batch(b: &mut Builder, area: Area, work: &[(u32, Work)]) {
-    area.sync(b);
-    area.run(b, work);
-    area.sync(b);
-}
-
-fn are_zeros(func: &Function, sums: &[Value]) -> bool {
-    sums.iter().all(|&sum| func.as_const(sum) == Some(0))
-}
-
-/// Fills each batch until the panels run out, the sums are needed twice, or the block ends.
-fn plan(
-    func: &Function,
-    area: Area,
-    chains: &[Chain],
-    blocks: &[Block],
-    products: &[Inst],
-) -> FxHashMap<Inst, Step> {
-    let mut chain_of = FxHashMap::default();
-    for (number, chain) in (0..).zip(chains) {
-        chain_of.extend(chain.products.iter().map(|&product| (product, (number, chain))));
+/// Meets before and after, unless the batch leaves memory alone.
+fn run_batch(b: &mut Builder, area: Area, batch: &Batch) {
+    let moves_sums = batch.work.iter().any(|(_, work)| matches!(work, Work::Load | Work::Store));
+    if moves_sums || !batch.fetches.is_empty() {
+        area.sync(b);
+        area.run(b, batch);
+        area.sync(b);
+    } else if !batch.work.is_empty() {
+        area.run(b, batch);
     }
-    let mut steps: Vec<Step> = Vec::new();
-    let (mut batch, mut panels, mut used) = (Vec::new(), FxHashMap::<&[Value], u32>::default(), 0);
-    for (index, &product) in products.iter().enumerate() {
-        let ((number, chain), args) = (chain_of[&product], &func.insts[product].args);
-        let is_own = chain.carried.is_none();
-        let starts = is_own && chain.products[0] == product;
-        let puts_sums = starts && !are_zeros(func, addends(func, product));
-        let gets_sums = is_own && chain.products.last() == Some(&product);
-
-        let operands = [1..1 + Mma::A_WORDS, 1 + Mma::A_WORDS..1 + Mma::A_WORDS + Mma::B_WORDS];
-        let new = operands.iter().filter(|&it| !panels.contains_key(&args[it.clone()]));
-        let is_full = used + new.map(|it| it.len() as u32 / 2).sum::<u32>() > area.panels
-            || (puts_sums && batch.iter().any(|&(_, work)| work == Work::Load));
-        if let Some(previous) = steps.last_mut()
-            && (is_full || previous.gets_sums || blocks[index - 1] != blocks[index])
-        {
-            previous.batch = std::mem::take(&mut batch);
-            (panels, used) = Default::default();
-        }
-
-        let mut step = Step { puts_sums, gets_sums, ..Step::default() };
-        let places = operands.map(|range| {
-            *panels.entry(&args[range.clone()]).or_insert_with(|| {
-                let panel = used;
-                used += range.len() as u32 / 2;
-                step.factors.push((panel, range));
-                panel
-            })
-        });
-        let start = starts.then_some(if puts_sums { Work::Load } else { Work::Clear });
-        let work = [start, Some(Work::Multiply(places)), gets_sums.then_some(Work::Store)];
-        batch.extend(work.into_iter().flatten().map(|work| (number, work)));
-        steps.push(step);
-    }
-    if let Some(last) = steps.last_mut() {
-        last.batch = batch;
-    }
-    products.iter().copied().zip(steps).collect()
 }
 
 /// Loads the accumulators of carried chains on the way into their loops, and reads them on the way
 /// out, for whatever uses the last product's results there.
-fn keep_across_loops(func: &mut Function, area: Area, chains: &[Chain]) {
+fn keep_across_loops(func: &mut Function, area: Area, tracks: &[Track]) {
     let mut ends = FxHashMap::<(Block, Block), Block>::default();
     let mut after = FxHashMap::<Value, Var>::default();
     let mut on_edge =
@@ -195,28 +141,33 @@ fn keep_across_loops(func: &mut Function, area: Area, chains: &[Chain]) {
             b.terminate(terminator);
             *end = b.block;
         };
-    let carried =
-        || (0..).zip(chains).filter_map(|(number, it)| Some((number, it, it.carried.as_ref()?)));
+    let carried = || {
+        (0..).zip(tracks).filter_map(|(number, it)| Some((number, it, it.0[0].carried.as_ref()?)))
+    };
+    let only = |number, work| Batch { work: vec![(number, work)], ..Batch::default() };
     // One loop's way out may be the next one's way in.
-    for (number, chain, Carried { exit, .. }) in carried() {
-        let last = &func.insts[chain.products[chain.products.len() - 1]];
-        let (results, span) = (last.results.clone(), last.span);
+    for (number, track, Carried { exit, .. }) in carried() {
+        let last = || track.at(track.steps() - 1).map(|it| &func.insts[it]);
+        let results: Values = last().flat_map(|it| it.results.clone()).collect();
+        let span = func.insts[track.0[0].products[track.steps() - 1]].span;
         func.note("matrix tier", "sums stay in matrix form across a loop", span);
         on_edge(func, *exit, &mut |b| {
-            run_batch(b, area, &[(number, Work::Store)]);
-            for (&result, sum) in results.iter().zip(area.get_sums(b)) {
+            run_batch(b, area, &only(number, Work::Store));
+            for (&result, sum) in results.iter().zip(area.get_sums(b, track.0.len())) {
                 let var = *after.entry(result).or_insert_with(|| b.var(Type::B32));
                 b.set(var, sum);
             }
         });
     }
-    for (number, _, Carried { entry, header, initial, .. }) in carried() {
-        on_edge(func, (*entry, *header), &mut |b| match are_zeros(b.func, initial) {
-            true => area.run(b, &[(number, Work::Clear)]),
-            false => {
-                area.put_sums(b, initial);
-                run_batch(b, area, &[(number, Work::Load)]);
+    for (number, track, Carried { entry, header, .. }) in carried() {
+        let loops = track.0.iter().flat_map(|it| &it.carried);
+        let initial: Values = loops.flat_map(|it| it.initial.clone()).collect();
+        on_edge(func, (*entry, *header), &mut |b| {
+            let work = if are_zeros(b.func, &initial) { Work::Clear } else { Work::Load };
+            if work == Work::Load {
+                area.put_sums(b, &initial);
             }
+            run_batch(b, area, &only(number, work));
         });
     }
     read_from_vars(func, &after);
