@@ -3,7 +3,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["numpy>=2", "cuda-bindings==12.9.*", "nvidia-cuda-nvrtc-cu12==12.9.86"]
 # ///
-"""Rebuilds the PTX and data of assets/, and the PTX of benches/everyday. Needs no GPU.
+"""Rebuilds the PTX and data of assets/, and the PTX of each kernel.cu in benches/. Needs no GPU.
 
 Run it with `uv run` or `pipx run`, or install the dependencies above with pip first.
 """
@@ -24,7 +24,7 @@ Arrays = dict[str, NDArray[Any]]
 ROOT = Path(__file__).resolve().parent.parent
 ASSETS = ROOT / "assets"
 # Every other kernel is built for Ampere.
-ARCHITECTURES = {"neighbourhood": b"compute_100a"}
+ARCHITECTURES = {"neighbourhood": b"compute_100a", "matmul_specialised": b"compute_90a"}
 
 
 def compile_kernel(folder: Path) -> None:
@@ -94,7 +94,8 @@ def main() -> None:
         for name, array in make_data(np.random.default_rng(0)).items():
             np.save(folder / f"{name}.npy", array)
 
-    compile_kernel(ROOT / "benches" / "everyday")
+    for source in ROOT.glob("benches/*/kernel.cu"):
+        compile_kernel(source.parent)
 
     # The decoder's data, and its launch file, come from the encoder in its example.
     compile_kernel(ASSETS / "decode")
