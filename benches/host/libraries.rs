@@ -87,8 +87,10 @@ fn load(driver: &Library) -> Result<(usize, usize)> {
 /// Registers the kernel as a compiler's start-up code does, in a fat binary of one PTX entry.
 fn register(runtime: &Library) -> usize {
     let text = PTX.len().next_multiple_of(8) as u64;
-    let mut image = vec![0x0010_0001_ba55_ed50, 64 + text];
-    image.extend([64 << 32 | 0x0101_0001, text, 0, 80 << 32 | 8 << 16, 0, 0x11, 0, 0]);
+    // The headers are as `fatbinary` writes them for PTX 8.0 and `sm_80`, with no options.
+    let mut image = vec![0x0010_0001_ba55_ed50, 80 + text];
+    image.extend([80 << 32 | 0x0101_0001, text, 64 << 32, 80 << 32 | 8 << 16]);
+    image.extend([0, 0x11, 0, 0, 72, 0]);
     image.extend(bytemuck::pod_collect_to_vec::<u8, u64>(PTX.as_bytes()));
     let wrapper = vec![0x1_4662_43b1, image.leak().as_ptr() as u64, 0].leak().as_ptr();
     let (stub, name) = (register as *const () as usize, c"add".as_ptr() as usize);
