@@ -217,7 +217,9 @@ impl Shared {
         let mut flight = lock(&self.flight);
         self.check()?;
         if !goal(&flight) {
-            flight.pump(|| lock(&self.pending).next()).map_err(|error| self.fail(error))?;
+            // What is recorded meanwhile gathers for the next step.
+            let last = self.ticket();
+            flight.pump(|| lock(&self.pending).next(last)).map_err(|error| self.fail(error))?;
         }
         Ok(flight.oldest().filter(|_| !goal(&flight)))
     }
@@ -231,8 +233,8 @@ impl Pending {
         }
     }
 
-    fn next(&mut self) -> Option<Batch> {
-        if self.sealed.is_empty() {
+    fn next(&mut self, Ticket(last): Ticket) -> Option<Batch> {
+        if self.sealed.is_empty() && self.open.serial <= last {
             self.seal();
         }
         self.sealed.pop_front()

@@ -29,12 +29,16 @@ pub struct RawLayout {
     types: Vec<vk::DescriptorType>,
 }
 
+/// The alignment keeps the fields, which the submitter reads, off the cache line of the reference
+/// count, which callers write at the same time.
+#[repr(align(128))]
 pub struct Pipeline {
     pub raw: Owned<vk::Pipeline>,
     pub layout: Arc<RawLayout>,
 }
 
-/// A descriptor set, with all that it needs.
+/// A descriptor set, with all that it needs. It is aligned as a [`Pipeline`] is.
+#[repr(align(128))]
 pub struct Group {
     pub set: vk::DescriptorSet,
     _pool: Owned<vk::DescriptorPool>,
