@@ -153,6 +153,8 @@ impl Emitter<'_> {
             | Op::Collective(_)
             | Op::Aligned(_)
             | Op::Yield(_)
+            | Op::Suspend
+            | Op::Gather
             | Op::Async(_)
             | Op::Request(_)
             | Op::Fault => unreachable!("the passes left {}", inst.op),

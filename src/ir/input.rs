@@ -88,8 +88,11 @@ pub enum Input {
     LaunchId,
     /// The number of multiprocessors that the runtime reports.
     MultiprocessorCount,
-    /// One when suspended blocks are dispatched again, else zero.
+    /// Zero in a block's first dispatch. When suspended blocks are dispatched again it is one, plus
+    /// the number of dispatches in a row in which no thread ran.
     Resumed,
+    /// About how many instructions a thread of a suspendable build may run in loops.
+    Budget,
     /// Zero, which the driver's compiler cannot know.
     Zero,
 }

@@ -189,8 +189,14 @@ pub mod status {
     pub const FAULT: u32 = 0;
     /// The [`Input::LaunchId`](crate::ir::Input::LaunchId) of that fault.
     pub const LAUNCH: u32 = 1;
-    /// Set by a block that must be dispatched again.
-    pub const SUSPENDED: u32 = 2;
+    /// Has the next three flags, from blocks that may suspend.
+    pub const PROGRESS: u32 = 2;
+    /// A block must be dispatched again.
+    pub const SUSPENDED: u32 = 1;
+    /// A thread ran, in such a block or in one of a cluster.
+    pub const MOVED: u32 = 2;
+    /// A thread spent its whole [`Input::Budget`](crate::ir::Input::Budget).
+    pub const SPENT: u32 = 4;
     /// After a deadlock, a bit for each place where threads wait.
     pub const DEADLOCK: Range<u32> = 4..64;
     /// A [`Finding`](crate::ir::memcheck::Finding), if the memory checker made the first fault.

@@ -49,6 +49,10 @@ pub enum Op {
     Aligned(Aligned),
     /// Lets every other thread run, in a loop that waits for one of them. Only passes make this.
     Yield(Scope),
+    /// Ends the block's dispatch, to go on in the next. Only passes make this.
+    Suspend,
+    /// Waits until all of the block's threads have come here. Only passes make this.
+    Gather,
     /// The device's own form of a collective or barrier. Only passes make these.
     Subgroup(SubgroupOp),
 
@@ -201,6 +205,8 @@ impl Op {
             | Self::VariableOffset(_)
             | Self::GetVar(_)
             | Self::Yield(_)
+            | Self::Suspend
+            | Self::Gather
             | Self::Fence(_) => smallvec![],
             Self::SetVar(var) => smallvec![func.vars[var]],
             Self::Load(access) => smallvec![address(access)],
@@ -236,7 +242,13 @@ impl Op {
             Self::Float(op) => smallvec![op.result_type()],
             Self::Call(routine) => routine.results.into(),
             Self::GetVar(var) => smallvec![func.vars[var]],
-            Self::SetVar(_) | Self::Store(_) | Self::Fence(_) | Self::Yield(_) | Self::Fault => {
+            Self::SetVar(_)
+            | Self::Store(_)
+            | Self::Fence(_)
+            | Self::Yield(_)
+            | Self::Suspend
+            | Self::Gather
+            | Self::Fault => {
                 smallvec![]
             }
             Self::Load(access) => smallvec![B32; access.words()],

@@ -4,7 +4,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
 
 use crate::ir::cfg::{self, Cfg, Loops};
-use crate::ir::{Binary, Block, Def, Function, Inst, Op, Value};
+use crate::ir::{Binary, Block, Def, Function, Inst, Op, Unary, Value};
 
 pub struct LoopExits<'a> {
     pub func: &'a Function,
@@ -137,6 +137,28 @@ impl<'a> LoopExits<'a> {
         let carried = self.slice(header, [value], Follow::Addresses).carried;
         let changes = |it| self.func.def(it) == Def::Param(header) && !self.may_keep(header, it);
         carried.into_iter().any(changes)
+    }
+
+    /// Whether a value is a counter, scaled and offset, so that it does not come back to where it was.
+    pub fn advances(&self, header: Block, mut value: Value) -> bool {
+        use {Binary::*, Unary::*};
+        loop {
+            let (op, args) = match self.func.producer(value) {
+                Some(producer) if self.is_inside(header, value) => producer,
+                _ => return self.is_counter(header, value),
+            };
+            let mut moving = args.iter().filter(|&&arg| self.is_inside(header, arg));
+            value = match (op, moving.next(), moving.next()) {
+                (
+                    Op::Binary(Add | Sub | Mul | Shl)
+                    | Op::Unary(ZeroExtend | SignExtend | Low)
+                    | Op::Pack,
+                    Some(&only),
+                    None,
+                ) => only,
+                _ => return false,
+            };
+        }
     }
 
     fn may_keep(&self, header: Block, param: Value) -> bool {

@@ -61,6 +61,8 @@ pub struct Shape {
     /// From [`Shape::team_limit`].
     pub max_team: u32,
     pub heap: HeapShape,
+    /// Whether long loops are cut into several dispatches.
+    pub is_suspendable: bool,
     /// Inputs whose values the shader may assume, sorted.
     pub known: Vec<(Input, u32)>,
 }
@@ -81,6 +83,7 @@ impl Shape {
             cluster,
             dynamic_shared_bytes: 0,
             max_team: 1,
+            is_suspendable: false,
             heap: HeapShape::default(),
             known: Vec::new(),
         }
@@ -233,7 +236,7 @@ pub fn run(
     }
     let windows = pass!(bounds::run, func, threads, &shape.heap, target);
     pass!(tensor::place, func);
-    pass!(warps::run, func, threads, target, &options.force)?;
+    pass!(warps::run, func, threads, shape.is_suspendable, target, &options.force)?;
     if func.peers > 1 {
         pass!(clusters::move_to_scratch, func);
     }

@@ -1,20 +1,25 @@
-//! Finds the loops in which a thread waits for another, and makes each trip yield.
+//! Finds the loops in which a thread waits for another, and makes them yield.
 //!
 //! No device promises that the other thread runs meanwhile, and in the same subgroup it cannot.
 
 use rustc_hash::FxHashMap;
 
 use super::loop_exits::{Follow, LoopExits};
+use super::ssa;
 use crate::ir::cfg::Dominators;
 use crate::ir::memory::{AtomicOp, Scope, Space};
-use crate::ir::{Block, Builder, Function, Inst, Op, Value, cfg};
+use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, cfg};
+
+/// A loop whose polls move from place to place is more likely a search that will soon end, such as
+/// one of a hash table. It yields only once in this many trips.
+const TRIPS_BETWEEN_YIELDS: u32 = 32;
 
 pub fn run(func: &mut Function) {
     let exits = LoopExits::new(func);
     let dominators = Dominators::new(&exits.cfg);
     let mut waits = Vec::new();
     for header in exits.headers() {
-        let mut reads = exits.deciding_reads(header);
+        let mut reads = deciding_reads(&exits, header);
         let mut atomics = FxHashMap::<Value, Vec<Inst>>::default();
         for &inst in exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts) {
             if matches!(func.insts[inst].op, Op::Atomic(..)) {
@@ -29,14 +34,53 @@ pub fn run(func: &mut Function) {
         if let Some(poll) =
             reads.into_iter().rfind(|&it| is_poll(&exits, &dominators, header, &atomics, it))
         {
+            let moves = exits.changes_each_trip(header, func.insts[poll].args[0]);
             let latches: Vec<Block> = exits.cfg.latches(header).collect();
-            waits.push((header, latches, scope(&poll), func.insts[poll].span));
+            waits.push((header, latches, scope(&poll), moves, func.insts[poll].span));
         }
     }
-    for (header, latches, scope, span) in waits {
+    let counts_trips = waits.iter().any(|&(.., moves, _)| moves);
+    for (header, latches, scope, moves, span) in waits {
         let block = cfg::split_edges(func, &latches, header);
-        Builder { func, block, span }.inst(Op::Yield(scope), &[]);
+        let onward = std::mem::take(&mut func.blocks[block].terminator);
+        let mut b = Builder { func, block, span };
+        let give_way = |b: &mut Builder| drop(b.inst(Op::Yield(scope), &[]));
+        if moves {
+            now_and_then(&mut b, give_way)
+        } else {
+            give_way(&mut b)
+        }
+        b.terminate(onward);
     }
+    if counts_trips {
+        ssa::run(func);
+    }
+}
+
+fn now_and_then(b: &mut Builder, build: impl FnOnce(&mut Builder)) {
+    let trips = b.var(Type::B32);
+    let earlier = b.get(trips);
+    let count = b.add(earlier, 1);
+    b.set(trips, count);
+    let phase = b.and(count, TRIPS_BETWEEN_YIELDS - 1);
+    let is_due = b.eq(phase, 0);
+    b.if_then(is_due, build);
+}
+
+/// One thread may poll for all, and hand on what it saw through shared memory.
+fn deciding_reads(exits: &LoopExits, header: Block) -> Vec<Inst> {
+    let (func, mut reads) = (exits.func, exits.deciding_reads(header));
+    let is_shared =
+        |inst: Inst| func.insts[inst].op.access().is_some_and(|it| it.space == Space::Shared);
+    if reads.iter().any(|&read| is_shared(read)) {
+        let insts = exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts);
+        let stores =
+            insts.filter(|&&it| is_shared(it) && matches!(func.insts[it].op, Op::Store(_)));
+        let stored = stores.flat_map(|&store| func.insts[store].args[1..].iter().copied());
+        let sources = exits.slice(header, stored, Follow::Arithmetic).reads;
+        reads.extend(sources.into_iter().filter(|&read| !is_shared(read)));
+    }
+    reads
 }
 
 /// Whether a read can give the same answer trip after trip until another thread acts.
@@ -52,7 +96,7 @@ fn is_poll(
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
     let is_shared = |space| matches!(space, Space::Global | Space::Shared);
     if op.access().is_none_or(|access| access.is_plain() || !is_shared(access.space))
-        || exits.changes_each_trip(header, args[0])
+        || exits.advances(header, args[0])
     {
         return false;
     }

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::backend::{BindGroup, Pipeline, Staged};
-use super::error::Error;
-use super::status::Status;
+use super::error::{Error, Result};
+use super::pace::Limits;
+use super::paced::Paced;
+use super::status::{Progress, Status};
 use super::stream::StreamId;
 use super::variant::Variant;
+use super::witness::Witness;
 
 const MAX_COMMANDS: usize = 4096;
 pub const MAX_TIMESTAMPS: u32 = 256;
@@ -71,8 +75,8 @@ pub type Ticks = Arc<OnceLock<u64>>;
 #[derive(Default)]
 pub struct Batch {
     pub serial: u64,
-    /// Whether this runs once for each time that the batch before it, or itself, ends suspended.
-    pub resumes: bool,
+    /// A launch that makes batches of its own, which go out in the place of this one.
+    pub paced: Option<Box<Paced>>,
     /// The staging buffers that its copies use.
     pub staging: Vec<Arc<dyn Staged>>,
     commands: Vec<Command>,
@@ -81,15 +85,27 @@ pub struct Batch {
     timestamps: Vec<Ticks>,
     /// The streams that launch here, and their status buffers.
     streams: Vec<(StreamId, wgpu::Buffer)>,
-    /// The first of each run of launches that have one shader.
-    launches: Vec<(u32, Arc<Variant>)>,
+    launches: Vec<Launches>,
+    /// The part of a slice's time that its launches are expected to take.
+    load: f32,
+    /// A witness's counter, and what that should come to.
+    witnessed: Option<(wgpu::Buffer, u32)>,
+}
+
+/// A run of launches that have one shader.
+struct Launches {
+    first_id: u32,
+    variant: Arc<Variant>,
+    /// Those that count toward the batch's load.
+    workgroups: u64,
 }
 
 /// What a batch's kernels reported.
 #[derive(Default)]
 pub struct Outcome {
     pub faults: Vec<(StreamId, Error)>,
-    pub suspended: bool,
+    /// That of the last stream, which in a batch that may suspend is the only one.
+    pub progress: Progress,
 }
 
 impl Batch {
@@ -98,12 +114,13 @@ impl Batch {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.commands.is_empty()
+        self.commands.is_empty() && self.paced.is_none()
     }
 
-    /// Whether one more command, with its arguments, might not fit.
+    /// Whether one more command, with its arguments, might not fit or might take too long.
     pub fn is_full(&self) -> bool {
         self.commands.len() >= MAX_COMMANDS
+            || self.load >= 1.0
             || self.timestamps.len() == MAX_TIMESTAMPS as usize
             || self.arguments.len() > ARGUMENT_BUFFER_BYTES - ARGUMENT_WINDOW
     }
@@ -143,26 +160,62 @@ impl Batch {
         id: u32,
         variant: &Arc<Variant>,
     ) {
-        if !self.watches(stream) {
+        if !self.streams.iter().any(|&(watched, _)| watched == stream) {
             self.streams.push((stream, status.clone()));
         }
-        if self.launches.last().is_none_or(|(_, last)| !Arc::ptr_eq(last, variant)) {
-            self.launches.push((id, Arc::clone(variant)));
+        if self.launches.last().is_none_or(|last| !Arc::ptr_eq(&last.variant, variant)) {
+            self.launches.push(Launches {
+                first_id: id,
+                variant: Arc::clone(variant),
+                workgroups: 0,
+            });
         }
     }
 
-    pub fn watches(&self, stream: StreamId) -> bool {
-        self.streams.iter().any(|&(watched, _)| watched == stream)
+    /// Counts workgroups of the last launch, whose shader has this capacity.
+    pub fn load(&mut self, workgroups: u32, capacity: u64) {
+        self.load += workgroups as f32 / capacity as f32;
+        self.launches.last_mut().into_iter().for_each(|it| it.workgroups += u64::from(workgroups));
     }
 
-    /// The size of the *receipt*, a buffer that brings back each stream's status and then the
-    /// timestamps. It travels with the batch, so reading them takes no further round trip.
+    /// Learns from an upper bound on the time that the batch took.
+    pub fn raise_capacities(&self, elapsed: Duration, limits: Limits) {
+        for Launches { variant, workgroups, .. } in &self.launches {
+            variant.capacity.raise(limits.capacity(*workgroups, elapsed));
+        }
+    }
+
+    pub fn forget_capacities(&self) {
+        self.launches.iter().for_each(|it| it.variant.capacity.set(0));
+    }
+
+    /// Ends each run of dispatches with one of the witness's.
+    pub fn add_witness(&mut self, witness: &Witness) {
+        let is_dispatch = |command: &Command| matches!(command, Command::Dispatch(_));
+        let (mut commands, mut runs) =
+            (std::mem::take(&mut self.commands).into_iter().peekable(), 0);
+        while let Some(command) = commands.next() {
+            let ends_run = is_dispatch(&command) && !commands.peek().is_some_and(is_dispatch);
+            self.commands.push(command);
+            self.commands.extend(ends_run.then(|| Command::Dispatch(witness.dispatch())));
+            runs += u32::from(ends_run);
+        }
+        self.witnessed = (runs > 0).then(|| (witness.counter.clone(), runs));
+    }
+
+    /// The size of the *receipt*, a buffer that brings back each stream's status, any witness's
+    /// count, and the timestamps. It travels with the batch, so reading them takes no further round trip.
     pub fn receipt_bytes(&self) -> u64 {
         self.status_bytes() + u64::from(self.timestamp_count() * wgpu::QUERY_SIZE)
     }
 
     pub fn status_bytes(&self) -> u64 {
-        self.streams.len() as u64 * Status::BYTES
+        self.reports().map(|(_, bytes)| bytes).sum()
+    }
+
+    fn reports(&self) -> impl Iterator<Item = (&wgpu::Buffer, u64)> {
+        let statuses = self.streams.iter().map(|(_, status)| (status, Status::BYTES));
+        statuses.chain(self.witnessed.iter().map(|(counter, _)| (counter, Witness::BYTES)))
     }
 
     pub fn timestamp_count(&self) -> u32 {
@@ -184,18 +237,21 @@ impl Batch {
 
     /// The commands that end the batch: they move each stream's status to the receipt.
     pub fn status_commands(&self, receipt: &wgpu::Buffer) -> impl Iterator<Item = Command> {
-        (0..).zip(&self.streams).flat_map(|(index, (_, status))| {
+        (0..).zip(self.reports()).flat_map(|(index, (status, bytes))| {
             let to = Place { buffer: receipt.clone(), offset: index * Status::BYTES };
             [
-                Command::Copy { from: Place::start(status), to, bytes: Status::BYTES },
-                Command::Clear { at: Place::start(status), bytes: Status::BYTES },
+                Command::Copy { from: Place::start(status), to, bytes },
+                Command::Clear { at: Place::start(status), bytes },
             ]
         })
     }
 
     /// Hands the events their times, and returns what the kernels reported.
-    pub fn read_receipt(&self, receipt: &[u8]) -> Outcome {
+    pub fn read_receipt(&self, receipt: &[u8]) -> Result<Outcome> {
         let (statuses, timestamps) = receipt.split_at(self.status_bytes() as usize);
+        if let Some((_, runs)) = self.witnessed {
+            Witness::check(&statuses[statuses.len() - Witness::BYTES as usize..], runs)?;
+        }
         for (ticks, &bytes) in self.timestamps.iter().zip(timestamps.as_chunks().0) {
             ticks.get_or_init(|| u64::from_le_bytes(bytes));
         }
@@ -204,15 +260,14 @@ impl Batch {
             self.streams.iter().zip(statuses.chunks(Status::BYTES as usize))
         {
             let status: Status = bytemuck::pod_read_unaligned(bytes);
-            outcome.suspended |= status.is_suspended();
+            outcome.progress = status.progress();
             if let Some(failed) = status.failed_launch() {
-                let launch =
-                    self.launches.iter().min_by_key(|(first, _)| failed.wrapping_sub(*first));
-                let fault = launch.and_then(|(_, variant)| status.fault(variant));
+                let launch = self.launches.iter().min_by_key(|it| failed.wrapping_sub(it.first_id));
+                let fault = launch.and_then(|it| status.fault(&it.variant));
                 let garbled = || Error::device("a kernel failed, and its report is garbled");
                 outcome.faults.push((stream, fault.unwrap_or_else(garbled)));
             }
         }
-        outcome
+        Ok(outcome)
     }
 }

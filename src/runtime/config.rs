@@ -68,6 +68,7 @@ impl LaunchConfig {
             dynamic_shared_bytes,
             max_team: Shape::team_limit(product(self.grid) * product(self.block)),
             heap,
+            is_suspendable: false,
             known: Vec::new(),
         }
     }

@@ -8,10 +8,12 @@ use super::error::Result;
 use super::gpu::Gpu;
 use super::module::Module;
 use super::options::DeviceOptions;
+use super::pace::Limits;
 use super::resources::Resources;
 use super::services::Services;
 use super::stream::{Stream, StreamId};
 use super::submitter::{Submitter, Ticket};
+use super::witness::Witness;
 use super::{Error, probe, transfer};
 use crate::target::{Finishing, Options, Target};
 
@@ -27,6 +29,7 @@ pub(super) struct Context {
     pub info: AdapterInfo,
     pub target: Target,
     pub options: Options,
+    pub limits: Limits,
     pub cache: Cache,
     pub submitter: Submitter,
     pub resources: Mutex<Resources>,
@@ -103,11 +106,18 @@ impl Device {
         }
         options.check_forced_paths(&target)?;
         log::debug!("{target:?}");
+        let info = gpu.device.adapter_info();
+        let is_cpu = info.device_type == wgpu::DeviceType::Cpu;
+        let limits = Limits::new(options.watchdog, options.timeout, is_cpu);
+        let is_silent = options.profile.acts_as(info.backend, wgpu::Backend::Metal);
+        let witness =
+            is_silent.then(|| Witness::new(&gpu, target.finishing.as_ref())).transpose()?;
         let context = Context {
-            info: AdapterInfo::new(gpu.device.adapter_info()),
+            info: AdapterInfo::new(info),
+            limits,
             options: options.compile,
             cache: options.cache(),
-            submitter: Submitter::start(&gpu)?,
+            submitter: Submitter::start(&gpu, limits, witness)?,
             resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
             transfers: transfer::Pipelines::default(),
             services: Services::default(),

@@ -33,6 +33,9 @@ pub enum Error {
     /// A kernel failed while it ran.
     #[error("{report}")]
     Fault { kernel: String, kind: FaultKind, report: Box<Report> },
+    /// A launch ran past [`DeviceOptions::timeout`](crate::DeviceOptions::timeout), and was stopped.
+    #[error("kernel `{kernel}` was stopped, since it had not finished after {limit:?}")]
+    Timeout { kernel: String, limit: std::time::Duration },
     /// The device was lost, or its driver refused something.
     #[error("the GPU failed: {0}")]
     Device(String),

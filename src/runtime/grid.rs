@@ -15,28 +15,53 @@ pub struct Slice {
     pub fold_width: u32,
 }
 
-/// The grid in which each cluster's blocks lie in a row along x, if it is not too wide, and a limit
-/// on [`slices`] under which they hold whole clusters.
-pub fn in_clusters(grid: [u32; 3], cluster: [u32; 3], limit: u32) -> Option<([u32; 3], u32)> {
-    let size: u32 = cluster.iter().product();
-    let [x, y, z] = std::array::from_fn(|axis| grid[axis] / cluster[axis]);
-    let width = x.checked_mul(size).filter(|&width| width <= i32::MAX as u32)?;
-    // A fold might fall within a cluster.
-    let limit = if size > 1 { limit.min(MAX_EXTENT) } else { limit };
-    Some(([width, y, z], limit - limit % size))
+impl Slice {
+    pub fn count(self) -> u32 {
+        self.workgroups.into_iter().product()
+    }
 }
 
-/// Covers a grid, in the order of its blocks, with slices of 1 to `limit` blocks.
-pub fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone {
-    let [width, height, depth] = grid;
-    let [mut x, mut y, mut z] = [0; 3];
-    std::iter::from_fn(move || {
-        if z == depth {
+/// Covers a grid with slices of whole clusters, in the order of its blocks.
+#[derive(Clone)]
+pub struct Slices {
+    /// The grid in which each cluster's blocks lie in a row along x.
+    grid: [u32; 3],
+    cluster_size: u32,
+    /// The most blocks that a slice may have.
+    pub limit: u32,
+    next: [u32; 3],
+}
+
+impl Slices {
+    /// `None` if the rows would be too wide.
+    pub fn new(grid: [u32; 3], cluster: [u32; 3], limit: u32) -> Option<Self> {
+        let cluster_size: u32 = cluster.iter().product();
+        let [x, y, z] = std::array::from_fn(|axis| grid[axis] / cluster[axis]);
+        let width = x.checked_mul(cluster_size).filter(|&width| width <= i32::MAX as u32)?;
+        // A fold might fall within a cluster.
+        let limit = if cluster_size > 1 { limit.min(MAX_EXTENT) } else { limit };
+        let limit = limit - limit % cluster_size;
+        Some(Self { grid: [width, y, z], cluster_size, limit, next: [0; 3] })
+    }
+
+    pub fn total(&self) -> u64 {
+        self.grid.into_iter().map(u64::from).product()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.next[2] == self.grid[2]
+    }
+
+    /// The next slice, of as near to `wanted` blocks as may be.
+    pub fn take(&mut self, wanted: u32) -> Option<Slice> {
+        if self.is_done() {
             return None;
         }
-        let mut slice = Slice { first_block: [x, y, z], workgroups: [1; 3], fold_width: 0 };
-        let rows = if width <= MAX_EXTENT { limit / width } else { 0 };
-        if rows >= height {
+        let limit = wanted.min(self.limit).next_multiple_of(self.cluster_size);
+        let ([width, height, depth], [mut x, mut y, mut z]) = (self.grid, self.next);
+        let mut slice = Slice { first_block: self.next, workgroups: [1; 3], fold_width: 0 };
+        let rows = if x == 0 && width <= MAX_EXTENT { limit / width } else { 0 };
+        if y == 0 && rows >= height {
             slice.workgroups = [width, height, (rows / height).min(depth - z)];
             z += slice.workgroups[2];
         } else if rows > 0 {
@@ -50,7 +75,7 @@ pub fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone
                 slice.workgroups = [FOLD_WIDTH, blocks / FOLD_WIDTH, 1];
                 slice.fold_width = FOLD_WIDTH;
             }
-            x += slice.workgroups[0] * slice.workgroups[1];
+            x += slice.count();
         }
         if x == width {
             (x, y) = (0, y + 1);
@@ -58,8 +83,14 @@ pub fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone
         if y == height {
             (y, z) = (0, z + 1);
         }
+        self.next = [x, y, z];
         Some(slice)
-    })
+    }
+
+    /// The rest, in slices that are as large as may be.
+    pub fn largest(mut self) -> impl Iterator<Item = Slice> + Clone {
+        std::iter::from_fn(move || self.take(self.limit))
+    }
 }
 
 #[cfg(test)]
@@ -78,6 +109,19 @@ mod tests {
         })
     }
 
+    fn slices(grid: [u32; 3], limit: u32) -> impl Iterator<Item = Slice> + Clone {
+        Slices::new(grid, [1; 3], limit).unwrap().largest()
+    }
+
+    #[test]
+    fn slices_may_change_in_size() {
+        let grid = [7, 5, 9];
+        let mut slices = Slices::new(grid, [1; 3], MAX_WORKGROUPS).unwrap();
+        let taken = [3, 80, 15, 80, 80, 1].into_iter().cycle().map_while(|size| slices.take(size));
+        let whole = Slice { first_block: [0; 3], workgroups: grid, fold_width: 0 };
+        assert!(taken.flat_map(blocks).eq(blocks(whole)));
+    }
+
     #[test]
     fn slices_run_each_block_once_and_in_order() {
         for grid in [[1, 1, 1], [7, 5, 3], [65535, 2, 1], [65536, 1, 2], [100_003, 2, 1]] {
@@ -94,10 +138,10 @@ mod tests {
     #[test]
     fn slices_hold_whole_clusters() {
         for limit in [6, 7, 40, MAX_WORKGROUPS] {
-            let (grid, limit) = in_clusters([60_000, 4, 1], [3, 2, 1], limit).unwrap();
-            assert_eq!(grid, [120_000, 2, 1]);
+            let slices = Slices::new([60_000, 4, 1], [3, 2, 1], limit).unwrap();
+            assert_eq!(slices.grid, [120_000, 2, 1]);
             let is_whole = |it: Slice| it.workgroups[0].is_multiple_of(6) && it.fold_width == 0;
-            assert!(slices(grid, limit).all(is_whole));
+            assert!(slices.largest().all(is_whole));
         }
     }
 

@@ -1,5 +1,6 @@
 //! A lowered kernel.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use super::background::on_large_stack;
@@ -29,6 +30,8 @@ pub(super) struct Lowered {
     /// Stands for the sources and the kernel's name in the disk cache.
     pub key: Key,
     pub shaders: Mutex<Shaders<Arc<Variant>>>,
+    /// Whether one block may outlast a submission, so that launches need the suspendable build.
+    pub runs_long: Arc<AtomicBool>,
 }
 
 /// One of the compiler's choices, and the PTX that caused it.
@@ -49,7 +52,18 @@ impl Kernel {
         ir: lower::Kernel,
     ) -> Result<Self> {
         let (services, shaders) = (context.lend_services(&ir.function)?, Mutex::default());
-        Ok(Self(Arc::new(Lowered { context, sources, module_data, ir, services, key, shaders })))
+        let runs_long = context.limits.timeout.is_some() || context.options.force.suspend;
+        let runs_long = Arc::new(runs_long.into());
+        Ok(Self(Arc::new(Lowered {
+            context,
+            sources,
+            module_data,
+            ir,
+            services,
+            key,
+            shaders,
+            runs_long,
+        })))
     }
 
     /// The kernel's name and parameters, and the limits that it sets on its launches.

@@ -1,16 +1,20 @@
 //! From a kernel, a configuration and arguments to dispatches.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
-use super::batch::{Batch, Command, Dispatch};
+use super::batch::Command;
 use super::config::LaunchConfig;
+use super::device::Context;
+use super::dispatcher::{Dispatcher, Step};
 use super::error::{Error, Result};
-use super::grid::{self, MAX_WORKGROUPS, Slice};
+use super::grid::{MAX_WORKGROUPS, Slices};
 use super::heap::{Heap, Window};
 use super::kernel::Lowered;
 use super::lock;
+use super::paced::{Paced, Terms};
 use super::recurring::Choice;
 use super::resources::Resources;
 use super::stream::StreamId;
@@ -22,7 +26,7 @@ use crate::ir::{Axis, Half, Input};
 
 /// The most scratch memory that one dispatch uses.
 const SCRATCH_BUDGET: u64 = 256 << 20;
-/// A launch is recorded whole, so its size needs a bound. One that reaches it would run for days.
+/// A launch may be recorded whole, so its size needs a bound. One that reaches it would run for days.
 const MAX_DISPATCHES: usize = 1 << 22;
 
 /// A kernel's parameters, padded to 16 bytes.
@@ -88,7 +92,8 @@ fn describe(
     config: &LaunchConfig,
     parameters: &[u8],
 ) -> (Shape, Scalars) {
-    let shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
+    let mut shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
+    shape.is_suspendable = kernel.runs_long.load(Ordering::Relaxed);
     match kernel.context.options.force.no_opt {
         true => (shape, Scalars::new()),
         false => (shape, scalars(resources.heap(), config, parameters).collect()),
@@ -167,19 +172,9 @@ struct Launch<'a> {
     order: Order,
 }
 
-/// What one dispatch of a launch is told.
-#[derive(Clone, Copy)]
-struct Inputs<'a> {
-    launch: &'a Launch<'a>,
-    resources: &'a Resources,
-    id: u32,
-    slice: Slice,
-    resumed: bool,
-}
-
 impl Launch<'_> {
     fn record(&self, resources: &mut Resources) -> Result<()> {
-        let submitter = &self.kernel.context.submitter;
+        let Context { submitter, limits, .. } = &*self.kernel.context;
         let interface = &self.variant.interface;
         let slices = self.slices(resources)?;
         let (bind_group, status) = resources.bind(self.stream, &self.variant, submitter)?;
@@ -190,37 +185,30 @@ impl Launch<'_> {
             recorder.batch().push(Command::Clear { at, bytes: bytes.into() });
         }
         let id = recorder.next_launch_id();
-        let dispatch = |batch: &mut Batch, inputs: Inputs| {
-            let (immediate, overflow) = interface.inputs.split_at(interface.immediates);
-            let immediates = batch.immediates(immediate.iter().map(|&input| inputs.value(input)));
-            let arguments = interface.bindings.contains(&Resource::Arguments).then(|| {
-                batch.arguments(|bytes| {
-                    bytes.extend_from_slice(self.parameters);
-                    bytes.extend(overflow.iter().flat_map(|&it| inputs.value(it).to_le_bytes()));
-                })
-            });
-            batch.watch(self.stream, &status, id, &self.variant);
-            batch.push(Command::Dispatch(Dispatch {
-                pipeline: self.variant.pipeline.clone(),
-                bind_group: bind_group.clone(),
-                workgroups: inputs.slice.workgroups,
-                immediates,
-                arguments,
-                may_overlap: self.order == Order::Beside && interface.scratch_bytes == 0,
-            }));
+        let words: SmallVec<[u32; 64]> =
+            interface.inputs.iter().map(|&input| self.value(resources, id, input)).collect();
+        let dispatcher = Dispatcher {
+            stream: self.stream,
+            id,
+            variant: Arc::clone(&self.variant),
+            bind_group,
+            status,
+            cleared_scratch: interface.clears_scratch.then(|| resources.scratch()).flatten(),
+            may_overlap: self.order == Order::Beside && interface.scratch_bytes == 0,
         };
-        for slice in slices {
-            let inputs = Inputs { launch: self, resources, id, slice, resumed: false };
-            if let Some(at) = resources.scratch().filter(|_| interface.clears_scratch) {
-                let blocks: u64 = slice.workgroups.into_iter().map(u64::from).product();
-                let bytes = blocks * u64::from(interface.scratch_bytes);
-                recorder.batch().push(Command::Clear { at, bytes });
-            }
-            dispatch(recorder.batch(), inputs);
-            if interface.suspends {
-                recorder
-                    .while_suspended(|batch| dispatch(batch, Inputs { resumed: true, ..inputs }));
-            }
+        let capacity = if limits.is_watched { self.variant.capacity.get() } else { u64::MAX };
+        let is_timed = slices.total() > capacity;
+        if is_timed || interface.suspends {
+            let is_whole = self.config.cooperative && interface.suspends;
+            let runs_long = Arc::clone(&self.kernel.runs_long);
+            let terms = Terms { limits: *limits, is_timed, is_whole, runs_long };
+            recorder.pace(Paced::new(dispatcher, self.parameters, &words, slices, terms));
+            return Ok(());
+        }
+        for slice in slices.largest() {
+            let (batch, step) = (recorder.batch(), Step { slice, resumed: 0, budget: 0 });
+            dispatcher.record(batch, step, self.parameters, &words);
+            batch.load(slice.count(), capacity);
         }
         Ok(())
     }
@@ -231,7 +219,7 @@ impl Launch<'_> {
     }
 
     /// Cuts the grid to fit the scratch budget, and reserves that scratch.
-    fn slices(&self, resources: &mut Resources) -> Result<impl Iterator<Item = Slice> + use<>> {
+    fn slices(&self, resources: &mut Resources) -> Result<Slices> {
         let Variant { kernel, interface, .. } = &*self.variant;
         let refuse =
             |reason| Err(Error::Unsupported(format!("cannot launch `{kernel}`: {reason}")));
@@ -241,29 +229,29 @@ impl Launch<'_> {
         let cluster = self.config.cluster_of(&self.kernel.ir).unwrap_or([1; 3]);
         let mut grid = self.config.grid;
         grid[0] = grid[0].div_ceil(interface.blocks_per_workgroup);
-        let Some((grid, limit)) = grid::in_clusters(grid, cluster, limit) else {
+        let Some(slices) = Slices::new(grid, cluster, limit) else {
             return refuse(format!("its {blocks} blocks are too many to run in clusters"));
         };
-        if limit == 0 {
+        if slices.limit == 0 {
             return refuse(format!(
                 "each block needs {scratch} bytes of scratch, and a cluster may have {budget}"
             ));
         }
-        let slices = grid::slices(grid, limit);
-        if self.config.cooperative && interface.suspends && slices.clone().nth(1).is_some() {
+        let mut later = slices.clone().largest().skip(1);
+        if self.config.cooperative && interface.suspends && later.next().is_some() {
             return refuse(format!("{blocks} blocks are too many for a cooperative launch"));
         }
-        if slices.clone().nth(MAX_DISPATCHES).is_some() {
+        if later.nth(MAX_DISPATCHES).is_some() {
             return refuse(format!("its {blocks} blocks need over {MAX_DISPATCHES} dispatches"));
         }
-        resources.reserve_scratch(blocks.min(limit.into()) * scratch)?;
+        resources.reserve_scratch(blocks.min(slices.limit.into()) * scratch)?;
         Ok(slices)
     }
-}
 
-impl Inputs<'_> {
-    fn value(&self, input: Input) -> u32 {
-        let Launch { kernel, config, parameters, .. } = self.launch;
+    /// An input's value, or zero for one that each [`Step`] has its own of.
+    fn value(&self, resources: &Resources, id: u32, input: Input) -> u32 {
+        let Self { kernel, config, parameters, .. } = self;
+        let window = |slot| self.window(resources, slot);
         let half = |number: u64, half| match half {
             Half::Low => number as u32,
             Half::High => (number >> 32) as u32,
@@ -273,52 +261,51 @@ impl Inputs<'_> {
                 u32::from_le_bytes(parameters.as_chunks().0[offset as usize / 4])
             }
             Input::GridDim(axis) => config.grid[axis as usize],
-            Input::FirstBlock(axis) => self.slice.first_block[axis as usize],
-            Input::FoldWidth => self.slice.fold_width,
-            Input::DispatchDim(axis) => self.slice.workgroups[axis as usize],
             Input::DynamicSharedBytes => config.shared_bytes,
             Input::ModuleData(part) => half(kernel.module_data.address(), part),
-            Input::WindowBase(slot, part) => {
-                half(self.window(slot).map_or(0, |it| it.address), part)
-            }
+            Input::WindowBase(slot, part) => half(window(slot).map_or(0, |it| it.address), part),
             Input::DeviceAddress(slot, part) => {
-                half(self.resources.heap().device_address(self.window(slot)), part)
+                half(resources.heap().device_address(window(slot)), part)
             }
             Input::RootAddress(source, part) => {
-                let (window, offset) = self.before_root(source);
-                half(self.resources.heap().device_address(Some(window)) + offset, part)
+                let (window, offset) = self.before_root(resources, source);
+                half(resources.heap().device_address(Some(window)) + offset, part)
             }
             Input::RootRoom(source) => {
-                let (window, offset) = self.before_root(source);
+                let (window, offset) = self.before_root(resources, source);
                 (window.bytes - u64::from(GUARD_BYTES) - offset) as u32 & !15
             }
-            Input::ScratchAddress(part) => half(self.resources.scratch_address(), part),
-            Input::WindowSize(slot) => self.window(slot).map_or(0, |window| window.bytes as u32),
-            Input::HeapBase => half(self.resources.heap().base(), Half::High),
-            Input::LaunchId => self.id,
+            Input::ScratchAddress(part) => half(resources.scratch_address(), part),
+            Input::WindowSize(slot) => window(slot).map_or(0, |window| window.bytes as u32),
+            Input::HeapBase => half(resources.heap().base(), Half::High),
+            Input::LaunchId => id,
             Input::MultiprocessorCount => super::Device::MULTIPROCESSORS,
-            Input::Service(service, part) => half(self.launch.service(service).unwrap_or(0), part),
-            Input::Resumed => self.resumed.into(),
-            Input::Zero => 0,
+            Input::Service(service, part) => half(self.service(service).unwrap_or(0), part),
+            Input::Zero
+            | Input::FirstBlock(_)
+            | Input::FoldWidth
+            | Input::DispatchDim(_)
+            | Input::Resumed
+            | Input::Budget => 0,
         }
     }
 
     /// The window of a pointer that the shader was built for, and the offset a margin before it.
-    fn before_root(&self, source: RootSource) -> (&Window, u64) {
-        let Launch { kernel, parameters, .. } = self.launch;
+    fn before_root<'r>(&self, resources: &'r Resources, source: RootSource) -> (&'r Window, u64) {
+        let Self { kernel, parameters, .. } = self;
         let address = match source {
             RootSource::Param(at) => u64::from_le_bytes(parameters.as_chunks().0[at as usize / 8]),
             RootSource::ModuleData => kernel.module_data.address(),
         };
-        let window = self.resources.heap().window_of_root(address);
+        let window = resources.heap().window_of_root(address);
         (window, address - window.address - MARGIN as u64)
     }
 
-    fn window(&self, slot: u16) -> Option<&Window> {
-        let mut numbers = self.launch.variant.interface.bindings.iter().filter_map(|it| match it {
+    fn window<'r>(&self, resources: &'r Resources, slot: u16) -> Option<&'r Window> {
+        let mut numbers = self.variant.interface.bindings.iter().filter_map(|it| match it {
             Resource::Window(number) => Some(*number),
             _ => None,
         });
-        self.resources.heap().window(numbers.nth(slot.into())?)
+        resources.heap().window(numbers.nth(slot.into())?)
     }
 }

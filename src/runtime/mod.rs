@@ -14,6 +14,7 @@ mod buffer;
 mod cache;
 mod config;
 mod device;
+mod dispatcher;
 mod error;
 mod event;
 mod finding;
@@ -26,6 +27,8 @@ mod launch;
 mod ledger;
 mod module;
 mod options;
+mod pace;
+mod paced;
 mod printf;
 mod probe;
 mod profile;
@@ -42,6 +45,7 @@ mod transfer;
 mod variant;
 #[cfg(not(target_vendor = "apple"))]
 mod vulkan;
+mod witness;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,6 +1,7 @@
 //! What a user can choose when opening a device.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
 
@@ -20,6 +21,11 @@ pub struct DeviceOptions {
     pub adapter_name: Option<String>,
     /// Where shaders and probe results are kept. `None` keeps nothing.
     pub cache_dir: Option<PathBuf>,
+    /// Stops a launch that runs longer, with [`Error::Timeout`]. Kernels with loops are then slower.
+    pub timeout: Option<Duration>,
+    /// How long the system lets one submission run. The default is 2 s for a GPU, and no limit for a
+    /// CPU.
+    pub watchdog: Option<Duration>,
     /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
     /// The least is 22.
     #[doc(hidden)]
@@ -53,8 +59,7 @@ impl DeviceOptions {
             profile: profile.unwrap_or_default(),
             adapter_name: text("WGPU_ADAPTER_NAME"),
             cache_dir: variable("ANYWARP_CACHE_DIR").map(PathBuf::from).or_else(user_cache),
-            max_window_bits: None,
-            restrict: None,
+            ..Self::default()
         })
     }
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::backend::{BindGroup, Pipeline};
-use super::batch::Place;
 use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::heap::Heap;
@@ -125,8 +124,8 @@ impl Resources {
         self.scratch_address
     }
 
-    pub fn scratch(&self) -> Option<Place> {
-        self.scratch.clone().map(|buffer| Place { buffer, offset: 0 })
+    pub fn scratch(&self) -> Option<wgpu::Buffer> {
+        self.scratch.clone()
     }
 
     /// The bind group for a shader that takes arguments and then these windows of the heap.

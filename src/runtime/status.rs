@@ -14,6 +14,24 @@ use crate::syntax::Diagnostic;
 #[repr(transparent)]
 pub struct Status([u32; status::FINDING.end as usize]);
 
+/// The flags of [`status::PROGRESS`].
+#[derive(Clone, Copy, Default)]
+pub struct Progress(u32);
+
+impl Progress {
+    pub fn is_suspended(self) -> bool {
+        self.0 & status::SUSPENDED != 0
+    }
+
+    pub fn has_moved(self) -> bool {
+        self.0 & status::MOVED != 0
+    }
+
+    pub fn is_spent(self) -> bool {
+        self.0 & status::SPENT != 0
+    }
+}
+
 impl Status {
     pub const BYTES: u64 = size_of::<Self>() as u64;
 
@@ -26,9 +44,8 @@ impl Status {
         (self.word(status::FAULT) != 0).then(|| self.word(status::LAUNCH))
     }
 
-    /// Whether blocks wait to be dispatched again.
-    pub fn is_suspended(&self) -> bool {
-        self.word(status::SUSPENDED) != 0
+    pub fn progress(&self) -> Progress {
+        Progress(self.word(status::PROGRESS))
     }
 
     /// Describes the fault, given the shader of the launch that failed.

@@ -16,8 +16,11 @@ use super::error::{Error, Result};
 use super::flight::Flight;
 use super::gpu::Gpu;
 use super::lock;
+use super::pace::Limits;
+use super::paced::Paced;
 use super::staging::Staging;
 use super::stream::StreamId;
+use super::witness::Witness;
 
 /// How long the background thread lets commands gather.
 const LINGER: Duration = Duration::from_micros(50);
@@ -42,6 +45,7 @@ pub struct Submitter {
 struct Shared {
     backend: Arc<dyn Backend>,
     staging: Arc<Staging>,
+    limits: Limits,
     /// Locked before `pending`, and for as long as submitting takes, which keeps batches in order.
     flight: Mutex<Flight>,
     pending: Mutex<Pending>,
@@ -67,13 +71,19 @@ pub struct Recorder<'a> {
 pub struct Hold<'a>(&'a Submitter);
 
 impl Submitter {
-    pub fn start(gpu: &Gpu) -> Result<Self> {
+    pub fn start(gpu: &Gpu, limits: Limits, witness: Option<Witness>) -> Result<Self> {
         let staging = Arc::new(Staging::new(Arc::clone(&gpu.backend)));
         let pending = Pending { sealed: VecDeque::new(), open: Batch::new(1), launches: 0 };
         let shared = Arc::new(Shared {
             backend: Arc::clone(&gpu.backend),
-            flight: Mutex::new(Flight::new(Arc::clone(&gpu.backend), Arc::clone(&staging))),
+            flight: Mutex::new(Flight::new(
+                Arc::clone(&gpu.backend),
+                Arc::clone(&staging),
+                limits,
+                witness,
+            )),
             staging,
+            limits,
             pending: Mutex::new(pending),
             failure: OnceLock::new(),
             holds: AtomicUsize::new(0),
@@ -203,9 +213,13 @@ impl Shared {
     fn drive(&self, spin: Duration, goal: impl Fn(&Flight) -> bool) -> Result<()> {
         let start = Instant::now();
         while let Some(index) = self.step(&goal)? {
+            let waiting = Instant::now();
             let timeout = || (start.elapsed() < spin).then_some(Duration::ZERO);
             while !self.backend.wait(index, timeout()).map_err(|error| self.fail(error))? {
                 thread::yield_now();
+            }
+            if self.limits.is_too_long(waiting.elapsed()) {
+                lock(&self.flight).distrust(index);
             }
         }
         Ok(())
@@ -254,11 +268,10 @@ impl Recorder<'_> {
         &mut self.pending.open
     }
 
-    /// Records a batch that runs again and again while the dispatch before it has blocks suspended.
-    pub fn while_suspended(&mut self, record: impl FnOnce(&mut Batch)) {
+    /// Records a launch that holds up all later work until it has made its last dispatch.
+    pub fn pace(&mut self, launch: Paced) {
         self.pending.seal();
-        self.pending.open.resumes = true;
-        record(&mut self.pending.open);
+        self.pending.open.paced = Some(Box::new(launch));
         self.pending.seal();
     }
 

@@ -11,6 +11,7 @@ use super::device::Context;
 use super::error::{Error, Result};
 use super::kernel::Lowered;
 use super::lock;
+use super::pace::Capacity;
 use crate::compile::{Code, Interface, Resource, Shader, Shape, compile};
 use crate::syntax::SourceMap;
 use crate::target::Target;
@@ -21,6 +22,7 @@ pub struct Variant {
     pub sources: Arc<SourceMap>,
     pub interface: Interface,
     pub pipeline: Pipeline,
+    pub capacity: Capacity,
 }
 
 impl Lowered {
@@ -73,7 +75,13 @@ impl Lowered {
         // SAFETY: the compiler keeps to the device's target and checks every access.
         let pipeline = unsafe { self.context.gpu.backend.pipeline(&kernel, code, &layout) }?;
         log::debug!("`{kernel}` took {ours:.1?}, and {:.1?} in the driver", start.elapsed() - ours);
-        Ok(Variant { kernel, sources: Arc::clone(&self.sources), interface, pipeline })
+        Ok(Variant {
+            kernel,
+            sources: Arc::clone(&self.sources),
+            interface,
+            pipeline,
+            capacity: Capacity::default(),
+        })
     }
 
     /// Only SPIR-V is kept. Stock wgpu takes a module that has no form on disk.

@@ -3,6 +3,7 @@
 mod bad_input;
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -64,6 +65,8 @@ pub fn trials() -> Vec<Trial> {
         run_tells_a_fault_from_a_refusal,
         run_finds_an_overrun_on_request,
         run_prints_what_the_kernel_says,
+        run_stops_at_the_timeout,
+        run_stops_at_an_interrupt,
         check_goes_on_after_failures,
         translate_writes_each_language,
         bench_goes_on_after_failures,
@@ -259,6 +262,49 @@ fn run_finds_an_overrun_on_request(folder: &Folder) {
     folder.exits(0, &run);
     let printed = folder.exits(1, &format!("{run} --memcheck")).says("k.ptx:16:");
     printed.says("offset 12 in its allocation, of 12 bytes; in block [0, 0, 0], thread [3, 0, 0]");
+}
+
+const ENDLESS: &str = "run endless.ptx --grid 1 --block 32 --arg u32[1]";
+
+fn write_endless(folder: &Folder) {
+    folder.write(
+        "endless.ptx",
+        ".version 8.0 .target sm_80 .address_size 64
+        .entry spin(.param .u64 y) {
+            .reg .b64 %y;
+            ld.param.u64 %y, [y];
+            again: red.global.add.u32 [%y], 1;
+            bra again;
+        }",
+    );
+}
+
+fn run_stops_at_the_timeout(folder: &Folder) {
+    write_endless(folder);
+    let printed = folder.exits(1, &format!("{ENDLESS} --timeout 0.2"));
+    printed.says("kernel `spin` was stopped, since it had not finished after 200ms");
+    folder.exits(2, &format!("{ENDLESS} --timeout 0")).says("above zero");
+}
+
+/// The timeout keeps a desktop's GPU from being reset, and is never reached.
+fn run_stops_at_an_interrupt(folder: &Folder) {
+    if cfg!(not(unix)) {
+        return;
+    }
+    write_endless(folder);
+    let mut command = folder.command(&format!("{ENDLESS} --timeout 600 --out results"));
+    let mut child = command
+        .env("RUST_LOG", "anywarp::runtime::paced=debug")
+        .stderr(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("a dispatch of")));
+    let interrupt = format!("kill -INT {}", child.id());
+    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), None);
+    assert_eq!(fs::read_dir(folder.path("results")).unwrap().count(), 0);
 }
 
 fn run_prints_what_the_kernel_says(folder: &Folder) {

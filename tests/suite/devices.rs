@@ -22,6 +22,7 @@ pub static MEMCHECK: Configuration = Configuration::new("memcheck");
 pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
 pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
 
+pub static SUSPEND: Configuration = Configuration::new("suspend");
 pub static WIDE: Configuration = Configuration::new("subgroup=64");
 
 /// So small a device that most blocks are folded, and the scheduler's own memory spills.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use anywarp::launch::{Anywarp, Array, Dims, Launch, Prepared, Spec};
@@ -23,6 +24,9 @@ pub struct Args {
     /// Find accesses outside their own allocation, misaligned ones and use after free
     #[arg(long)]
     memcheck: bool,
+    /// Stop a kernel that has not finished after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     compile: CompileArgs,
     #[command(flatten)]
@@ -65,6 +69,11 @@ struct InlineLaunch {
     args: Vec<String>,
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("it must be a number above zero")
+}
+
 pub fn run(args: &Args) -> Result<Status> {
     let launch = read_launch(&args.file, &args.inline)?;
     let paths = match &args.out {
@@ -73,6 +82,7 @@ pub fn run(args: &Args) -> Result<Status> {
     };
     let mut options = args.compile.options()?;
     options.compile.memcheck |= args.memcheck;
+    options.timeout = args.timeout;
     let device = Device::with_options(&options)?;
     let driver = Anywarp::new(&device);
     let prepared = Prepared::new(&driver, &launch)?;

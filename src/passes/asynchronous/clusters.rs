@@ -115,16 +115,23 @@ fn own_rank(b: &mut Builder) -> Value {
 pub fn join_memories(func: &mut Function) {
     let own_bytes = func.shared_bytes;
     func.shared_bytes *= func.peers;
+    let joined = |b: &mut Builder, address: Value| {
+        let (offset, rank) = (cluster::offset(b, address), own_rank(b));
+        let owner = cluster::owner(b, address, rank);
+        let (start, is_inside) = (b.mul(owner, own_bytes), b.lt_u(offset, own_bytes));
+        let address = b.add(start, offset);
+        b.select(is_inside, address, b.func.shared_bytes)
+    };
     Builder::rewrite(func, |b, inst, data| {
         b.func.insts[inst].op = match (data.op, data.op.access()) {
             (Op::Fence(_), _) => Op::Fence(Scope::Device),
             (Op::Yield(_), _) => Op::Yield(Scope::Device),
+            (op @ Op::Async(Async::Await), _) => {
+                b.func.insts[inst].args[0] = joined(b, data.args[0]);
+                op
+            }
             (op, Some(access)) if access.space == Space::Shared => {
-                let (offset, rank) = (cluster::offset(b, data.args[0]), own_rank(b));
-                let owner = cluster::owner(b, data.args[0], rank);
-                let (start, is_inside) = (b.mul(owner, own_bytes), b.lt_u(offset, own_bytes));
-                let address = b.add(start, offset);
-                b.func.insts[inst].args[0] = b.select(is_inside, address, b.func.shared_bytes);
+                b.func.insts[inst].args[0] = joined(b, data.args[0]);
                 let order =
                     if access.is_plain() { access.order } else { Order::Relaxed(Scope::Device) };
                 op.with_access(Access { order, ..access })
@@ -151,7 +158,11 @@ pub fn move_to_scratch(func: &mut Function) {
         {
             *global = true;
         }
-        let access = data.op.access()?;
+        let mut access = data.op.access()?;
+        // The scheduler's own tests of mbarriers came after the memories were joined.
+        if access.space == Space::Shared && !access.is_plain() {
+            access.order = Order::Relaxed(Scope::Device);
+        }
         let (ahead, back_per_rank) = match access.space {
             Space::Shared => (0, b.func.scratch_bytes),
             Space::Scratch => (joined_bytes, share),

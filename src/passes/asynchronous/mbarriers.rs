@@ -126,11 +126,11 @@ pub fn expand(func: &mut Function, threads: u32, target: &Target) {
         Op::Async(Async::Release) => Some(Values::new()),
         // However a loop is written, it may be going round until the test holds.
         TEST => Some(smallvec![test(b, inst, &data.args, repeated.contains(&inst))]),
-        // A peer may complete the phase at any time, whatever this block does.
-        Op::Async(Async::Await) if b.func.peers > 1 => Some(b.repeat(&[], |b, _| {
-            let has_passed = test(b, inst, &data.args, true);
-            (b.not(has_passed), Values::new())
-        })),
+        // What a peer wrote is not ordered by the meeting that ends the wait.
+        Op::Async(Async::Await) if b.func.peers > 1 => {
+            b.inst(data.op, &data.args);
+            Some(b.inst(Op::Fence(Scope::Block), &[]))
+        }
         _ => None,
     });
 }

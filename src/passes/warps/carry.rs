@@ -4,7 +4,7 @@
 //! point at a time, so all points share a set of *slots*, and the registers that the loop holds are
 //! those of the fullest point, instead of the sum over all.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::variables::Variables;
@@ -24,7 +24,7 @@ pub(super) struct Carrier {
 
 impl Carrier {
     /// Makes the function read each value that outlives a blocking point from a variable.
-    pub fn new(func: &mut Function, blocks: impl Fn(Op) -> bool) -> Self {
+    pub fn new(func: &mut Function, points: &EntitySet<Inst>) -> Self {
         let cfg = Cfg::new(func);
         let mut carrier = Self {
             carried: FxHashMap::default(),
@@ -35,7 +35,7 @@ impl Carrier {
         let (slots, mut last_slot) = (&mut carrier.slots, FxHashMap::default());
         let kin = kinship(func, &cfg);
         let family = |value: Value| kin[value].unwrap_or(value);
-        for (inst, live) in live_across(func, &cfg, blocks) {
+        for (inst, live) in live_across(func, &cfg, points) {
             // A value that stays in its slot needs no move.
             let (mut taken, mut slot_of) = (FxHashSet::default(), FxHashMap::default());
             let stays = |&value: &Value| {
@@ -127,7 +127,7 @@ fn needed_after(op: Op, args: &[Value]) -> &[Value] {
 }
 
 /// Each blocking point, with the values that are defined before it and used after it.
-fn live_across(func: &Function, cfg: &Cfg, blocks: impl Fn(Op) -> bool) -> Vec<(Inst, Vec<Value>)> {
+fn live_across(func: &Function, cfg: &Cfg, blocking: &EntitySet<Inst>) -> Vec<(Inst, Vec<Value>)> {
     let mut home = SecondaryMap::<Value, Option<Block>>::new();
     let mut uses = Vec::new();
     for &block in &cfg.order {
@@ -144,8 +144,7 @@ fn live_across(func: &Function, cfg: &Cfg, blocks: impl Fn(Op) -> bool) -> Vec<(
 
     // A value is live from each use back to its definition.
     uses.sort_unstable();
-    let has_point =
-        |block: Block| func.blocks[block].insts.iter().any(|&it| blocks(func.insts[it].op));
+    let has_point = |block: Block| func.blocks[block].insts.iter().any(|&it| blocking.contains(it));
     let mut live_out = SecondaryMap::<Block, Option<FxHashSet<Value>>>::new();
     cfg.order
         .iter()
@@ -173,7 +172,7 @@ fn live_across(func: &Function, cfg: &Cfg, blocks: impl Fn(Op) -> bool) -> Vec<(
         for &inst in data.insts.iter().rev() {
             let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
             func.insts[inst].results.iter().for_each(|result| _ = live.remove(result));
-            if blocks(op) {
+            if blocking.contains(inst) {
                 live.extend(needed_after(op, args).iter().copied().filter(is_computed));
                 let mut values: Vec<Value> = live.iter().copied().collect();
                 values.sort_unstable();

@@ -106,11 +106,12 @@ impl Exchange {
         }
     }
 
-    pub fn find_runs(&mut self, func: &Function) {
+    /// Finds the runs among the collectives that `uses_exchange` picks.
+    pub fn find_runs(&mut self, func: &Function, uses_exchange: impl Fn(Inst) -> bool) {
         let is_shuffle = |inst: Inst| func.insts[inst].op == Op::Collective(Collective::Shuffle);
         for block in cfg::reverse_postorder(func) {
             let mut insts = func.blocks[block].insts.clone();
-            insts.retain(|&it| matches!(func.insts[it].op, Op::Collective(_)));
+            insts.retain(|&it| matches!(func.insts[it].op, Op::Collective(_)) && uses_exchange(it));
             for run in insts.split(|&inst| !is_shuffle(inst)) {
                 let turn =
                     |index: usize| Turn { array: index % 2, is_last: index + 1 == run.len() };

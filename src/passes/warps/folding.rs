@@ -4,6 +4,7 @@
 //! each invocation runs its threads in *turns*, as in Stratton, Stone and Hwu's "MCUDA". A turn takes
 //! whole subgroups, so their operations stay as they are.
 
+use cranelift_entity::EntitySet;
 use smallvec::smallvec;
 
 use super::carry::{self, Carrier};
@@ -95,22 +96,24 @@ impl Cuts {
             Op::Fence(_) => !target.divergent_fence,
             _ => matches!(op, Op::Subgroup(SubgroupOp::WorkgroupBarrier { .. })),
         };
-        let scopes = func.reachable_insts().filter_map(|inst| match func.insts[inst].op {
-            op @ Op::Fence(scope) if meets(op) => Some(scope),
+        let mut points = EntitySet::new();
+        points.extend(func.reachable_insts().filter(|&inst| meets(func.insts[inst].op)));
+        let scopes = points.iter().filter_map(|inst| match func.insts[inst].op {
+            Op::Fence(scope) => Some(scope),
             _ => None,
         });
         let global = Op::Subgroup(SubgroupOp::WorkgroupBarrier { global: true });
         let mut cuts = Self {
             fence: scopes.max().map(Op::Fence),
             orders_global: func.any_op(|op| op == global),
-            carrier: Carrier::new(func, meets),
+            carrier: Carrier::new(func, &points),
             places: vec![func.entry],
             turn_end: func.add_block(),
             next_place: func.vars.push(Type::B32),
         };
         let mut ends = Vec::new();
-        Builder::rewrite(func, |b, inst, data| {
-            meets(data.op).then(|| {
+        Builder::rewrite(func, |b, inst, _| {
+            points.contains(inst).then(|| {
                 b.set(cuts.next_place, cuts.places.len() as u32);
                 ends.push(b.block);
                 cuts.carrier.cut(b, inst);

@@ -8,6 +8,7 @@
 //! | a barrier after some threads have exited, or an exchange under a divergent guard | [`lockstep`] |
 //! | anything else | the [`scheduler`] |
 
+mod budget;
 mod carry;
 mod direct;
 mod early_exits;
@@ -30,7 +31,7 @@ use smallvec::smallvec;
 
 use self::exchange::Exchange;
 pub(super) use self::exchange::Words;
-use self::plan::Plan;
+use self::plan::{Plan, Reason};
 use super::exits;
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
@@ -59,6 +60,7 @@ impl Machine {
 pub fn run(
     func: &mut Function,
     threads: u32,
+    is_suspendable: bool,
     target: &Target,
     force: &Force,
 ) -> Result<(), Diagnostic> {
@@ -71,11 +73,11 @@ pub fn run(
         subgroup_barrier: target.subgroup_barrier,
         direct_matrices: tiers.direct,
     };
-    let involves_others = |op| match op {
-        Op::Fence(_) => !target.divergent_fence,
-        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
-    };
-    if !force.scheduler && !force.suspend && !func.any_op(involves_others) {
+    if is_suspendable {
+        exits::unify(func);
+        budget::run(func, threads);
+    }
+    if !force.scheduler && !force.suspend && !func.any_op(|op| involves_others(op, target)) {
         return Ok(());
     }
     exits::unify(func);
@@ -92,33 +94,67 @@ pub fn run(
             plan.scheduler.is_none() || plan.is_in_step(inst)
         });
     }
-    if let Some((reason, span)) = plan.lockstep {
-        let meets = |&inst: &Inst| match func.insts[inst].op {
-            Op::Collective(_) if plan.native_collectives => false,
-            Op::Collective(Collective::ActiveMask) => !plan.warp_converged.contains(inst),
-            op => involves_others(op),
-        };
-        let mut meetings = EntitySet::new();
-        meetings.extend(func.reachable_insts().filter(meets));
-        if lockstep::run(func, threads, &meetings, exchange::exclude_idle) {
-            func.note("warp form", format!("lockstep, for {reason}"), span);
-        }
+    if let Some(reason) = plan.lockstep {
+        run_in_lockstep(func, machine, &plan, target, reason);
     }
+    build_unscheduled(func, machine, &plan);
+    if plan.scheduler.is_some() {
+        scheduler::run(func, machine, &plan, target, force);
+    }
+    if force.subgroup_64 {
+        emulated::run(func, machine, target);
+    }
+    Ok(())
+}
 
+/// Whether an operation may need other threads to come to it, or to run meanwhile.
+fn involves_others(op: Op, target: &Target) -> bool {
+    match op {
+        Op::Fence(_) => !target.divergent_fence,
+        Op::Barrier(_) | Op::Collective(_) | Op::Async(_) => true,
+        _ => matches!(op, Op::Yield(_) | Op::Suspend | Op::Gather),
+    }
+}
+
+fn run_in_lockstep(
+    func: &mut Function,
+    machine: Machine,
+    plan: &Plan,
+    target: &Target,
+    (reason, span): Reason,
+) {
+    let meets = |&inst: &Inst| match func.insts[inst].op {
+        Op::Collective(_) if plan.native_collectives => false,
+        Op::Collective(Collective::ActiveMask) => !plan.warp_converged.contains(inst),
+        op => involves_others(op, target),
+    };
+    let mut meetings = EntitySet::new();
+    meetings.extend(func.reachable_insts().filter(meets));
+    if lockstep::run(func, machine.threads, &meetings, exchange::exclude_idle) {
+        func.note("warp form", format!("lockstep, for {reason}"), span);
+    }
+}
+
+/// Builds the cheap forms, and readies what is left for the scheduler.
+fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan) {
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
+    let is_together =
+        |inst| plan.scheduler.is_none() || plan.together.contains(inst) || serving.contains(inst);
     let mut exchange = Exchange::new(machine);
-    exchange.find_runs(func);
+    exchange.find_runs(func, is_together);
     Builder::rewrite(func, |b, inst, data| {
-        let is_serving = serving.contains(inst);
-        let global = after_stores.contains(inst) || (is_serving && stores_anywhere);
+        let global = after_stores.contains(inst) || (serving.contains(inst) && stores_anywhere);
+        if plan.gathering.contains(inst) {
+            b.inst(Op::Gather, &[]);
+        }
         match data.op {
             Op::Collective(Collective::ActiveMask) if plan.warp_converged.contains(inst) => {
                 Some(smallvec![lanes::existing(b, machine)])
             }
             Op::Collective(op)
-                if plan.native_collectives || (is_serving && machine.subgroup.is_some()) =>
+                if plan.native_collectives || (is_together(inst) && machine.subgroup.is_some()) =>
             {
                 if plan.out_of_step.contains(inst) {
                     b.inst(Op::Collective(Collective::Sync), &data.args[..1]);
@@ -126,11 +162,11 @@ pub fn run(
                 b.func.note("warp form", "native subgroup operations", b.span);
                 Some(native::collective(b, machine, op, &data.args, global))
             }
-            Op::Barrier(_) if plan.scheduler.is_some() && !is_serving => {
+            Op::Barrier(_) if !is_together(inst) => {
                 b.func.insts[inst].args[0] = plan.barrier_request(b, machine, inst);
                 None
             }
-            _ if plan.scheduler.is_some() && !is_serving => None,
+            _ if !is_together(inst) => None,
             Op::Collective(op) => {
                 b.func.note("warp form", "exchange through workgroup memory", b.span);
                 Some(exchange.collective(b, inst, op, &data.args, global))
@@ -143,13 +179,6 @@ pub fn run(
             _ => None,
         }
     });
-    if plan.scheduler.is_some() {
-        scheduler::run(func, machine, target, force);
-    }
-    if force.subgroup_64 {
-        emulated::run(func, machine, target);
-    }
-    Ok(())
 }
 
 /// Once the whole block waits for one phase, all that could complete it has been done.

@@ -75,6 +75,12 @@ pub(super) fn collective(
     }
 }
 
+/// A bit for each lane of the caller's warp that runs this and whose predicate holds.
+pub(super) fn ballot(b: &mut Builder, machine: Machine, predicate: Value) -> Value {
+    let full = b.b32(u32::MAX);
+    collective(b, machine, Collective::Ballot, &[full, predicate], false)[0]
+}
+
 /// Replaces the butterfly shuffles whose partners share even a subgroup narrower than a warp.
 pub(super) fn near_butterflies(
     func: &mut Function,

@@ -4,29 +4,102 @@ use std::cell::LazyCell;
 
 use cranelift_entity::EntitySet;
 
-use super::{Machine, early_exits, insts_with_blocks, native, pairing, scheduler, steps};
+use super::{
+    Machine, early_exits, insts_with_blocks, involves_others, native, pairing, scheduler, steps,
+};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::Cfg;
 use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
-use crate::ir::{Builder, Function, Inst, Op, Value};
+use crate::ir::{Block, Builder, Function, Inst, Op, Value};
 use crate::passes::facts::Facts;
 use crate::passes::uniformity::{Group, Uniformity};
 use crate::syntax::Span;
 use crate::target::{Force, Target};
 
 /// Why a kernel needs a form, and where.
-type Reason = (&'static str, Span);
+pub(super) type Reason = (&'static str, Span);
 
 /// How a kernel's threads will work together.
+#[derive(Default)]
 pub(super) struct Plan {
     pub scheduler: Option<Reason>,
     /// The scheduler makes this needless.
     pub lockstep: Option<Reason>,
-    /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
-    pub out_of_step: EntitySet<Inst>,
     pub native_collectives: bool,
     /// The instructions that a whole warp runs together.
     pub warp_converged: EntitySet<Inst>,
+    /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
+    pub out_of_step: EntitySet<Inst>,
+    /// Those that the whole block runs in one round, and that so need no scheduling.
+    pub together: EntitySet<Inst>,
+    /// Those of them, all barriers, for which the scheduler must first gather the block.
+    pub gathering: EntitySet<Inst>,
+    /// Whether all threads exit in one round.
+    pub ends_together: bool,
+    /// Whether that is so, or threads meet anywhere else than in the scheduler.
+    pub meets_unscheduled: bool,
+}
+
+struct Survey<'a> {
+    func: &'a Function,
+    machine: Machine,
+    target: &'a Target,
+    cfg: Cfg,
+    facts: Facts,
+    warp: Uniformity,
+    block: Uniformity,
+    unpaired: EntitySet<Inst>,
+}
+
+impl Survey<'_> {
+    fn is_whole(&self, count: Value) -> bool {
+        let all = self.machine.warps() * WARP_SIZE;
+        self.func.as_const(count).is_some_and(|count| count == 0 || count == all.into())
+    }
+
+    /// Why an instruction cannot take one of the cheap forms as it stands.
+    fn obstacle(&self, home: Block, inst: Inst) -> Option<&'static str> {
+        let (op, args) = (self.func.insts[inst].op, &self.func.insts[inst].args);
+        let whole_block = self.block.is_converged(home);
+        let is_for_warpgroups =
+            |number| self.facts.unsigned(number).0 >= Barrier::FIRST_FOR_WARPGROUPS.into();
+        Some(match op {
+            Op::Async(Async::Serving) => "a request that only part of the block reaches",
+            Op::Yield(_) => "a loop that waits for another thread",
+            Op::Suspend => "loops that may be suspended",
+            Op::Async(Async::Await) if self.func.peers > 1 => "an mbarrier that peers can reach",
+            Op::Async(Async::Await)
+                if !whole_block || args.iter().any(|&arg| !self.block.is_uniform(arg)) =>
+            {
+                "an mbarrier that part of the block waits on"
+            }
+            Op::Barrier(Barrier::Arrive) => "a barrier that threads arrive at without waiting",
+            Op::Barrier(_) if whole_block && is_for_warpgroups(args[0]) => return None,
+            Op::Barrier(_) if !self.is_whole(args[1]) || !self.block.is_uniform(args[0]) => {
+                "a barrier among part of the block"
+            }
+            Op::Barrier(_) if !whole_block => "a barrier that not all threads reach together",
+            Op::Fence(_) if !whole_block && !self.target.divergent_fence => {
+                "a fence in divergent code"
+            }
+            Op::Collective(Collective::ActiveMask) if self.warp.is_converged(home) => return None,
+            Op::Collective(_)
+                if self.unpaired.contains(inst)
+                    || !(self.machine.subgroup.is_some() || whole_block) =>
+            {
+                "a warp operation in divergent code"
+            }
+            _ => return None,
+        })
+    }
+
+    /// A bit for each number that a barrier may have.
+    fn numbers(&self, barrier: Inst) -> u32 {
+        match self.facts.unsigned(self.func.insts[barrier].args[0]) {
+            (least, greatest @ ..32) => u32::MAX << least & u32::MAX >> (31 - greatest),
+            _ => u32::MAX,
+        }
+    }
 }
 
 impl Plan {
@@ -35,85 +108,53 @@ impl Plan {
         let [warp, block] =
             [Group::Warp, Group::Block].map(|it| Uniformity::new(func, &cfg, &facts, it));
         let unpaired = pairing::uncertain(func, &cfg, &warp);
-        let remaining = LazyCell::new(|| early_exits::among_remaining(func, &cfg, &facts, &block));
-        let is_native = machine.subgroup.is_some();
-        let is_for_warpgroups =
-            |number| facts.unsigned(number).0 >= Barrier::FIRST_FOR_WARPGROUPS.into();
-        let is_whole = |count| {
-            func.as_const(count)
-                .is_some_and(|count| count == 0 || count == (machine.warps() * WARP_SIZE).into())
-        };
+        let survey = Survey { func, machine, target, cfg, facts, warp, block, unpaired };
+        let Survey { cfg, facts, warp, block, unpaired, .. } = &survey;
+        let remaining = LazyCell::new(|| early_exits::among_remaining(func, cfg, facts, block));
 
         let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
-        let mut plan = Self {
-            scheduler: forced,
-            lockstep: None,
-            out_of_step: EntitySet::new(),
-            native_collectives: is_native && forced.is_none(),
-            warp_converged: EntitySet::new(),
-        };
+        let native_collectives = machine.subgroup.is_some() && forced.is_none();
+        let mut plan = Self { scheduler: forced, native_collectives, ..Self::default() };
         // The instructions at which only some lanes of a warp may block.
         let mut partings = EntitySet::new();
-        for (home, inst) in insts_with_blocks(func, &cfg) {
+        for (home, inst) in insts_with_blocks(func, cfg) {
             let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
-            let (whole_warp, whole_block) = (warp.is_converged(home), block.is_converged(home));
-            if whole_warp {
-                plan.warp_converged.insert(inst);
-            }
-            let reason = match op {
-                Op::Async(Async::Serving) => Some("a request that only part of the block reaches"),
-                Op::Yield(_) => Some("a loop that waits for another thread"),
-                Op::Async(Async::Await)
-                    if !whole_block || args.iter().any(|&arg| !block.is_uniform(arg)) =>
-                {
-                    Some("an mbarrier that part of the block waits on")
-                }
-                Op::Barrier(Barrier::Arrive) => {
-                    Some("a barrier that threads arrive at without waiting")
-                }
-                Op::Barrier(_) if whole_block && is_for_warpgroups(args[0]) => None,
-                Op::Barrier(_) if !is_whole(args[1]) || !block.is_uniform(args[0]) => {
-                    Some("a barrier among part of the block")
-                }
-                Op::Barrier(_) if !whole_block => {
-                    Some("a barrier that not all threads reach together")
-                }
-                Op::Fence(_) if !whole_block && !target.divergent_fence => {
-                    Some("a fence in divergent code")
-                }
-                Op::Collective(Collective::ActiveMask) if whole_warp => None,
-                Op::Collective(_) if unpaired.contains(inst) || !(is_native || whole_block) => {
-                    Some("a warp operation in divergent code")
-                }
-                _ => None,
-            };
-            if let (Some(reason), None) = (reason, plan.scheduler) {
+            plan.warp_converged.extend(warp.is_converged(home).then_some(inst));
+            let Some(reason) = survey.obstacle(home, inst) else { continue };
+            let waits_apart = op == Op::Async(Async::Await)
+                && (func.peers > 1 || !args.iter().all(|&arg| warp.is_uniform(arg)));
+            partings.extend((!warp.is_converged(home) || waits_apart).then_some(inst));
+            if plan.scheduler.is_none() {
                 let is_enough_to_idle = match op {
-                    Op::Barrier(Barrier::Sync | Barrier::Count) if is_whole(args[1]) => remaining
-                        .as_ref()
-                        .is_some_and(|it| it.is_converged(home) && it.is_uniform(args[0])),
+                    Op::Barrier(Barrier::Sync | Barrier::Count) if survey.is_whole(args[1]) => {
+                        remaining
+                            .as_ref()
+                            .is_some_and(|it| it.is_converged(home) && it.is_uniform(args[0]))
+                    }
                     Op::Collective(_) => !unpaired.contains(inst),
                     _ => matches!(op, Op::Fence(_)),
                 };
                 let form = if is_enough_to_idle { &mut plan.lockstep } else { &mut plan.scheduler };
                 form.get_or_insert((reason, func.insts[inst].span));
             }
-            let waits_apart =
-                op == Op::Async(Async::Await) && !args.iter().all(|&arg| warp.is_uniform(arg));
-            partings.extend((reason.is_some() && (!whole_warp || waits_apart)).then_some(inst));
         }
         if plan.scheduler.is_some() {
             plan.lockstep = None;
-            plan.find_steps(func, &cfg, &partings);
+            plan.find_warp_steps(func, cfg, &partings);
+            // Queued requests are served at meetings, so none of those may be left out.
+            if forced.is_none() && scheduler::Service::find(func).is_none() {
+                plan.find_block_steps(&survey);
+            }
         }
         plan
     }
 
     /// Collectives stay native if their lanes are in step, or can be gathered just before them.
-    fn find_steps(&mut self, func: &Function, cfg: &Cfg, partings: &EntitySet<Inst>) {
+    fn find_warp_steps(&mut self, func: &Function, cfg: &Cfg, partings: &EntitySet<Inst>) {
         let converged = &self.warp_converged;
         let is_collective = |inst: Inst| matches!(func.insts[inst].op, Op::Collective(_));
-        self.out_of_step = steps::out_of_step(func, cfg, converged, |it| partings.contains(it));
+        let gathers = |inst| converged.contains(inst) && steps::gathers_warp(func, inst);
+        self.out_of_step = steps::out_of_step(func, cfg, |it| partings.contains(it), gathers).insts;
         let can_be_native = |inst: Inst| match converged.contains(inst) {
             true if func.insts[inst].op == Op::Collective(Collective::ActiveMask) => true,
             true if steps::gathers_warp(func, inst) => true,
@@ -124,8 +165,47 @@ impl Plan {
         if !self.native_collectives {
             let parts =
                 |it| partings.contains(it) || (is_collective(it) && !converged.contains(it));
-            self.out_of_step = steps::out_of_step(func, cfg, converged, parts);
+            self.out_of_step = steps::out_of_step(func, cfg, parts, gathers).insts;
         }
+    }
+
+    /// Confines the scheduler to the stretches between a parting and the next barrier of the block.
+    fn find_block_steps(&mut self, survey: &Survey) {
+        let Survey { func, cfg, block, target, .. } = survey;
+        let op = |inst: Inst| func.insts[inst].op;
+        let is_barrier = |inst: Inst| matches!(op(inst), Op::Barrier(_));
+        let (mut partings, mut converged) = (EntitySet::new(), Vec::new());
+        // Threads at a barrier with one of these numbers may pair with others that are elsewhere.
+        let mut contested = 0;
+        for (home, inst) in insts_with_blocks(func, cfg) {
+            let is_blocked = survey.obstacle(home, inst).is_some();
+            if is_barrier(inst) && (is_blocked || survey.numbers(inst).count_ones() > 1) {
+                contested |= survey.numbers(inst);
+            }
+            match (op(inst), block.is_converged(home)) {
+                (Op::Yield(_) | Op::Suspend, true) => {}
+                (Op::Collective(_), false) if !self.native_collectives => _ = partings.insert(inst),
+                _ if is_blocked => _ = partings.insert(inst),
+                (op, true) if involves_others(op, target) => converged.push(inst),
+                _ => {}
+            }
+        }
+        let is_contested = |&inst: &Inst| is_barrier(inst) && survey.numbers(inst) & contested != 0;
+        partings.extend(converged.extract_if(.., |inst| is_contested(inst)));
+        let gathers = |inst| {
+            is_barrier(inst)
+                && !partings.contains(inst)
+                && survey.is_whole(func.insts[inst].args[1])
+        };
+        let apart = steps::out_of_step(func, cfg, |inst| partings.contains(inst), gathers);
+        for inst in converged {
+            let is_apart = apart.insts.contains(inst);
+            self.gathering.extend((is_apart && gathers(inst)).then_some(inst));
+            self.together.extend((!is_apart || gathers(inst)).then_some(inst));
+        }
+        self.ends_together = !apart.at_exit;
+        let is_local = |inst| matches!(op(inst), Op::Collective(_)) && self.native_collectives;
+        self.meets_unscheduled = self.ends_together || !self.together.iter().all(is_local);
     }
 
     /// Whether a whole warp runs the instruction, in one round of the scheduler.
@@ -138,7 +218,7 @@ impl Plan {
         let (args, full, always) = (b.func.insts[inst].args.clone(), b.b32(u32::MAX), b.pred(true));
         let in_step = self.is_in_step(inst);
         let ballot = |b: &mut Builder, vote: Value| match in_step && self.native_collectives {
-            true => native::collective(b, machine, Collective::Ballot, &[full, vote], false)[0],
+            true => native::ballot(b, machine, vote),
             false => b.value(Op::Collective(Collective::Ballot), &[full, vote]),
         };
         let present = if in_step { b.b32(1) } else { ballot(b, always) };

@@ -1,36 +1,45 @@
-//! Finds where a warp's lanes may be in different rounds of the scheduler.
+//! Finds where the threads of a warp, or of a block, may be in different rounds of the scheduler.
 //!
-//! Lanes fall out of step when only some of them block. They are in step again after a barrier or a
+//! Threads fall out of step when only some of them block. They are in step again after a barrier or a
 //! collective that all of them reach, provided that the scheduler gathers them for it.
 
 use cranelift_entity::EntitySet;
 
-use super::insts_with_blocks;
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::sync::Collective;
-use crate::ir::{Function, Inst, Op};
+use crate::ir::{Function, Inst, Op, Terminator};
 
-/// The instructions that lanes may come to out of step, given those that put them so.
+#[derive(Default)]
+pub(super) struct OutOfStep {
+    /// The instructions that threads may come to in different rounds.
+    pub insts: EntitySet<Inst>,
+    pub at_exit: bool,
+}
+
 pub(super) fn out_of_step(
     func: &Function,
     cfg: &Cfg,
-    converged: &EntitySet<Inst>,
-    parts_lanes: impl Fn(Inst) -> bool,
-) -> EntitySet<Inst> {
-    let after = |is_apart: u32, inst: Inst| match parts_lanes(inst) {
+    parts: impl Fn(Inst) -> bool,
+    gathers: impl Fn(Inst) -> bool,
+) -> OutOfStep {
+    let after = |is_apart: u32, inst: Inst| match parts(inst) {
         true => 1,
-        false if converged.contains(inst) && gathers_warp(func, inst) => 0,
+        false if gathers(inst) => 0,
         false => is_apart,
     };
-    let mut is_apart = cfg::propagate(func, cfg, false, |block, is_apart| {
+    let at_start = cfg::propagate(func, cfg, false, |block, is_apart| {
         func.blocks[block].insts.iter().copied().fold(is_apart, after)
     });
-    let mut insts = EntitySet::new();
-    for (block, inst) in insts_with_blocks(func, cfg) {
-        insts.extend((is_apart[block] != 0).then_some(inst));
-        is_apart[block] = after(is_apart[block], inst);
+    let mut found = OutOfStep::default();
+    for &block in &cfg.order {
+        let mut is_apart = at_start[block];
+        for &inst in &func.blocks[block].insts {
+            found.insts.extend((is_apart != 0).then_some(inst));
+            is_apart = after(is_apart, inst);
+        }
+        found.at_exit |= is_apart != 0 && func.blocks[block].terminator == Terminator::Exit;
     }
-    insts
+    found
 }
 
 /// Whether the instruction waits for every lane anyway.

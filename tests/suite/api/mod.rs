@@ -2,6 +2,7 @@
 
 mod copies;
 mod launches;
+mod long;
 mod memory;
 mod streams;
 
@@ -23,7 +24,8 @@ macro_rules! tests {
 use tests;
 
 pub fn trials() -> Vec<Trial> {
-    let tests = [copies::TESTS, launches::TESTS, memory::TESTS, streams::TESTS].concat();
+    let tests =
+        [copies::TESTS, launches::TESTS, long::TESTS, memory::TESTS, streams::TESTS].concat();
     tests.into_iter().map(|(name, test)| crate::trial(format!("api::{name}"), test)).collect()
 }
 

@@ -52,6 +52,7 @@ fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
         heap: HeapShape { roots: roots.collect(), ..HeapShape::default() },
         known: Vec::new(),
         max_team: 1,
+        is_suspendable: false,
     };
     let shader = std::thread::Builder::new()
         .stack_size(COMPILER_STACK_BYTES)

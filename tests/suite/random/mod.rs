@@ -27,8 +27,8 @@ use libtest_mimic::Trial;
 use rayon::prelude::*;
 
 use crate::devices::{
-    Configuration, DEFAULT, FOLDED, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK, TEAMS,
-    WIDE,
+    Configuration, DEFAULT, FOLDED, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK,
+    SUSPEND, TEAMS, WIDE,
 };
 use crate::{in_repository, trial};
 
@@ -57,7 +57,8 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("random::teams::{seed:04}"), move || in_teams(seed)));
     }
     for seed in seeds(SEEDS_FOR_SHAPES) {
-        for (group, configuration) in [("folded", &FOLDED), ("wide", &WIDE)] {
+        for (group, configuration) in [("folded", &FOLDED), ("wide", &WIDE), ("suspend", &SUSPEND)]
+        {
             let name = format!("random::{group}::{seed:04}");
             trials.push(trial(name, move || agrees_with_default(group, seed, configuration)));
         }

@@ -240,6 +240,7 @@ fn for_metal() -> Result<()> {
     let kernel = program.lower(&sources, "sweep", &target).context("no kernel")??;
     let shape = Shape {
         max_team: 1,
+        is_suspendable: false,
         block: [128, 1, 1],
         cluster: None,
         dynamic_shared_bytes: 0,

@@ -200,6 +200,7 @@ impl Layout {
             Input::HeapBase => address(0, Half::High),
             Input::MultiprocessorCount => constant(Device::MULTIPROCESSORS),
             Input::LaunchId => constant(1),
+            Input::Budget => unreachable!("only the runtime asks for the suspendable build"),
             Input::FoldWidth | Input::Zero => constant(0),
             Input::DeviceAddress(..)
             | Input::RootAddress(..)

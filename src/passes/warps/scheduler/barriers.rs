@@ -6,10 +6,13 @@
 
 use smallvec::smallvec;
 
+use super::wait::{Attendee, Wait};
+use crate::ir::memory::Scope;
 use crate::ir::sync::{Barrier, WARP_SIZE};
-use crate::ir::{Builder, Function, Op, Type, Value, Var};
-use crate::passes::warps::Machine;
+use crate::ir::{Builder, Function, Inst, Op, Type, Value, Values, Var};
 use crate::passes::warps::exchange::{Words, warp_index};
+use crate::passes::warps::plan::Plan;
+use crate::passes::warps::{Machine, lanes, native};
 
 const BARRIERS: u32 = 2 * Barrier::FIRST_FOR_WARPGROUPS;
 
@@ -30,59 +33,131 @@ pub fn barrier_request(b: &mut Builder, number: Value, present: Value, votes: Va
 const SPEAKS: u32 = BARRIERS;
 const VOTES_SHIFT: u32 = 8;
 
+/// Lets a warp that is in step go on from an arrival, and take its ticket at the next meeting. Returns
+/// the variable that has a bit for each barrier where it has yet to.
+///
+/// Only waiters serve tickets, so every barrier must need the same count.
+pub(super) fn defer_arrivals(func: &mut Function, machine: Machine, plan: &Plan) -> Option<Var> {
+    let mut barriers: Vec<Inst> = func.reachable_insts().collect();
+    barriers.retain(|&inst| matches!(func.insts[inst].op, Op::Barrier(_)));
+    let count = func.as_const(func.insts[*barriers.first()?].args[1])?;
+    let is_regular =
+        barriers.iter().all(|&it| func.as_const(func.insts[it].args[1]) == Some(count));
+    let has_waiters = barriers.iter().any(|&it| func.insts[it].op != Op::Barrier(Barrier::Arrive));
+    if !is_regular || !has_waiters || !machine.threads.is_multiple_of(WARP_SIZE) {
+        return None;
+    }
+    let mut arrivals = None;
+    Builder::rewrite(func, |b, inst, data| {
+        (data.op == Op::Barrier(Barrier::Arrive) && plan.is_in_step(inst)).then(|| {
+            let arrivals = *arrivals.get_or_insert_with(|| b.var(Type::B32));
+            let (number, one) = (b.and(data.args[0], BARRIERS - 1), b.b32(1));
+            let (bit, earlier) = (b.shl(one, number), b.get(arrivals));
+            let repeated = b.and(earlier, bit);
+            let is_repeated = b.ne(repeated, 0);
+            b.if_then(is_repeated, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+            let earlier = b.get(arrivals);
+            let with_this = b.or(earlier, bit);
+            b.set(arrivals, with_this);
+            Values::new()
+        })
+    });
+    arrivals
+}
+
 pub(super) struct Barriers {
     machine: Machine,
     counts_votes: bool,
     /// For each barrier, the tickets taken and the tickets served.
     taken: Words,
     served: Words,
-    /// For each warp, its last ticket and the request that took it.
+    /// For each warp, its last ticket, the request that took it, and how many lanes have exited.
     tickets: Words,
     requests: Words,
+    exited_lanes: Words,
+    exited_warps: Words,
     /// The thread count that this thread waits for.
     pub count: Var,
+    /// From [`defer_arrivals`].
+    arrivals: Option<Var>,
     /// What this thread must write to `served` when the block next meets, and where.
     update: [Var; 2],
     has_update: Var,
 }
 
 impl Barriers {
-    pub fn new(func: &mut Function, machine: Machine) -> Self {
-        let [taken, served] = [(); 2].map(|()| Words::new(func, BARRIERS));
-        let [tickets, requests] = [(); 2].map(|()| Words::new(func, machine.warps()));
+    pub fn new(func: &mut Function, machine: Machine, arrivals: Option<Var>) -> Self {
         let [count, number, value] = [(); 3].map(|()| func.vars.push(Type::B32));
-        let counts_votes = func.any_op(|op| op == Op::Barrier(Barrier::Count));
-        let (update, has_update) = ([number, value], func.vars.push(Type::Pred));
-        Self { machine, counts_votes, taken, served, tickets, requests, count, update, has_update }
+        Self {
+            machine,
+            counts_votes: func.any_op(|op| op == Op::Barrier(Barrier::Count)),
+            taken: Words::new(func, BARRIERS),
+            served: Words::new(func, BARRIERS),
+            tickets: Words::new(func, machine.warps()),
+            requests: Words::new(func, machine.warps()),
+            exited_lanes: Words::new(func, machine.warps()),
+            exited_warps: Words::new(func, 1),
+            count,
+            arrivals,
+            update: [number, value],
+            has_update: func.vars.push(Type::Pred),
+        }
     }
 
-    /// Writes what changed in the last round, and the request of a thread that has just `arrived`.
-    pub fn publish(&self, b: &mut Builder, arrived: Value, request: Value) {
+    /// Writes what changed in the last round, and the request of a thread that has just arrived.
+    pub fn publish(&self, b: &mut Builder, own: Attendee) {
         let has_update = b.get(self.has_update);
         b.if_then(has_update, |b| {
             let [number, value] = self.update.map(|var| b.get(var));
             self.served.set(b, number, value);
             b.set(self.has_update, false);
         });
-        let speaks = b.and(request, SPEAKS);
-        let speaks = b.ne(speaks, 0);
+        if let Some(var) = self.arrivals {
+            // Each lane sees to the barrier of its own number.
+            let (arrivals, lane) = (b.get(var), b.lane());
+            let bit = b.shr_u(arrivals, lane);
+            let bit = b.and(bit, 1);
+            let has_arrived = b.ne(bit, 0);
+            b.if_then(has_arrived, |b| _ = self.taken.increment(b, lane));
+            b.set(var, 0);
+        }
+        let (at_barrier, speaks) =
+            (own.waits_among(b, Wait::Barrier, Wait::Arrive), b.and(own.key, SPEAKS));
+        let (arrived, speaks) = (b.and(own.ran, at_barrier), b.ne(speaks, 0));
         let takes_ticket = b.and(arrived, speaks);
         b.if_then(takes_ticket, |b| {
-            let (number, warp) = (b.and(request, BARRIERS - 1), warp_index(b));
+            let (number, warp) = (b.and(own.key, BARRIERS - 1), warp_index(b));
             let ticket = self.taken.increment(b, number);
             self.tickets.set(b, warp, ticket);
-            self.requests.set(b, warp, request);
+            self.requests.set(b, warp, own.key);
         });
+        let ends_warp = self.is_last_to_exit(b, own);
+        b.if_then(ends_warp, |b| _ = self.exited_warps.increment(b, 0));
+    }
+
+    /// Holds for one lane of a warp, in the round in which its last lanes exit.
+    fn is_last_to_exit(&self, b: &mut Builder, own: Attendee) -> Value {
+        let has_exited = own.waits_for(b, Wait::Exited);
+        let (exits, never) = (b.and(own.ran, has_exited), b.pred(false));
+        if self.machine.subgroup.is_some() {
+            let is_live = b.not(has_exited);
+            let [live, exiting] = [is_live, exits].map(|it| native::ballot(b, self.machine, it));
+            let (none_lives, lane) = (b.eq(live, 0), b.lane());
+            let from_here = b.shr_u(exiting, lane);
+            let is_last = b.eq(from_here, 1);
+            return b.and(none_lives, is_last);
+        }
+        let count = |b: &mut Builder| {
+            let (warp, lanes) = (warp_index(b), lanes::existing(b, self.machine));
+            let earlier = self.exited_lanes.increment(b, warp);
+            let (count, lanes) = (b.add(earlier, 1), b.count_ones(lanes));
+            smallvec![b.eq(count, lanes)]
+        };
+        b.if_else(exits, count, |_| smallvec![never])[0]
     }
 
     /// Returns whether the thread's ticket is served, and the votes of the warps served with it.
-    pub fn resolve(
-        &self,
-        b: &mut Builder,
-        request: Value,
-        exited_warps: Value,
-        stalled: Value,
-    ) -> [Value; 2] {
+    pub fn resolve(&self, b: &mut Builder, request: Value, stalled: Value) -> [Value; 2] {
         let (number, count, warp) =
             (b.and(request, BARRIERS - 1), b.get(self.count), warp_index(b));
         let (is_whole_block, count) = (b.eq(count, 0), b.add(count, WARP_SIZE - 1));
@@ -90,6 +165,7 @@ impl Barriers {
         let needed = b.select32(is_whole_block, self.machine.warps(), named);
         // A barrier with a count gives up on exited warps only when nothing else can run.
         let excuses_exited = b.or(is_whole_block, stalled);
+        let exited_warps = self.exited_warps.get(b, 0);
         let excused = b.select(excuses_exited, exited_warps, 0);
         let needed = b.sub(needed, excused);
         let needed = b.max_s(needed, 1);
@@ -97,7 +173,10 @@ impl Barriers {
         let (taken, served) = (self.taken.get(b, number), self.served.get(b, number));
         let round_down = |b: &mut Builder, ticket: Value| {
             let waiting = b.sub(ticket, served);
-            let excess = b.rem_u(waiting, needed);
+            let (is_exact, is_crowded) = (b.eq(waiting, needed), b.gt_u(waiting, needed));
+            let usual = b.select32(is_exact, 0, waiting);
+            let divide = |b: &mut Builder| smallvec![b.rem_u(waiting, needed)];
+            let excess = b.if_else(is_crowded, divide, |_| smallvec![usual])[0];
             b.sub(ticket, excess)
         };
         let (now_served, ticket) = (round_down(b, taken), self.tickets.get(b, warp));

@@ -2,100 +2,69 @@
 //!
 //! Between two barriers each thread *publishes* what it waits for. After the second, each *resolves*
 //! its own wait from what all have published. Nothing is written again until the next meeting, so a
-//! thread that resumes can still read its partners' words.
+//! thread that resumes can still read its partners' words. A meeting has only the parts that the
+//! kernel's waits need.
 
 use smallvec::smallvec;
 
 use super::barriers::Barriers;
+use super::collectives::Collectives;
+use super::patience::Standing;
 use super::suspend::for_each_word;
-use crate::ir::asynchronous::Async;
+use super::wait::{Attendee, Wait};
 use crate::ir::memory::{Access, AtomicOp, Scope, Space, status};
-use crate::ir::sync::WARP_SIZE;
-use crate::ir::{Builder, Function, Op, Special, Type, Value, Values, Var, mbarrier};
+use crate::ir::{Builder, Function, Input, Op, Special, Type, Value, Var, mbarrier};
 use crate::passes::accesses::status_word;
-use crate::passes::warps::exchange::{Exchange, Words, barrier, warp_index};
-use crate::passes::warps::{Machine, lanes, writes_global};
+use crate::passes::warps::exchange::{Exchange, Words, barrier};
+use crate::passes::warps::{Machine, writes_global};
 
-/// The rounds that a block spends waiting for other blocks before it makes way for them.
-const PATIENCE: u32 = 512;
-/// The rounds between suspensions, when they are forced.
-const FORCED_PATIENCE: u32 = 4;
-
-/// What a thread waits for. Its *key* says more.
+/// Something that one thread or more may do in a round. Its word has the last such round.
 #[derive(Clone, Copy)]
-pub(super) enum Wait {
-    Exited,
-    Aborted,
-    /// For the lanes in the key to wait with the same key.
-    Collective,
-    /// For its warp to stand still, with no lane at a lower key.
-    Converge,
-    /// For an mbarrier, whose address is the key, to leave the phase with the key's low bit.
-    Phase,
-    /// The key is a request, as [`Barriers`] reads it.
-    Barrier,
-    /// The same, for one round only.
-    Arrive,
-    /// For one round.
-    Yield,
-    /// For one round, in a loop that may be waiting for another block.
-    YieldToGrid,
-}
-
-/// The words of [`Meeting::block`].
-#[derive(Clone, Copy)]
-enum BlockWord {
-    ExitedWarps,
-    Aborted,
-    /// The last round in which a thread ran.
-    LastRun,
-    /// The last round in which a thread waited for another block.
-    LastGridWait,
-}
-
-pub(super) struct Outcome {
-    pub is_done: Value,
-    pub should_suspend: Value,
+enum Event {
+    Ran,
+    /// It has neither exited nor gathered.
+    Lives,
+    Aborts,
+    WaitsForGrid,
+    WaitsForPhase,
+    Suspends,
 }
 
 pub(super) struct Meeting {
     pub can_run: Var,
     pub resume_point: Var,
-    pub wait: Var,
+    wait: Var,
     pub key: Var,
     /// The lanes that took part in a collective, or a barrier's votes.
     pub answer: Var,
+    pub barriers: Option<Barriers>,
     round: Var,
-    /// Rounds spent waiting for other blocks.
-    waited: Var,
     offered: Vec<Var>,
 
     machine: Machine,
-    orders_global: bool,
-    has_fences: bool,
-    has_mbarriers: bool,
+    /// A bit for each wait that the kernel has.
+    waits: u32,
+    stores_globally: bool,
+    /// Whether threads leave their fences to the meeting.
+    pub has_fences: bool,
     exchange: Exchange,
-    block: Words,
-    /// For each warp, how many lanes have exited, and the last round in which one moved on.
-    exited_lanes: Words,
-    last_move: Words,
-    /// For each thread, its wait and its key. Only collectives need them.
-    states: Option<[Words; 2]>,
-    barriers: Option<Barriers>,
-}
-
-/// Whether `wait` is one of the waits from `first` through `last`.
-fn is_among(b: &mut Builder, wait: Value, first: Wait, last: Wait) -> Value {
-    let place = b.sub(wait, first as u32);
-    b.le_u(place, last as u32 - first as u32)
+    events: Words,
+    collectives: Option<Collectives>,
+    /// Exchange space starts as zero up to here, which takes in the queue of requests.
+    cleared_bytes: u32,
 }
 
 impl Meeting {
-    pub fn new(func: &mut Function, machine: Machine) -> Self {
-        let [resume_point, wait, key, answer, round, waited] =
-            [(); 6].map(|()| func.vars.push(Type::B32));
-        let has_collectives = func.any_op(|op| matches!(op, Op::Collective(_)));
-        let has_barriers = func.any_op(|op| matches!(op, Op::Barrier(_)));
+    /// `points` are the operations at which threads block.
+    pub fn new(
+        func: &mut Function,
+        machine: Machine,
+        points: &[Op],
+        arrivals: Option<Var>,
+    ) -> Self {
+        let [resume_point, wait, key, answer, round] = [(); 5].map(|()| func.vars.push(Type::B32));
+        let has_collectives = points.iter().any(|op| matches!(op, Op::Collective(_)));
+        let has_barriers = points.iter().any(|op| matches!(op, Op::Barrier(_)));
         Self {
             can_run: func.vars.push(Type::Pred),
             resume_point,
@@ -103,25 +72,32 @@ impl Meeting {
             key,
             answer,
             round,
-            waited,
             offered: Vec::new(),
             machine,
-            orders_global: func.any_op(writes_global),
-            has_fences: func.any_op(|op| matches!(op, Op::Fence(_))),
-            has_mbarriers: func.any_op(|op| op == Op::Async(Async::Await)),
+            waits: 0,
+            stores_globally: func.any_op(writes_global),
+            has_fences: false,
             exchange: Exchange::new(machine),
-            block: Words::new(func, 4),
-            exited_lanes: Words::new(func, machine.warps()),
-            last_move: Words::new(func, machine.warps()),
-            states: has_collectives
-                .then(|| [(); 2].map(|()| Words::new(func, machine.warps() * WARP_SIZE))),
-            barriers: has_barriers.then(|| Barriers::new(func, machine)),
+            events: Words::new(func, Event::Suspends as u32 + 1),
+            collectives: has_collectives.then(|| Collectives::new(func, machine)),
+            barriers: has_barriers.then(|| Barriers::new(func, machine, arrivals)),
+            cleared_bytes: func.exchange_bytes,
         }
     }
 
-    /// Notes the thread count of the barrier that the thread is about to wait at.
-    pub fn expect_threads(&self, b: &mut Builder, count: Value) {
-        self.barriers.iter().for_each(|barriers| b.set(barriers.count, count));
+    pub fn wait_for(&mut self, b: &mut Builder, wait: Wait) {
+        self.waits |= 1 << wait as u32;
+        b.set(self.wait, wait as u32);
+    }
+
+    fn has(&self, wait: Wait) -> bool {
+        self.waits >> wait as u32 & 1 != 0
+    }
+
+    /// Tells the next meeting of an abort, for a thread that will not be there.
+    pub fn leave_aborted(&mut self, b: &mut Builder) {
+        self.wait_for(b, Wait::Aborted);
+        self.events.set(b, Event::Aborts as u32, 1);
     }
 
     /// Keeps words for the next meeting to publish, and returns the arrays that they will be in.
@@ -135,166 +111,149 @@ impl Meeting {
 
     /// Clears the shared state. A lane that does not exist then counts as exited.
     pub fn start(&self, b: &mut Builder) {
-        let (zero, bytes) = (b.b32(0), b.func.exchange_bytes);
-        for_each_word(b, self.machine, bytes, |b, at| {
+        let zero = b.b32(0);
+        for_each_word(b, self.machine, self.cleared_bytes, |b, at| {
             b.store(Access::weak(Space::Exchange, 4), at, &[zero])
         });
         barrier(b, false);
         b.set(self.can_run, true);
     }
 
-    /// Builds what follows the first barrier.
-    pub fn meet(
-        mut self,
-        b: &mut Builder,
-        first_deadlock: u32,
-        fences_here: bool,
-        forced: bool,
-    ) -> Outcome {
-        let round = b.get(self.round);
-        let round = b.add(round, 1);
-        b.set(self.round, round);
-        self.publish(b, round);
-        let has_passed = self.test_phase(b);
-        if fences_here && self.has_fences {
+    /// Builds what follows the first barrier. Returns whether the block is done, and how it stands.
+    pub fn meet(mut self, b: &mut Builder, first_deadlock: u32) -> (Value, Standing) {
+        let [ran, wait, key, round] =
+            [self.can_run, self.wait, self.key, self.round].map(|it| b.get(it));
+        let own = Attendee { ran, wait, key, round: b.add(round, 1) };
+        b.set(self.round, own.round);
+        self.publish(b, own);
+        let has_passed = self.test_phase(b, own);
+        if self.has_fences {
             b.inst(Op::Fence(Scope::Device), &[]);
         }
-        barrier(b, self.orders_global);
+        let orders_memory =
+            self.barriers.is_some() || self.collectives.is_some() || self.has(Wait::Phase);
+        barrier(b, self.stores_globally && orders_memory);
 
-        let [exited_warps, aborted, last_run, last_grid_wait] = [
-            BlockWord::ExitedWarps,
-            BlockWord::Aborted,
-            BlockWord::LastRun,
-            BlockWord::LastGridWait,
-        ]
-        .map(|word| self.block.get(b, word as u32));
-        let idle_rounds = b.sub(round, last_run);
-        let stalled = b.ne(idle_rounds, 0);
-        self.resolve(b, round, exited_warps, stalled, has_passed);
-
+        let last_run = self.events.get(b, Event::Ran as u32);
+        let (idle_rounds, lives) =
+            (b.sub(own.round, last_run), self.happened(b, own, Event::Lives));
         // The first idle round ends the waits that wait for stillness. After a second, none can end.
-        let is_deadlocked = b.gt_u(idle_rounds, 1);
-        b.if_then(is_deadlocked, |b| self.report_deadlock(b, first_deadlock));
-        let (all_exited, aborted) = (b.eq(exited_warps, self.machine.warps()), b.ne(aborted, 0));
-        let failed = b.or(aborted, is_deadlocked);
+        // A peer may still complete a phase, until as many dispatches have been idle too.
+        let waits_for_peer = self.happened(b, own, Event::WaitsForPhase);
+        let mut idle = idle_rounds;
+        if self.may_happen(b.func, Event::WaitsForPhase) {
+            let resumed = b.input(Input::Resumed);
+            let resumed = b.max_u(resumed, 1);
+            let idle_dispatches = b.sub(resumed, 1);
+            let least = b.min_u(idle_rounds, idle_dispatches);
+            idle = b.select(waits_for_peer, least, idle_rounds);
+        }
+        let (stalled, is_deadlocked, is_settled) = (b.ne(idle, 0), b.gt_u(idle, 1), b.not(lives));
+        let is_over = b.or(has_passed, is_settled);
+        self.resolve(b, own, stalled, is_over);
+        b.if_then(is_deadlocked, |b| self.report_deadlock(b, own, first_deadlock));
 
-        let (waited, waits_for_grid) = (b.get(self.waited), b.eq(last_grid_wait, round));
-        let counts = b.or(waits_for_grid, forced);
-        let step = b.select32(counts, 1, 0);
-        let waited = b.add(waited, step);
-        let should_suspend = b.eq(waited, if forced { FORCED_PATIENCE } else { PATIENCE });
-        let waited = b.select32(should_suspend, 0, waited);
-        b.set(self.waited, waited);
-        Outcome { is_done: b.or(all_exited, failed), should_suspend }
+        let has_exited = own.waits_for(b, Wait::Exited);
+        let (all_exited, mut failed) = (b.and(is_settled, has_exited), is_deadlocked);
+        if self.has(Wait::Aborted) {
+            let aborted = self.events.get(b, Event::Aborts as u32);
+            let aborted = b.ne(aborted, 0);
+            failed = b.or(failed, aborted);
+        }
+        let (has_moved, is_idle) = (b.eq(idle_rounds, 0), b.ne(idle_rounds, 0));
+        let (polls, waits_for_peer) =
+            (self.happened(b, own, Event::WaitsForGrid), b.and(waits_for_peer, is_idle));
+        let standing = Standing {
+            has_moved,
+            waits_for_others: b.or(polls, waits_for_peer),
+            is_spent: self.happened(b, own, Event::Suspends),
+        };
+        (b.or(all_exited, failed), standing)
     }
 
-    fn publish(&mut self, b: &mut Builder, round: Value) {
-        let (ran, wait, key) = (b.get(self.can_run), b.get(self.wait), b.get(self.key));
-        let (thread, warp) = (b.special(Special::ThreadIndex), warp_index(b));
-        if let Some(barriers) = &self.barriers {
-            let at_barrier = is_among(b, wait, Wait::Barrier, Wait::Arrive);
-            let arrived = b.and(ran, at_barrier);
-            barriers.publish(b, arrived, key);
+    fn may_happen(&self, func: &Function, event: Event) -> bool {
+        match event {
+            Event::Ran | Event::Lives => true,
+            Event::Aborts => self.has(Wait::Aborted),
+            Event::WaitsForGrid => self.has(Wait::YieldToGrid),
+            Event::WaitsForPhase => self.has(Wait::Phase) && func.peers > 1,
+            Event::Suspends => self.has(Wait::Suspend),
         }
-        let arrays = self.exchange.arrays(b.func, self.offered.len()).to_vec();
-        b.if_then(ran, |b| {
-            self.block.set(b, BlockWord::LastRun as u32, round);
-            for (array, &var) in self
-                .states
-                .iter()
-                .flatten()
-                .chain(&arrays)
-                .zip([self.wait, self.key].iter().chain(&self.offered))
-            {
-                let word = b.get(var);
-                array.set(b, thread, word);
+    }
+
+    fn happened(&self, b: &mut Builder, own: Attendee, event: Event) -> Value {
+        if !self.may_happen(b.func, event) {
+            return b.pred(false);
+        }
+        let last = self.events.get(b, event as u32);
+        b.eq(last, own.round)
+    }
+
+    fn publish(&mut self, b: &mut Builder, own: Attendee) {
+        let events = [
+            (Event::Ran, own.ran),
+            (Event::Lives, b.gt_u(own.wait, Wait::Gather as u32)),
+            (Event::Aborts, own.waits_for(b, Wait::Aborted)),
+            (Event::WaitsForGrid, own.waits_for(b, Wait::YieldToGrid)),
+            (Event::WaitsForPhase, own.waits_for(b, Wait::Phase)),
+            (Event::Suspends, own.waits_for(b, Wait::Suspend)),
+        ];
+        for (event, happens) in events {
+            if self.may_happen(b.func, event) {
+                b.if_then(happens, |b| self.events.set(b, event as u32, own.round));
             }
-            let moved = b.lt_u(wait, Wait::Yield as u32);
-            b.if_then(moved, |b| self.last_move.set(b, warp, round));
-            let waits_for_grid = b.eq(wait, Wait::YieldToGrid as u32);
-            b.if_then(waits_for_grid, |b| self.block.set(b, BlockWord::LastGridWait as u32, round));
-            let aborted = b.eq(wait, Wait::Aborted as u32);
-            b.if_then(aborted, |b| self.block.set(b, BlockWord::Aborted as u32, 1));
-            let exited = b.eq(wait, Wait::Exited as u32);
-            b.if_then(exited, |b| {
-                let (earlier, lanes) =
-                    (self.exited_lanes.increment(b, warp), lanes::existing(b, self.machine));
-                let (count, lanes) = (b.add(earlier, 1), b.count_ones(lanes));
-                let is_last = b.eq(count, lanes);
-                b.if_then(is_last, |b| _ = self.block.increment(b, BlockWord::ExitedWarps as u32));
+        }
+        self.barriers.iter().for_each(|barriers| barriers.publish(b, own));
+        if let Some(collectives) = &self.collectives {
+            let arrays = self.exchange.arrays(b.func, self.offered.len());
+            b.if_then(own.ran, |b| {
+                collectives.publish(b, own);
+                for (array, &var) in arrays.iter().zip(&self.offered) {
+                    let (thread, word) = (b.special(Special::ThreadIndex), b.get(var));
+                    array.set(b, thread, word);
+                }
             });
-        });
+        }
     }
 
     /// Whether the thread waits for a phase that is complete. It must look while no thread runs.
-    fn test_phase(&self, b: &mut Builder) -> Value {
+    fn test_phase(&self, b: &mut Builder, own: Attendee) -> Value {
         let never = b.pred(false);
-        if !self.has_mbarriers {
+        if !self.has(Wait::Phase) {
             return never;
         }
-        let (wait, key) = (b.get(self.wait), b.get(self.key));
-        let (applies, barrier) = (b.eq(wait, Wait::Phase as u32), b.and(key, !1));
-        let test = |b: &mut Builder| smallvec![mbarrier::has_passed(b, barrier, key)];
+        let (applies, barrier) = (own.waits_for(b, Wait::Phase), b.and(own.key, !1));
+        let test = |b: &mut Builder| smallvec![mbarrier::has_passed(b, barrier, own.key)];
         b.if_else(applies, test, |_| smallvec![never])[0]
     }
 
     /// Decides whether the thread runs in the next round.
-    fn resolve(
-        &self,
-        b: &mut Builder,
-        round: Value,
-        exited_warps: Value,
-        stalled: Value,
-        has_passed: Value,
-    ) {
-        let (wait, key) = (b.get(self.wait), b.get(self.key));
-        let waits_one_round = b.ge_u(wait, Wait::Arrive as u32);
-        let is_over = b.or(waits_one_round, has_passed);
-        b.set(self.can_run, is_over);
-        let mut decide = |first, last, decision: &dyn Fn(&mut Builder) -> Values| {
-            let applies = is_among(b, wait, first, last);
-            b.if_then(applies, |b| {
-                let decided = decision(b);
-                let can_run = b.or(decided[0], waits_one_round);
-                b.set(self.can_run, can_run);
-                b.set(self.answer, decided[1]);
-            });
+    fn resolve(&self, b: &mut Builder, own: Attendee, stalled: Value, is_over: Value) {
+        let waits_one_round = b.ge_u(own.wait, Wait::Arrive as u32);
+        let can_run = b.or(waits_one_round, is_over);
+        b.set(self.can_run, can_run);
+        let decide = |b: &mut Builder, [is_over, answer]: [Value; 2]| {
+            let can_run = b.or(is_over, waits_one_round);
+            b.set(self.can_run, can_run);
+            b.set(self.answer, answer);
         };
         if let Some(barriers) = &self.barriers {
-            decide(Wait::Barrier, Wait::Arrive, &|b| {
-                barriers.resolve(b, key, exited_warps, stalled)[..].into()
+            let applies = own.waits_among(b, Wait::Barrier, Wait::Arrive);
+            b.if_then(applies, |b| {
+                let decision = barriers.resolve(b, own.key, stalled);
+                decide(b, decision);
             });
         }
-        if let Some([waits, keys]) = self.states {
-            decide(Wait::Collective, Wait::Converge, &|b| {
-                let [live, same, earlier] = lanes::select_lanes(b, |b, lane| {
-                    let (their_wait, their_key) = (waits.of_lane(b, lane), keys.of_lane(b, lane));
-                    let is_alike = b.eq(their_wait, wait);
-                    let (is_equal, is_lower) = (b.eq(their_key, key), b.lt_u(their_key, key));
-                    [
-                        b.ne(their_wait, Wait::Exited as u32),
-                        b.and(is_alike, is_equal),
-                        b.and(is_alike, is_lower),
-                    ]
-                });
-                let (awaited, absent) = (b.and(key, live), b.not(same));
-                let missing = b.and(awaited, absent);
-                let warp = warp_index(b);
-                let last_move = self.last_move.get(b, warp);
-                let (is_still, is_first) = (b.ne(last_move, round), b.eq(earlier, 0));
-                let (has_converged, is_complete) = (b.and(is_still, is_first), b.eq(missing, 0));
-                let converges = b.eq(wait, Wait::Converge as u32);
-                smallvec![
-                    b.select(converges, has_converged, is_complete),
-                    b.select(converges, same, awaited)
-                ]
-            });
+        if let Some(collectives) = &self.collectives {
+            let applies = own.waits_among(b, Wait::Collective, Wait::Converge);
+            let decision = collectives.resolve(b, own, applies);
+            b.if_then(applies, |b| decide(b, decision));
         }
     }
 
-    fn report_deadlock(&self, b: &mut Builder, first_deadlock: u32) {
-        let (wait, resume_point) = (b.get(self.wait), b.get(self.resume_point));
-        let is_waiting = b.ne(wait, Wait::Exited as u32);
+    fn report_deadlock(&self, b: &mut Builder, own: Attendee, first_deadlock: u32) {
+        let (is_waiting, resume_point) =
+            (b.ne(own.wait, Wait::Exited as u32), b.get(self.resume_point));
         b.if_then(is_waiting, |b| {
             let place = b.sub(resume_point, 1);
             let code = b.add(place, first_deadlock);

@@ -5,12 +5,18 @@
 //! waits for. The block then meets, and each thread works out whether its wait is over. Barriers
 //! match by number and count, and collectives by mask, never by instruction.
 //!
+//! Meetings are held only where threads may be apart. From the start, and from each barrier that
+//! gathers them all, the block runs in its cheaper forms until it next parts.
+//!
 //! This file cuts the kernel at its blocking points; [`meeting`] builds the rest of a round.
 
 mod barriers;
+mod collectives;
 mod meeting;
+mod patience;
 mod service;
 mod suspend;
+mod wait;
 
 pub(super) use barriers::barrier_request;
 pub(super) use service::Service;
@@ -19,13 +25,16 @@ use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use self::meeting::{Meeting, Wait};
+use self::meeting::Meeting;
+use self::patience::Patience;
+use self::wait::Wait;
 use super::carry::{self, Carrier};
 use super::exchange::barrier;
-use super::{Machine, lanes};
+use super::plan::Plan;
+use super::{Machine, involves_others, lanes};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Loops};
-use crate::ir::memory::Scope;
+use crate::ir::memory::{Scope, status};
 use crate::ir::sync::{Barrier, Collective};
 use crate::ir::{
     Block, Builder, FaultKind, Function, Inst, InstData, Op, Terminator, Value, Values,
@@ -34,41 +43,52 @@ use crate::passes::ssa;
 use crate::target::{Force, Target};
 
 pub(super) fn may_suspend(func: &Function, force: &Force) -> bool {
-    force.suspend || func.any_op(|op| op == Op::Yield(Scope::Device))
+    let waits_for_peer = |op| op == Op::Async(Async::Await) && func.peers > 1;
+    force.suspend
+        || func
+            .any_op(|op| matches!(op, Op::Yield(Scope::Device) | Op::Suspend) || waits_for_peer(op))
 }
 
-pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force: &Force) {
+pub(super) fn run(
+    func: &mut Function,
+    machine: Machine,
+    plan: &Plan,
+    target: &Target,
+    force: &Force,
+) {
     let service = Service::find(func);
     service.iter().for_each(|service| service.detach(func));
     let entry = hoist_invariants(func);
+    let arrivals = barriers::defer_arrivals(func, machine, plan);
     let ranks = rank_convergence_points(func);
     let may_suspend = may_suspend(func, force);
-    let blocks = |op| match op {
-        Op::Fence(_) => !target.divergent_fence,
-        _ => matches!(op, Op::Barrier(_) | Op::Collective(_) | Op::Yield(_) | Op::Async(_)),
+    let [header, dispatch, meet, onward, round_again, done, suspended] =
+        [(); 7].map(|()| func.add_block());
+
+    let blocks = |&inst: &Inst| {
+        involves_others(func.insts[inst].op, target) && !plan.together.contains(inst)
     };
+    let mut points = EntitySet::new();
+    points.extend(func.reachable_insts().filter(blocks));
+    let ops: Vec<Op> = points.iter().map(|inst| func.insts[inst].op).collect();
     let mut cutter = Cutter {
-        carrier: Carrier::new(func, blocks),
-        meeting: Meeting::new(func, machine),
-        meet: func.add_block(),
+        plan,
+        carrier: Carrier::new(func, &points),
+        meeting: Meeting::new(func, machine, &ops, arrivals),
         resume_points: vec![func.entry],
-        first_deadlock: func.faults.len() as u32 + 1,
+        cuts: Vec::new(),
     };
-    let ends: Vec<Block> = cfg::reverse_postorder(func);
-    for block in ends {
-        cutter.end_thread(func, block);
+    let first_deadlock = func.faults.len() as u32 + 1;
+    for block in cfg::reverse_postorder(func) {
+        cutter.end_thread(&mut Builder::new(func, block), meet, done);
     }
-    let mut cuts = Vec::new();
     Builder::rewrite(func, |b, inst, data| {
-        blocks(data.op).then(|| cutter.cut(b, inst, data, ranks.get(&inst).copied(), &mut cuts))
+        points.contains(inst).then(|| cutter.cut(b, inst, data, ranks.get(&inst).copied()))
     });
     // Rewriting follows the edges, so the kernel stays joined until it is done.
-    for block in cuts {
-        Builder::new(func, block).jump(cutter.meet);
-    }
+    let Cutter { meeting, resume_points, cuts, .. } = cutter;
+    cuts.into_iter().for_each(|block| Builder::new(func, block).jump(meet));
 
-    let Cutter { meeting, meet, resume_points, first_deadlock, .. } = cutter;
-    let [header, dispatch, done, suspended] = [(); 4].map(|()| func.add_block());
     func.entry = entry;
     let mut b = Builder::new(func, entry);
     meeting.start(&mut b);
@@ -84,22 +104,33 @@ pub(super) fn run(func: &mut Function, machine: Machine, target: &Target, force:
     b.block = meet;
     barrier(&mut b, false);
     service.iter().for_each(|service| service.attach(&mut b));
-    let outcome = meeting.meet(&mut b, first_deadlock, !target.divergent_fence, force.suspend);
-    let onward = b.func.add_block();
-    b.branch(outcome.is_done, done, onward);
+    let (is_done, standing) = meeting.meet(&mut b, first_deadlock);
+    b.branch(is_done, done, onward);
+    b.block = round_again;
+    b.jump(header);
     b.block = onward;
-    let round_again = b.func.add_block();
-    match may_suspend {
-        true => b.branch(outcome.should_suspend, suspended, round_again),
-        false => b.jump(round_again),
+    if !may_suspend {
+        b.jump(round_again);
+        ssa::repair(func);
+        return carry::make_reducible(func, &[header]);
     }
+    let (patience, suspending) = (Patience::new(b.func), b.func.add_block());
+    let runs_out = patience.runs_out(&mut b, standing, force.suspend);
+    b.branch(runs_out, suspending, round_again);
+    b.block = suspending;
+    patience.suspend(&mut b, standing);
+    b.jump(suspended);
     // This edge gives the suspension every value that the next round would have had.
-    Builder::new(func, suspended).jump(header);
-    Builder::new(func, round_again).jump(header);
-    ssa::repair(func);
-    if may_suspend {
-        suspend::run(func, machine, &suspend::Blocks { preheader, suspended, done });
+    b.block = suspended;
+    b.jump(header);
+    b.block = done;
+    if b.func.peers > 1 {
+        let moved = b.b32(status::MOVED);
+        patience::report(&mut b, moved);
     }
+    let done = b.block;
+    ssa::repair(func);
+    suspend::run(func, machine, &suspend::Blocks { preheader, suspended, done });
     carry::make_reducible(func, &[header]);
 }
 
@@ -127,37 +158,33 @@ fn hoist_invariants(func: &mut Function) -> Block {
     hoisted
 }
 
-struct Cutter {
+struct Cutter<'a> {
+    plan: &'a Plan,
     carrier: Carrier,
     meeting: Meeting,
-    meet: Block,
     resume_points: Vec<Block>,
-    /// The fault code for a deadlock at the first blocking point. The others follow it.
-    first_deadlock: u32,
+    /// The blocks that end at a blocking point.
+    cuts: Vec<Block>,
 }
 
-impl Cutter {
-    /// A thread that has ended still comes to every meeting.
-    fn end_thread(&self, func: &mut Function, block: Block) {
-        let wait = match func.blocks[block].terminator {
+impl Cutter<'_> {
+    /// A thread that has ended still comes to every meeting, if that is where the others go.
+    fn end_thread(&mut self, b: &mut Builder, meet: Block, done: Block) {
+        let wait = match b.func.blocks[b.block].terminator {
+            Terminator::Exit if self.plan.ends_together => return b.jump(done),
             Terminator::Exit => Wait::Exited,
+            Terminator::Abort if self.plan.meets_unscheduled => {
+                return self.meeting.leave_aborted(b);
+            }
             Terminator::Abort => Wait::Aborted,
             _ => return,
         };
-        let mut b = Builder::new(func, block);
-        b.set(self.meeting.wait, wait as u32);
-        b.jump(self.meet);
+        self.meeting.wait_for(b, wait);
+        b.jump(meet);
     }
 
     /// Ends the block at a blocking point, and goes on in the block that resumes after it.
-    fn cut(
-        &mut self,
-        b: &mut Builder,
-        point: Inst,
-        inst: &InstData,
-        rank: Option<u32>,
-        cuts: &mut Vec<Block>,
-    ) -> Values {
+    fn cut(&mut self, b: &mut Builder, point: Inst, inst: &InstData, rank: Option<u32>) -> Values {
         let args = &inst.args[..];
         let mut words = Values::new();
         let (wait, key): (Wait, Value) = match inst.op {
@@ -169,7 +196,7 @@ impl Cutter {
                 (Wait::Collective, args[0])
             }
             Op::Barrier(barrier) => {
-                self.meeting.expect_threads(b, args[1]);
+                self.meeting.barriers.iter().for_each(|barriers| b.set(barriers.count, args[1]));
                 (if barrier == Barrier::Arrive { Wait::Arrive } else { Wait::Barrier }, args[0])
             }
             Op::Async(Async::Await) => {
@@ -177,15 +204,18 @@ impl Cutter {
                 (Wait::Phase, b.or(args[0], parity))
             }
             Op::Yield(Scope::Device) => (Wait::YieldToGrid, b.b32(0)),
+            Op::Suspend => (Wait::Suspend, b.b32(0)),
+            Op::Gather => (Wait::Gather, b.b32(0)),
             _ => (Wait::Yield, b.b32(0)),
         };
         let arrays = self.meeting.offer(b, &words);
-        b.set(self.meeting.wait, wait as u32);
+        self.meeting.has_fences |= matches!(inst.op, Op::Fence(_));
+        self.meeting.wait_for(b, wait);
         b.set(self.meeting.key, key);
         b.set(self.meeting.resume_point, self.resume_points.len() as u32);
         b.func.add_fault(FaultKind::Deadlock, inst.span);
 
-        cuts.push(b.block);
+        self.cuts.push(b.block);
         let (args, answer) = (&self.carrier.cut(b, point), b.get(self.meeting.answer));
         self.resume_points.push(b.block);
         match inst.op {

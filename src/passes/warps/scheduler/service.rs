@@ -22,7 +22,7 @@ impl Service {
         })
     }
 
-    fn blocks(&self, func: &Function) -> Vec<Block> {
+    pub fn blocks(&self, func: &Function) -> Vec<Block> {
         cfg::reverse_postorder_from([self.edges[0].block], |block| cfg::successors(func, block))
     }
 

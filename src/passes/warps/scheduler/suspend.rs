@@ -5,9 +5,8 @@
 
 use smallvec::smallvec;
 
-use crate::ir::memory::{Access, Space, status};
+use crate::ir::memory::{Access, Space};
 use crate::ir::{Block, Builder, Edge, Function, Input, Special, Terminator, Type, Value};
-use crate::passes::accesses::status_word;
 use crate::passes::warps::Machine;
 use crate::passes::warps::exchange::barrier;
 
@@ -122,7 +121,6 @@ pub(super) fn run(func: &mut Function, machine: Machine, blocks: &Blocks) {
     let (zero, one) = (b.b32(0), b.b32(1));
     layout.state(&mut b, &next_round.args);
     b.store(is_unfinished, zero, &[one]);
-    b.store(status_word(status::SUSPENDED), zero, &[one]);
     b.terminate(Terminator::Exit);
     b.block = blocks.done;
     b.store(is_unfinished, zero, &[zero]);
