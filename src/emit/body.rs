@@ -63,6 +63,8 @@ struct Variables {
     sharing: Params,
     params: FxHashMap<Value, Handle<Expression>>,
     flags: FxHashMap<Flag, Handle<Expression>>,
+    /// Those of values and parameters, in the order in which they were first used.
+    declared: Vec<(Handle<Expression>, Scalar)>,
 }
 
 impl Emitter<'_> {
@@ -75,8 +77,8 @@ impl Emitter<'_> {
         };
         escapes.scope(nodes);
         let (escaping, sharing) = (escapes.escaping, Params::new(self.func));
-        let (params, flags) = Default::default();
-        self.nodes(nodes, &mut Variables { escaping, sharing, params, flags });
+        let (params, flags, declared) = Default::default();
+        self.nodes(nodes, &mut Variables { escaping, sharing, params, flags, declared });
     }
 
     fn nodes(&mut self, nodes: &[Node], variables: &mut Variables) {
@@ -106,7 +108,7 @@ impl Emitter<'_> {
                     Statement::If { condition: condition.handle, accept, reject }
                 }
                 Node::Loop(body) => {
-                    let body = self.nested(body, variables);
+                    let body = self.loop_body(body, variables);
                     Statement::Loop { body, continuing: naga::Block::new(), break_if: None }
                 }
                 Node::Break => Statement::Break,
@@ -123,6 +125,35 @@ impl Emitter<'_> {
         self.b.close(outer)
     }
 
+    /// A variable that a loop is the first to use holds nothing from one trip to the next. Behind flags
+    /// a driver cannot see that, and would give it a register all round, so each trip clears it.
+    fn loop_body(&mut self, nodes: &[Node], variables: &mut Variables) -> naga::Block {
+        let earlier = variables.declared.len();
+        let body = self.nested(nodes, variables);
+        let tests_flags = matches!(nodes.first(), Some(Node::Set(_, false)));
+        if !tests_flags {
+            return body;
+        }
+        let outer = self.b.open();
+        for &(pointer, scalar) in &variables.declared[earlier..] {
+            let zero = self.b.constant(scalar, 0);
+            self.b.store(pointer, zero);
+        }
+        let mut cleared = self.b.close(outer);
+        cleared.extend_block(body);
+        cleared
+    }
+
+    fn declare(
+        &mut self,
+        scalar: Scalar,
+        declared: &mut Vec<(Handle<Expression>, Scalar)>,
+    ) -> Handle<Expression> {
+        let pointer = self.b.scalar_variable(scalar);
+        declared.push((pointer, scalar));
+        pointer
+    }
+
     fn flag(&mut self, flag: Flag, variables: &mut Variables) -> Handle<Expression> {
         *variables.flags.entry(flag).or_insert_with(|| self.b.scalar_variable(Scalar::BOOL))
     }
@@ -130,7 +161,10 @@ impl Emitter<'_> {
     fn param(&mut self, param: Value, variables: &mut Variables) -> Handle<Expression> {
         let scalar = bits_of(self.func.ty(param));
         let owner = variables.sharing.owner(param);
-        *variables.params.entry(owner).or_insert_with(|| self.b.scalar_variable(scalar))
+        *variables
+            .params
+            .entry(owner)
+            .or_insert_with(|| self.declare(scalar, &mut variables.declared))
     }
 
     fn condition(&mut self, condition: Condition, variables: &mut Variables) -> Expr {
@@ -157,9 +191,9 @@ impl Emitter<'_> {
         }
     }
 
-    fn define(&mut self, value: Value, expr: Expr, variables: &Variables) {
+    fn define(&mut self, value: Value, expr: Expr, variables: &mut Variables) {
         self.values[value] = if variables.escaping.contains(value) {
-            let pointer = self.b.scalar_variable(expr.scalar);
+            let pointer = self.declare(expr.scalar, &mut variables.declared);
             self.b.store(pointer, expr);
             Place::Variable(pointer, expr.scalar)
         } else {

@@ -7,7 +7,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
-use super::facts::Facts;
+use super::facts::{Facts, split_addend};
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Dominators, Loops};
 use crate::ir::memory::Space;
@@ -266,6 +266,21 @@ impl Analysis<'_> {
         }
     }
 
+    /// nvcc tests `tid / 32 == 0`, for a signed `tid`, as `tid + 31 <= 62`.
+    fn is_shifted_bound(&self, op: Compare, a: Value, b: Value) -> bool {
+        let (sum, bound, includes) = match (self.func.as_const(a), self.func.as_const(b)) {
+            (_, Some(bound)) => (a, bound, op == Compare::LeU),
+            (Some(bound), _) => (b, bound, op == Compare::LtU),
+            _ => return false,
+        };
+        let (value, addend) = split_addend(self.func, sum);
+        let greatest = self.facts.unsigned(value).1.checked_add_signed(addend);
+        let first_beyond = bound.wrapping_add(includes.into()).wrapping_sub(addend as u64);
+        addend > 0
+            && greatest.is_some_and(|it| it <= self.func.ty(value).mask())
+            && first_beyond & and_below(self.result.varying[value]) == 0
+    }
+
     /// A value whose low bits vary stays on one side of a bound that is a multiple of their span.
     fn comparison_varies(&self, op: Compare, args: &[Value]) -> bool {
         let (a, b) = (args[0], args[1]);
@@ -273,6 +288,7 @@ impl Analysis<'_> {
         let sign = 1 << (self.func.ty(a).bits() - 1);
         let stays = match op {
             _ if (self.result.varying[a] | self.result.varying[b]) & sign != 0 => false,
+            Compare::LtU | Compare::LeU if self.is_shifted_bound(op, a, b) => true,
             Compare::LtU | Compare::LtS => {
                 self.clears(b, zeros(b), a) || self.clears(a, ones(a), b)
             }
