@@ -32,7 +32,7 @@ pub use lower::{Parameter, Signature};
 pub use runtime::{
     Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
     Kernel, LaunchConfig, Module, Order, Report, Result, Stream, Swizzle, TensorLayout, TensorMap,
-    Thread,
+    Thread, texture,
 };
 pub use syntax::Location;
 /// The version whose devices [`Device::adopt`] takes.

@@ -5,11 +5,19 @@ use std::sync::OnceLock;
 use naga::{Expression, Function, Handle, Module, Span, Statement, TypeInner};
 use rustc_hash::FxHashMap;
 
-static LIBRARIES: [Library; 4] = [
+static LIBRARIES: [Library; 5] = [
     Library::new(&[include_str!("../../shaders/dot.wgsl")]),
     Library::new(&[include_str!("../../shaders/native.wgsl")]),
     Library::new(&[include_str!("../../shaders/pairs.wgsl")]),
     Library::new(&[include_str!("../../shaders/soft_float.wgsl")]),
+    Library::new(&[
+        include_str!("../../shaders/texture/coordinates.wgsl"),
+        include_str!("../../shaders/texture/cube.wgsl"),
+        include_str!("../../shaders/texture/decode.wgsl"),
+        include_str!("../../shaders/texture/filter.wgsl"),
+        include_str!("../../shaders/texture/level.wgsl"),
+        include_str!("../../shaders/texture/mode.wgsl"),
+    ]),
 ];
 
 /// Files that call one another. Parsing them all takes longer than compiling most kernels, so each

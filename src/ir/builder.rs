@@ -401,13 +401,13 @@ impl<'f> Builder<'f> {
         });
     }
 
-    fn fault(&mut self, kind: FaultKind) {
+    /// Reports a fault, and lets the thread go on.
+    pub fn fault(&mut self, kind: FaultKind) {
         let code = self.func.add_fault(kind, self.span);
         let code = self.b32(code);
         self.inst(Op::Fault, &[code]);
     }
 
-    /// Reports a fault, and lets the thread go on.
     pub fn fault_if(&mut self, condition: Value, kind: FaultKind) {
         self.if_then(condition, |b| b.fault(kind));
     }

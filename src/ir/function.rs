@@ -189,6 +189,10 @@ pub enum FaultKind {
     ParamAddress,
     #[error("an address lies outside the block's allocated tensor memory")]
     TensorAddress,
+    #[error("a coordinate lies outside the surface")]
+    SurfaceAddress,
+    #[error("anisotropic filtering is not supported")]
+    Anisotropy,
     #[error("a descriptor of this matrix operation is invalid, or asks for what is not supported")]
     MatrixDescriptor,
     #[error("the kernel ran `trap`")]

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::heap::RootSource;
 use super::service::Service;
+use super::texture::CommonMode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Axis {
@@ -93,6 +94,8 @@ pub enum Input {
     Resumed,
     /// About how many instructions a thread of a suspendable build may run in loops.
     Budget,
+    /// What is known of every texture. Specialising replaces it, and zero always holds.
+    TextureMode(CommonMode),
     /// Zero, which the driver's compiler cannot know.
     Zero,
 }

@@ -47,6 +47,7 @@ pub mod service;
 pub mod sync;
 pub mod tensor;
 pub mod tensor_map;
+pub mod texture;
 mod verify;
 
 pub use builder::{Builder, Operand};

@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use super::declaration::{self, Declaration};
 use super::link::{FunctionId, Item, Links};
 use super::scope::{Memory, Place};
+use super::texture::{initial_descriptor, opaque_type};
 use super::{Result, Symbol, Ty};
-use crate::syntax::ast::{Initializer, Linkage, Name, StateSpace, Variable};
+use crate::syntax::ast::{Initializer, Linkage, StateSpace, Variable};
 use crate::syntax::{Diagnostic, Span};
 
 /// Bytes of the data that hold all or part of an address in it.
@@ -73,11 +74,11 @@ impl Data {
             }
             StateSpace::Shared => declared.in_shared_memory(),
             StateSpace::Const => {
-                let offset = self.append(variable.name, &declared);
+                let offset = self.append(variable, &declared);
                 self.const_bytes = self.bytes;
                 declared.at(Place::Const(offset))
             }
-            StateSpace::Global => declared.at(Place::Global(self.append(variable.name, &declared))),
+            StateSpace::Global => declared.at(Place::Global(self.append(variable, &declared))),
             _ => {
                 self.per_thread.push(declared);
                 return Ok(());
@@ -87,9 +88,11 @@ impl Data {
         Ok(())
     }
 
-    fn append(&mut self, name: Name, declared: &Declaration) -> u64 {
+    fn append(&mut self, variable: &Variable, declared: &Declaration) -> u64 {
         let offset = declared.append_to(&mut self.bytes);
-        self.symbols.push(Symbol { name: name.text.to_owned(), offset, bytes: declared.bytes });
+        let opaque = opaque_type(variable).filter(|_| declared.space == StateSpace::Global);
+        let name = variable.name.text.to_owned();
+        self.symbols.push(Symbol { name, offset, bytes: declared.bytes, opaque });
         offset
     }
 
@@ -105,6 +108,12 @@ impl Data {
         variable: &Variable,
         resolve: impl Fn(&str) -> Option<Item>,
     ) -> Result {
+        let place = self.variables.get(&variable.name.span).map(|memory| memory.place);
+        if let (Some(opaque), Some(Place::Global(start))) = (opaque_type(variable), place) {
+            let descriptor = initial_descriptor(opaque, variable)?;
+            self.runs.push((start, bytemuck::bytes_of(&descriptor).to_vec()));
+            return Ok(());
+        }
         let (Some(root), Some(start)) = (&variable.initializer, self.offset(variable.name.span))
         else {
             return Ok(());
@@ -147,8 +156,7 @@ impl Data {
                     };
                     self.write_pointer(at, ty, pointer, offset, bytes);
                 }
-                // Only texture and surface instructions could read these.
-                Initializer::Fields(_) => {}
+                Initializer::Fields(_) => return Err(error("only an opaque type has fields")),
             }
         }
         Ok(())

@@ -1,7 +1,9 @@
 //! The type, size and alignment of a declared variable.
 
 use super::scope::{Memory, Place};
+use super::texture::opaque_type;
 use super::{Result, Ty};
+use crate::ir::texture::Descriptor;
 use crate::syntax::ast::{Initializer, StateSpace, Variable};
 use crate::syntax::{Diagnostic, Span};
 
@@ -25,9 +27,10 @@ pub struct Declaration {
 impl Declaration {
     pub fn new(variable: &Variable) -> Result<Self> {
         let error = |message: &str| Diagnostic::new(variable.name.span, message);
-        let ty = match variable.ty.text {
-            "texref" | "samplerref" | "surfref" => Ty::B64,
-            word => Ty::parse(word)
+        let opaque = opaque_type(variable);
+        let ty = match opaque {
+            Some(_) => Ty::B64,
+            None => Ty::parse(variable.ty.text)
                 .ok_or_else(|| Diagnostic::new(variable.ty.span, "not a variable's type"))?,
         };
         let (space, limit) = match variable.space {
@@ -45,7 +48,14 @@ impl Declaration {
         {
             return Err(error("only `.global` and `.const` variables take an initialiser"));
         }
-        let bytes = shape(variable).into_iter().fold(ty.bytes().into(), u64::saturating_mul);
+        // A module's opaque variable is a descriptor, and any other holds the address of one.
+        let is_descriptor = opaque.is_some() && space == StateSpace::Global;
+        if is_descriptor && !shape(variable).is_empty() {
+            return Err(error("an opaque variable cannot be an array or a vector"));
+        }
+        let element =
+            if is_descriptor { size_of::<Descriptor>() as u64 } else { ty.bytes().into() };
+        let bytes = shape(variable).into_iter().fold(element, u64::saturating_mul);
         if bytes > limit {
             let limit = if limit >> 30 > 0 {
                 format!("{} GiB", limit >> 30)
@@ -54,7 +64,7 @@ impl Declaration {
             };
             return Err(error(&format!("this variable is larger than the limit of {limit}")));
         }
-        let natural = ty.bytes() * variable.vector;
+        let natural = if is_descriptor { 16 } else { ty.bytes() * variable.vector };
         let align = variable.align.unwrap_or(natural);
         if !align.is_power_of_two() || u64::from(align) > MAX_PRIVATE_BYTES {
             return Err(error("an alignment must be a power of two, up to 16 MiB"));

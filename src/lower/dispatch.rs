@@ -35,6 +35,7 @@ static FAMILIES: &[&Family] = &[
     &super::tensor_map::FAMILY,
     &super::cluster::FAMILY,
     &super::tensor::FAMILY,
+    &super::texture::FAMILY,
     &super::hint::FAMILY,
     &super::unsupported::FAMILY,
 ];

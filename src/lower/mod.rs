@@ -60,6 +60,7 @@ mod tensor;
 mod tensor_map;
 #[cfg(test)]
 mod tests;
+mod texture;
 mod ty;
 mod unsupported;
 mod video;

@@ -6,6 +6,7 @@ use super::data::Data;
 use super::link::{FunctionId, FunctionInfo, Item, Links};
 use super::{Result, body};
 use crate::ir::float::Format;
+use crate::ir::texture::Opaque;
 use crate::ir::{Function, InstData, Op};
 use crate::syntax::ast::{StateSpace, Statement, Variable};
 use crate::syntax::{self, Diagnostic, SourceMap};
@@ -28,6 +29,8 @@ pub struct Symbol {
     pub name: String,
     pub offset: u64,
     pub bytes: u64,
+    /// Its type, if it is a reference to a texture, a sampler or a surface.
+    pub opaque: Option<Opaque>,
 }
 
 /// How a kernel must be launched.

@@ -35,7 +35,10 @@ fn lower_body(body: &str) -> Result<Kernel, String> {
 fn bad_instructions_are_explained() {
     for (body, expected) in [
         ("ad.s32 r, r, r;", "`ad` is not a PTX instruction"),
-        ("istypep.texref p, d;", "`istypep` is not supported"),
+        ("multimem.st.b32 [d], r;", "`multimem` is not supported"),
+        ("tex.2dms.v4.s32.s32 {r, r, r, r}, [d, {r, r, r, r}];", "several samples"),
+        ("tex.2d.v4.s32.s32 {r, r, r, r}, [d, {r}];", "a vector of 2"),
+        ("suld.b.1d.v4.b64.trap {d, d, d, d}, [d, {r}];", "16 bytes at once"),
         ("mma.sync.aligned.m8n8k8.row.col.f64.f64.f64.f64 d, d, d, d;", "no form"),
         ("mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f32 r, r, r, r;", "no form"),
         ("mma.sync.aligned.m16n8k32.row.col.f32.e2m3.e2m3.f32 r, r, r, r;", "no form"),

@@ -63,6 +63,8 @@ pub struct Shape {
     pub heap: HeapShape,
     /// Whether long loops are cut into several dispatches.
     pub is_suspendable: bool,
+    /// The value of each [`Input::TextureMode`].
+    pub texture_modes: [u32; 2],
     /// Inputs whose values the shader may assume, sorted.
     pub known: Vec<(Input, u32)>,
 }
@@ -84,6 +86,7 @@ impl Shape {
             dynamic_shared_bytes: 0,
             max_team: 1,
             is_suspendable: false,
+            texture_modes: [0; 2],
             heap: HeapShape::default(),
             known: Vec::new(),
         }

@@ -117,6 +117,9 @@ pub fn arguments(func: &mut Function, shape: &Shape) {
         Op::Input(low @ Input::ModuleData(Half::Low)) => {
             Some(smallvec![input(b, low, RootSource::ModuleData)])
         }
+        Op::Input(Input::TextureMode(which)) => {
+            Some(smallvec![b.b32(shape.texture_modes[which as usize])])
+        }
         Op::Input(input) => shape.value_of(input).map(|word| smallvec![b.b32(word)]),
         Op::Load(access) if access.space == Space::Param => {
             let (at, bytes) = (b.func.as_const(inst.args[0])?, u64::from(access.bytes));

@@ -59,7 +59,7 @@ impl<T: Pod> Buffer<T> {
         Ok(buffer)
     }
 
-    pub(super) fn context(&self) -> &Context {
+    pub(super) fn context(&self) -> &Arc<Context> {
         &self.allocation.context
     }
 

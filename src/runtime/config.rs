@@ -67,6 +67,7 @@ impl LaunchConfig {
             cluster: self.cluster_of(kernel),
             dynamic_shared_bytes,
             max_team: Shape::team_limit(product(self.grid) * product(self.block)),
+            texture_modes: [0; 2],
             heap,
             is_suspendable: false,
             known: Vec::new(),

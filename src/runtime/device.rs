@@ -13,6 +13,7 @@ use super::resources::Resources;
 use super::services::Services;
 use super::stream::{Stream, StreamId};
 use super::submitter::{Submitter, Ticket};
+use super::texture::CommonModes;
 use super::witness::Witness;
 use super::{Error, probe, transfer};
 use crate::target::{Finishing, Options, Target};
@@ -35,6 +36,7 @@ pub(super) struct Context {
     pub resources: Mutex<Resources>,
     pub transfers: transfer::Pipelines,
     pub services: Services,
+    pub texture_modes: CommonModes,
 }
 
 impl Context {
@@ -121,6 +123,7 @@ impl Device {
             resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
             transfers: transfer::Pipelines::default(),
             services: Services::default(),
+            texture_modes: CommonModes::default(),
             target,
             gpu,
         };

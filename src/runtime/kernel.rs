@@ -14,6 +14,7 @@ use super::services::Blocks;
 use super::variant::Variant;
 use crate::compile::Shape;
 use crate::ir::heap::HeapShape;
+use crate::ir::{Input, Op};
 use crate::lower::{self, Signature};
 use crate::syntax::{Location, SourceMap};
 
@@ -32,6 +33,7 @@ pub(super) struct Lowered {
     pub shaders: Mutex<Shaders<Arc<Variant>>>,
     /// Whether one block may outlast a submission, so that launches need the suspendable build.
     pub runs_long: Arc<AtomicBool>,
+    pub samples_textures: bool,
 }
 
 /// One of the compiler's choices, and the PTX that caused it.
@@ -54,6 +56,8 @@ impl Kernel {
         let (services, shaders) = (context.lend_services(&ir.function)?, Mutex::default());
         let runs_long = context.limits.timeout.is_some() || context.options.force.suspend;
         let runs_long = Arc::new(runs_long.into());
+        let samples_textures =
+            ir.function.any_op(|op| matches!(op, Op::Input(Input::TextureMode(_))));
         Ok(Self(Arc::new(Lowered {
             context,
             sources,
@@ -63,6 +67,7 @@ impl Kernel {
             key,
             shaders,
             runs_long,
+            samples_textures,
         })))
     }
 

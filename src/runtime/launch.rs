@@ -94,6 +94,9 @@ fn describe(
 ) -> (Shape, Scalars) {
     let mut shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
     shape.is_suspendable = kernel.runs_long.load(Ordering::Relaxed);
+    if kernel.samples_textures {
+        shape.texture_modes = kernel.context.texture_modes.get();
+    }
     match kernel.context.options.force.no_opt {
         true => (shape, Scalars::new()),
         false => (shape, scalars(resources.heap(), config, parameters).collect()),
@@ -281,7 +284,8 @@ impl Launch<'_> {
             Input::LaunchId => id,
             Input::MultiprocessorCount => super::Device::MULTIPROCESSORS,
             Input::Service(service, part) => half(self.service(service).unwrap_or(0), part),
-            Input::Zero
+            Input::TextureMode(_)
+            | Input::Zero
             | Input::FirstBlock(_)
             | Input::FoldWidth
             | Input::DispatchDim(_)

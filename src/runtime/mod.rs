@@ -41,6 +41,7 @@ mod stock;
 mod stream;
 mod submitter;
 mod tensor_map;
+pub mod texture;
 mod transfer;
 mod variant;
 #[cfg(not(target_vendor = "apple"))]

@@ -10,6 +10,7 @@ use super::device::Context;
 use super::error::{Error, Result};
 use super::kernel::Kernel;
 use super::lock;
+use crate::ir::texture::Opaque;
 use crate::lower::Program;
 use crate::syntax::SourceMap;
 
@@ -85,6 +86,17 @@ impl Module {
         let symbol = (symbols.iter().find(|symbol| symbol.name == name))
             .ok_or_else(|| Error::not_found("variable", name, &self.variable_names()))?;
         self.0.data.slice(symbol.offset as usize..(symbol.offset + symbol.bytes) as usize)
+    }
+
+    /// The variable of a `.texref`, `.samplerref` or `.surfref`. Copying a
+    /// [`Texture::descriptor`](crate::texture::Texture::descriptor) to it binds it.
+    pub fn reference(&self, name: &str, opaque: Opaque) -> Result<Buffer<u8>> {
+        let symbols = self.0.program.symbols().iter().filter(|it| it.opaque == Some(opaque));
+        let names = Vec::from_iter(symbols.map(|symbol| symbol.name.as_str()));
+        if !names.contains(&name) {
+            return Err(Error::not_found("reference", name, &names));
+        }
+        self.variable(name)
     }
 }
 

@@ -337,6 +337,89 @@ void sticky() {
     GIVES(cudaErrorIllegalAddress, cudaStreamQuery(0));
 }
 
+void arrays() {
+    short host[2][3][5], back[2][3][5] = {};
+    std::iota(**host, **host + 30, 1);
+    cudaChannelFormatDesc format = cudaCreateChannelDesc<short>(), told;
+    cudaArray_t volume, wide, narrow;
+    // A surface's rows have gaps between them, and those of the other arrays have none.
+    OK(cudaMalloc3DArray(&volume, &format, {5, 3, 2}, cudaArraySurfaceLoadStore));
+    OK(cudaMallocArray(&wide, &format, 5, 3, cudaArraySurfaceLoadStore));
+    OK(cudaMallocArray(&narrow, &format, 2, 8));
+    cudaExtent extent;
+    unsigned flags;
+    OK(cudaArrayGetInfo(&told, &extent, &flags, wide));
+    assert(told.x == 16 && told.y == 0 && told.f == cudaChannelFormatKindSigned);
+    assert(extent.width == 5 && extent.height == 3 && extent.depth == 0);
+
+    cudaMemcpy3DParms in = {nullptr, {}, {host, 10, 5, 3}, volume, {}, {}, {5, 3, 2}};
+    cudaMemcpy3DParms out = {volume, {1, 1, 1}, {}, nullptr, {}, {back, 10, 5, 3}, {4, 2, 1}};
+    in.kind = out.kind = cudaMemcpyDefault;
+    OK(cudaMemcpy3D(&in));
+    OK(cudaMemcpy3D(&out));
+    assert(back[0][0][0] == 22 && back[0][0][4] == 0 && back[0][1][3] == 30 && back[0][2][0] == 0);
+    out.extent.width = 5;
+    GIVES(cudaErrorInvalidValue, cudaMemcpy3D(&out));
+
+    OK(cudaMemcpy2DToArray(wide, 0, 0, host, 10, 10, 3, cudaMemcpyDefault));
+    OK(cudaMemcpyToArray(wide, 6, 0, host[1], 16, cudaMemcpyDefault));
+    OK(cudaMemcpy2DArrayToArray(narrow, 0, 1, wide, 4, 0, 4, 3));
+    OK(cudaMemcpyFromArray(back, narrow, 2, 1, 10, cudaMemcpyDefault));
+    assert((std::vector<short>(**back, **back + 5) == std::vector<short>{16, 20, 21, 13, 14}));
+
+    format = cudaCreateChannelDesc(8, 8, 8, 0, cudaChannelFormatKindUnsigned);
+    GIVES(cudaErrorInvalidChannelDescriptor, cudaMallocArray(&narrow, &format, 4));
+    for (cudaArray_t array : {volume, wide, cudaArray_t{}}) OK(cudaFreeArray(array));
+}
+
+__global__ void paint(cudaSurfaceObject_t surface) {
+    surf2Dwrite(make_uchar2(255 * threadIdx.x, 51), surface, 2 * threadIdx.x, 0);
+}
+
+__global__ void look(const cudaTextureObject_t *objects, float2 *seen) {
+    seen[threadIdx.x] = tex2DLod<float2>(objects[threadIdx.x], 0.5f, 0.5f, 1);
+}
+
+void textures() {
+    cudaChannelFormatDesc format = cudaCreateChannelDesc<uchar2>();
+    cudaResourceDesc mipmap = {cudaResourceTypeMipmappedArray}, level = {cudaResourceTypeArray};
+    OK(cudaMallocMipmappedArray(&mipmap.res.mipmap.mipmap, &format, {4, 2, 0}, 2,
+                                cudaArraySurfaceLoadStore));
+    OK(cudaGetMipmappedArrayLevel(&level.res.array.array, mipmap.res.mipmap.mipmap, 1));
+    cudaSurfaceObject_t surface;
+    OK(cudaCreateSurfaceObject(&surface, &level));
+    paint<<<1, 2>>>(surface);
+
+    cudaTextureObject_t *objects;
+    float2 *seen;
+    OK(cudaMallocManaged(&objects, 2 * sizeof *objects));
+    OK(cudaMallocManaged(&seen, 2 * sizeof *seen));
+    OK(cudaDeviceSynchronize());
+    cudaTextureDesc how = {{}, cudaFilterModeLinear}, told;
+    how.normalizedCoords = how.maxMipmapLevelClamp = 1;
+    GIVES(cudaErrorInvalidFilterSetting, cudaCreateTextureObject(objects, &mipmap, &how, nullptr));
+    how.readMode = cudaReadModeNormalizedFloat;
+    OK(cudaCreateTextureObject(objects, &mipmap, &how, nullptr));
+    how.filterMode = cudaFilterModePoint;
+    OK(cudaCreateTextureObject(objects + 1, &level, &how, nullptr));
+    look<<<1, 2>>>(objects, seen);
+    OK(cudaDeviceSynchronize());
+    assert(seen[0].x == 32768 / 65535.0f && seen[0].y == 0.2f && seen[1].x == 1);
+
+    cudaResourceDesc what;
+    OK(cudaGetTextureObjectResourceDesc(&what, objects[1]));
+    OK(cudaGetTextureObjectTextureDesc(&told, objects[0]));
+    assert(what.resType == cudaResourceTypeArray && what.res.array.array == level.res.array.array);
+    assert(told.filterMode == cudaFilterModeLinear && told.readMode == how.readMode);
+    cudaDeviceProp device;
+    OK(cudaGetDeviceProperties(&device, 0));
+    assert(device.maxTexture2D[1] == 65536 && device.maxSurfaceCubemapLayered[1] == 2046);
+    OK(cudaDestroyTextureObject(objects[0]));
+    OK(cudaDestroyTextureObject(objects[1]));
+    OK(cudaDestroySurfaceObject(surface));
+    OK(cudaFreeMipmappedArray(mipmap.res.mipmap.mipmap));
+}
+
 int main(int count, char **names) {
 #define TOPIC(name) {#name, name}
     std::map<std::string, void (*)()> topics = {
@@ -344,6 +427,7 @@ int main(int count, char **names) {
         TOPIC(edited_graph),   TOPIC(captured_graph), TOPIC(graph_memory), TOPIC(no_waiting),
         TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),       TOPIC(callbacks),
         TOPIC(device),         TOPIC(pinned_range),
+        TOPIC(arrays),         TOPIC(textures),
     };
     for (int index = 1; index < count; index++) {
         topics.at(names[index])();

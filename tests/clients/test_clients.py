@@ -54,6 +54,10 @@ def test_python(client: str, launches: int) -> None:
     launch(sys.executable, HERE / f"with_{client}.py", launches=launches, DEV="CUDA:PTX")
 
 
+def test_textures() -> None:
+    launch(sys.executable, HERE / "textures/compare.py", launches=1000)
+
+
 def test_cudarc_and_its_dumped_launch(tmp_path: Path) -> None:
     launch(TARGET / "debug/examples/cudarc_client", launches=1, ANYWARP_DUMP_DIR=str(tmp_path))
     (case,) = tmp_path.iterdir()
@@ -87,6 +91,7 @@ def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
         ("version device pools volumes pinned_range", 1),
         ("threads", 1200),
         ("callbacks", 4),
+        ("arrays textures", 2),
         ("edited_graph captured_graph graph_memory", 13),
         ("default_stream no_waiting cooperative sticky", 4),
     ],

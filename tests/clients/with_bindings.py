@@ -29,7 +29,7 @@ kernel = ok(cu.cuModuleGetFunction(module, b"bump"))
 assert cu.cuModuleGetFunction(module, b"absent")[0] == 500
 assert cu.cuModuleLoadData(b"nonsense\0")[0] == 218
 assert cu.cuModuleLoadData(b"\x50\xed\x55\xba\x01\x00\x10\x00\x08" + bytes(15))[0] == 200
-assert cu.cuTexObjectDestroy(1)[0] == 801
+assert cu.cuMemAddressFree(0, 0)[0] == 801
 
 memory, got = ok(cu.cuMemAlloc(4)), np.zeros(1, np.uint32)
 ok(cu.cuMemsetD32(memory, 10, 1))

@@ -3,11 +3,13 @@
 mod export;
 mod pointer;
 mod status;
+mod texture;
 mod types;
 
 pub use export::*;
 pub use pointer::{In, Out, Text};
 pub use status::{Description, Result, Status};
+pub use texture::*;
 pub use types::*;
 
 /// Tells the user what a status alone would not, and returns that status.

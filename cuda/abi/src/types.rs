@@ -121,6 +121,12 @@ impl Side3d {
         let memory = Memory { kind: Memory::UNIFIED, device: address, ..Memory::default() };
         Self { memory, pitch, ..Self::default() }
     }
+
+    /// A place in an array, whose first coordinate counts bytes.
+    pub fn in_array(array: usize, position: [usize; 3]) -> Self {
+        let memory = Memory { kind: Memory::ARRAY, array, ..Memory::default() };
+        Self { position, memory, ..Self::default() }
+    }
 }
 
 impl Copy3d {

@@ -4,7 +4,7 @@ use abi::Result;
 use anywarp::Device;
 use cudarc::driver::sys::CUdevice_attribute::*;
 
-use crate::require;
+use crate::{require, texture};
 
 pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
 pub const MAX_THREADS_PER_MULTIPROCESSOR: u32 = 2048;
@@ -40,8 +40,8 @@ pub fn value(attribute: u32, capability: u32, ordinal: i32) -> Result<i32> {
         (CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, MAX_BLOCKS_PER_MULTIPROCESSOR),
         (CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, 65536),
         (CU_DEVICE_ATTRIBUTE_MAX_PITCH, i32::MAX as u32),
-        (CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, 256),
-        (CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, 32),
+        (CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, texture::ALIGNMENT),
+        (CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, texture::PITCH_ALIGNMENT),
         (CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1_000_000),
         (CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1_000_000),
         (CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 256),
@@ -56,6 +56,7 @@ pub fn value(attribute: u32, capability: u32, ordinal: i32) -> Result<i32> {
         (CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, (capability >= 90).into()),
         (CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, (capability >= 90).into()),
     ];
-    let listed = values.into_iter().find(|&(name, _)| name as u32 == attribute);
+    let values = values.into_iter().map(|(name, value)| (name as u32, value));
+    let listed = values.chain(texture::limits()).find(|&(name, _)| name == attribute);
     Ok(listed.map_or(0, |(_, value)| value as i32))
 }

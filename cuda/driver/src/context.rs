@@ -98,6 +98,7 @@ impl Context {
         // A failure has been printed, and ends with the context.
         _ = self.finish();
         _ = self.handle.remove();
+        crate::texture::free_all(self);
         memory::free_all(self);
     }
 

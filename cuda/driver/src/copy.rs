@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use abi::{Copy2d, Copy3d, In, Memory, Result, Side3d, Status};
-use abi::{entry_points, unsupported};
+use abi::{Copy2d, Copy3d, In, Memory, Result, Side3d, Status, entry_points};
 use anywarp::Buffer;
 
 use crate::context::{Context, current};
@@ -11,7 +10,7 @@ use crate::handle::Handle;
 use crate::mirror::host_bytes;
 use crate::stream::{Stream, enqueue};
 use crate::work::Work;
-use crate::{lock, memory, require, status};
+use crate::{array, lock, memory, require, status};
 
 pub enum Span {
     /// Memory that the program lends, and its length.
@@ -93,7 +92,6 @@ fn side_span(side: &Side3d, [width, height, depth]: [usize; 3]) -> Result<Span> 
     let address = match side.memory.kind {
         Memory::HOST => side.memory.host,
         Memory::DEVICE | Memory::UNIFIED => side.memory.device,
-        Memory::ARRAY => return unsupported("copying an array"),
         _ => return Err(Status::INVALID_VALUE),
     };
     require((height == 1 || side.pitch >= width) && (depth == 1 || side.height >= height))?;
@@ -107,6 +105,7 @@ pub fn copy(Copy3d { from, to, extent }: &Copy3d) -> Result {
         return Ok(());
     }
     let &[width, height, depth] = extent;
+    let (from, to) = (&array::resolve(from, *extent)?, &array::resolve(to, *extent)?);
     let (mut source, target) = (side_span(from, *extent)?, side_span(to, *extent)?);
     let is_dense = |side: &Side3d| side.pitch == width && (depth == 1 || side.height == height);
     if (height, depth) == (1, 1) || is_dense(from) && is_dense(to) {

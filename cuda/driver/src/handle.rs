@@ -47,6 +47,15 @@ impl<T: Any + Send + Sync> Handle<T> {
         let object = self.get()?;
         lock(&OBJECTS).remove(&self.0).map(|_| object).ok_or(Status::INVALID_HANDLE)
     }
+
+    /// Removes the objects of this type that `keep` refuses.
+    pub fn retain(keep: impl Fn(&T) -> bool) {
+        let is_refused = |_: &_, it: &mut Arc<dyn Any + Send + Sync>| {
+            it.downcast_ref().is_some_and(|it| !keep(it))
+        };
+        // They are dropped once the lock is free.
+        let _removed = Vec::from_iter(lock(&OBJECTS).extract_if(.., is_refused));
+    }
 }
 
 impl<T> Clone for Handle<T> {

@@ -4,6 +4,7 @@
 //! event allows. So a context has one anywarp stream, and a CUDA stream only decides whether
 //! [`work::Work`] runs now, waits in the [`backlog`] or is captured in a graph.
 
+mod array;
 mod attributes;
 mod backlog;
 mod capture;
@@ -24,8 +25,10 @@ mod mirror;
 mod module;
 mod pointer;
 mod pool;
+mod reference;
 mod stream;
 mod tensor_map;
+mod texture;
 mod unsupported;
 mod work;
 
@@ -59,6 +62,7 @@ fn status(error: Error) -> Status {
             FaultKind::GlobalAddress
             | FaultKind::SharedAddress
             | FaultKind::LocalAddress
+            | FaultKind::SurfaceAddress
             | FaultKind::ParamAddress => Status::ILLEGAL_ADDRESS,
             FaultKind::Misaligned => Status::MISALIGNED_ADDRESS,
             FaultKind::Assert => Status::ASSERT,

@@ -14,13 +14,17 @@ const REVISIONS: &[(i32, &str)] = &[
          cuMemcpy3DAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2 cuMemcpyDtoH_v2
          cuMemcpyDtoHAsync_v2 cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2 cuMemsetD16_v2
          cuMemsetD2D16_v2 cuMemsetD2D32_v2 cuMemsetD2D8_v2 cuMemsetD32_v2 cuMemsetD8_v2
-         cuModuleGetGlobal_v2",
+         cuModuleGetGlobal_v2 cuArrayCreate_v2 cuArrayGetDescriptor_v2 cuArray3DCreate_v2
+         cuArray3DGetDescriptor_v2 cuMemcpyAtoA_v2 cuMemcpyAtoD_v2 cuMemcpyAtoH_v2
+         cuMemcpyAtoHAsync_v2 cuMemcpyDtoA_v2 cuMemcpyHtoA_v2 cuMemcpyHtoAAsync_v2
+         cuTexRefGetAddress_v2 cuTexRefSetAddress_v2 cuTexRefSetAddress2D_v2",
     ),
     (
         4000,
         "cuCtxDestroy_v2 cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuEventDestroy_v2
          cuStreamDestroy_v2",
     ),
+    (4010, "cuTexRefSetAddress2D_v3"),
     (6050, "cuLinkAddData_v2 cuLinkAddFile_v2 cuLinkCreate_v2 cuMemHostRegister_v2"),
     (10010, "cuStreamBeginCapture_v2"),
     (
@@ -49,6 +53,7 @@ const REVISIONS: &[(i32, &str)] = &[
 ];
 
 const MODULES: &[fn(&str) -> Option<*const ()>] = &[
+    array::exports::find,
     capture::exports::find,
     context::exports::find,
     copy::exports::find,
@@ -66,8 +71,10 @@ const MODULES: &[fn(&str) -> Option<*const ()>] = &[
     module::exports::find,
     pointer::exports::find,
     pool::exports::find,
+    reference::exports::find,
     stream::exports::find,
     tensor_map::exports::find,
+    texture::exports::find,
     unsupported::exports::find,
 ];
 

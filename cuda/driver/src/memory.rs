@@ -26,6 +26,8 @@ pub enum Kind {
     Managed,
     /// A module's variable, which only its module frees.
     Variable,
+    /// An array, or the descriptor of a texture or a surface.
+    Texture,
     Pinned,
     Registered,
     /// The device's copy of pinned or registered memory.

@@ -13,6 +13,7 @@ use crate::function::Function;
 use crate::handle::Handle;
 use crate::memory::{self, Allocation, Kind};
 use crate::mirror::host_bytes;
+use crate::reference::Reference;
 use crate::{link, lock, require};
 
 pub struct Module {
@@ -119,6 +120,7 @@ impl Drop for Module {
             for variable in loaded.variable_names().into_iter().flat_map(|it| loaded.variable(it)) {
                 // Only those that the program asked for are there to free.
                 _ = memory::free(variable.address(), &[Kind::Variable]);
+                _ = Handle::<Reference>::from_raw(variable.address() as usize).remove();
             }
         }
     }

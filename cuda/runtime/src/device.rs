@@ -32,7 +32,18 @@ const PROPERTIES: &[(u32, [usize; 2])] = &[
     (19, [400, 392]), (41, [604, 588]), (83, [652, 636]), // mapped, unified, managed
     (99, [728, 704]), (115, [744, 720]), // registering, pools
     (95, [688, 668]), (120, [772, 748]), // cooperative, clusters
+    (21, [408, 396]), (77, [412, 400]), (69, [416, 0]), // textures of one axis
 ];
+
+/// The attributes of the other limits on textures and surfaces, whose fields follow one another from
+/// these offsets.
+const TEXTURE_PROPERTIES: ([u32; 38], [usize; 2]) = (
+    [
+        22, 23, 73, 74, 70, 71, 72, 45, 46, 24, 25, 26, 47, 48, 49, 52, 42, 43, 27, 28, 29, 53, 54,
+        55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68, 30,
+    ],
+    [420, 404],
+);
 
 fn properties<const BYTES: usize>(device: i32, column: usize) -> Result<[u8; BYTES]> {
     call!(cuInit(0u32))?;
@@ -40,9 +51,12 @@ fn properties<const BYTES: usize>(device: i32, column: usize) -> Result<[u8; BYT
     call!(cuDeviceGetName(bytes.as_mut_ptr(), 256, device))?;
     bytes[256..272].copy_from_slice(&ask!([u8; 16], cuDeviceGetUuid_v2(device))?);
     bytes[288..296].copy_from_slice(&ask!(u64, cuDeviceTotalMem_v2(device))?.to_le_bytes());
-    for &(attribute, offsets) in PROPERTIES.iter().filter(|(_, offsets)| offsets[column] != 0) {
+    let listed = PROPERTIES.iter().map(|&(attribute, offsets)| (attribute, offsets[column]));
+    let textures =
+        TEXTURE_PROPERTIES.0.into_iter().zip((TEXTURE_PROPERTIES.1[column]..).step_by(4));
+    for (attribute, offset) in listed.chain(textures).filter(|&(_, offset)| offset != 0) {
         let value = ask!(i32, cuDeviceGetAttribute(attribute, device))?;
-        bytes[offsets[column]..][..4].copy_from_slice(&value.to_le_bytes());
+        bytes[offset..][..4].copy_from_slice(&value.to_le_bytes());
     }
     Ok(bytes)
 }

@@ -78,6 +78,10 @@ forward! {
     cudaDeviceSetGraphMemAttribute(device: u32, id: u32, value: P) => cuDeviceSetGraphMemAttribute;
     cudaDeviceGraphMemTrim(device: u32) => cuDeviceGraphMemTrim;
 
+    cudaGetMipmappedArrayLevel(array: P, mipmap: P, level: u32) => cuMipmappedArrayGetLevel;
+    cudaGetTextureObjectResourceViewDesc(view: P, object: P) => cuTexObjectGetResourceViewDesc;
+    cudaDestroyTextureObject(object: P) => cuTexObjectDestroy;
+    cudaDestroySurfaceObject(object: P) => cuSurfObjectDestroy;
     cudaStreamCreate(stream: P) => cuStreamCreate + 0u32;
     cudaStreamCreateWithFlags(stream: P, flags: u32) => cuStreamCreate;
     cudaStreamCreateWithPriority(stream: P, flags: u32) => cuStreamCreateWithPriority;

@@ -23,6 +23,7 @@ macro_rules! ask {
     }};
 }
 
+mod array;
 mod device;
 mod driver;
 mod forwarded;
@@ -30,6 +31,7 @@ mod graph;
 mod kernels;
 mod memory;
 mod revised;
+mod texture;
 mod unsupported;
 
 use std::cell::Cell;

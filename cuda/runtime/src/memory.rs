@@ -1,7 +1,8 @@
 //! The memory calls whose arguments the driver takes in another form.
 
-use abi::{Copy3d, In, Out, Result, Side3d, Status, entry_points, unsupported};
+use abi::{Copy3d, In, Out, Result, Side3d, Status, entry_points};
 
+use crate::array::texel_bytes;
 use crate::device::enter;
 use crate::kernels::variable;
 
@@ -11,7 +12,7 @@ const DEFAULT_KIND: u32 = 4;
 /// `cudaExtent`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Extent([usize; 3]);
+pub struct Extent(pub [usize; 3]);
 
 /// `cudaPitchedPtr`.
 #[repr(C)]
@@ -45,16 +46,21 @@ pub struct Copy {
 
 impl Copy {
     pub fn for_driver(self) -> Result<Copy3d> {
-        let side = |Side { array, position, address, pitch, size }| match array {
-            0 => Ok(Side3d { position, height: size[1], ..Side3d::new(address, pitch) }),
-            _ => unsupported("copying an array"),
+        // Along a row, an array counts texels, and other memory bytes.
+        let side = |Side { array, position, address, pitch, size }| match (array, position) {
+            (0, _) => Ok((Side3d { position, height: size[1], ..Side3d::new(address, pitch) }, 1)),
+            (_, [x, y, z]) => texel_bytes(array)
+                .map(|unit| (Side3d::in_array(array, [x.saturating_mul(unit), y, z]), unit)),
         };
-        Ok(Copy3d { from: side(self.from)?, to: side(self.to)?, extent: self.extent })
+        let ((from, from_unit), (to, to_unit)) = (side(self.from)?, side(self.to)?);
+        let [width, height, depth] = self.extent;
+        let extent = [width.saturating_mul(from_unit.max(to_unit)), height, depth];
+        Ok(Copy3d { from, to, extent })
     }
 }
 
 /// The addresses tell the direction, so `kind` need only be one.
-fn copy(params: Copy3d, kind: u32, stream: usize) -> Result {
+pub fn copy(params: Copy3d, kind: u32, stream: usize) -> Result {
     enter()?;
     if kind > DEFAULT_KIND {
         return Err(Status::INVALID_MEMCPY_DIRECTION);

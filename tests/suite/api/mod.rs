@@ -5,6 +5,7 @@ mod launches;
 mod long;
 mod memory;
 mod streams;
+mod textures;
 
 use anyhow::Result;
 use anywarp::{Device, DeviceOptions, Module};
@@ -24,8 +25,15 @@ macro_rules! tests {
 use tests;
 
 pub fn trials() -> Vec<Trial> {
-    let tests =
-        [copies::TESTS, launches::TESTS, long::TESTS, memory::TESTS, streams::TESTS].concat();
+    let tests = [
+        copies::TESTS,
+        launches::TESTS,
+        long::TESTS,
+        memory::TESTS,
+        streams::TESTS,
+        textures::TESTS,
+    ]
+    .concat();
     tests.into_iter().map(|(name, test)| crate::trial(format!("api::{name}"), test)).collect()
 }
 

@@ -53,6 +53,7 @@ fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
         known: Vec::new(),
         max_team: 1,
         is_suspendable: false,
+        texture_modes: [0; 2],
     };
     let shader = std::thread::Builder::new()
         .stack_size(COMPILER_STACK_BYTES)

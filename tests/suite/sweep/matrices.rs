@@ -241,6 +241,7 @@ fn for_metal() -> Result<()> {
     let shape = Shape {
         max_team: 1,
         is_suspendable: false,
+        texture_modes: [0; 2],
         block: [128, 1, 1],
         cluster: None,
         dynamic_shared_bytes: 0,

@@ -201,7 +201,7 @@ impl Layout {
             Input::MultiprocessorCount => constant(Device::MULTIPROCESSORS),
             Input::LaunchId => constant(1),
             Input::Budget => unreachable!("only the runtime asks for the suspendable build"),
-            Input::FoldWidth | Input::Zero => constant(0),
+            Input::FoldWidth | Input::TextureMode(_) | Input::Zero => constant(0),
             Input::DeviceAddress(..)
             | Input::RootAddress(..)
             | Input::RootRoom(_)
