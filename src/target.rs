@@ -21,6 +21,9 @@ pub struct Target {
     pub bare_subgroup_barrier: bool,
     /// Whether a memory fence may stand in divergent code.
     pub divergent_fence: bool,
+    /// Whether a lane that leaves a loop by its only exit loses what it loaded there, while its
+    /// neighbours go on.
+    pub loses_loop_results: bool,
     pub max_invocations: u32,
     pub max_shared_bytes: u32,
     pub max_immediate_bytes: u32,
@@ -61,6 +64,8 @@ pub struct Floats {
     pub f64_fused_fma: bool,
     /// Whether f32 fmas that feed one another are fused, and computed as they are written.
     pub keeps_fma_chains: bool,
+    /// Whether a large u32 may convert to an f32 that is not the nearest.
+    pub misrounds_unsigned: bool,
     /// Whether `pack2x16float` and `unpack2x16float` round to nearest even and keep subnormals.
     pub exact_f16_conversions: bool,
     /// Whether f16 sums, products and fused fmas round once and keep subnormals.
@@ -222,6 +227,7 @@ impl Target {
             subgroup_barrier: false,
             bare_subgroup_barrier: false,
             divergent_fence: true,
+            loses_loop_results: false,
             max_invocations: 1024,
             max_shared_bytes: 32 << 10,
             max_immediate_bytes: 128,

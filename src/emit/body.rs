@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::builder::Expr;
 use super::params::Params;
 use super::{Emitter, Place, bits_of};
-use crate::ir::{Block, Function, Value};
+use crate::ir::{Block, Function, Special, Value};
 use crate::passes::structurize::{Condition, Flag, Node};
 
 /// Finds the values that are used outside the scope of their definition.
@@ -108,8 +108,9 @@ impl Emitter<'_> {
                     Statement::If { condition: condition.handle, accept, reject }
                 }
                 Node::Loop(body) => {
-                    let body = self.loop_body(body, variables);
-                    Statement::Loop { body, continuing: naga::Block::new(), break_if: None }
+                    let mut whole = self.unused_exit();
+                    whole.extend_block(self.loop_body(body, variables));
+                    Statement::Loop { body: whole, continuing: naga::Block::new(), break_if: None }
                 }
                 Node::Break => Statement::Break,
                 Node::Continue => Statement::Continue,
@@ -142,6 +143,18 @@ impl Emitter<'_> {
         let mut cleared = self.b.close(outer);
         cleared.extend_block(body);
         cleared
+    }
+
+    /// A second way out of a loop, for a driver that otherwise loses lanes' values after it.
+    fn unused_exit(&mut self) -> naga::Block {
+        let outer = self.b.open();
+        if self.target.loses_loop_results {
+            let (index, none) = (self.special(Special::ThreadIndex), self.b.u32(u32::MAX));
+            let condition = self.b.binary(naga::BinaryOperator::Equal, index, none).handle;
+            let accept = naga::Block::from_vec(vec![Statement::Break]);
+            self.b.statement(Statement::If { condition, accept, reject: naga::Block::new() });
+        }
+        self.b.close(outer)
     }
 
     fn declare(

@@ -28,6 +28,7 @@ const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
 const HALF_CONVERSIONS: &str = include_str!("../../shaders/probes/half_conversions.wgsl");
 const HALF_ARITHMETIC: &str = include_str!("../../shaders/probes/half_arithmetic.wgsl");
 const MIN_MAX: &str = include_str!("../../shaders/probes/min_max.wgsl");
+const LOOP_RESULTS: &str = include_str!("../../shaders/probes/loop_results.wgsl");
 const LONG_LOOP: &str = include_str!("../../shaders/probes/long_loop.wgsl");
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +40,8 @@ struct Findings {
     exact_f16_arithmetic: bool,
     exact_min_max: bool,
     keeps_fma_chains: bool,
+    misrounds_unsigned: bool,
+    loses_loop_results: bool,
     f32_flushes: bool,
     saturating_conversions: bool,
     accurate_estimates: [bool; 3],
@@ -73,6 +76,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     let key = Key::for_this_build((&info, features, tried, target.max_invocations));
     let found = options.cache().get_or_make(key, || prober.run_all(&target))?;
 
+    target.loses_loop_results = found.loses_loop_results;
     target.subgroup_size = found.subgroup_size;
     // naga's own SPIR-V for matrices breaks the rules of the memory model that it asks for.
     let is_valid = offered.is_some() || info.backend != Backend::Vulkan;
@@ -89,6 +93,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         f64_fused_fma: found.f64.fused_fma,
         exact_f16_conversions: found.exact_f16_conversions,
         exact_f16_arithmetic: found.exact_f16_arithmetic,
+        misrounds_unsigned: found.misrounds_unsigned,
         keeps_fma_chains: found.keeps_fma_chains,
         exact_min_max: found.exact_min_max,
         f32_flushes: found.f32_flushes,
@@ -114,6 +119,7 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile)
     let window_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {
         subgroup_size: None,
+        loses_loop_results: false,
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
         bare_subgroup_barrier: backend == Backend::Metal,
         overlapping_bindings: profile.acts_as(backend, Backend::Dx12),
@@ -174,6 +180,8 @@ impl Prober<'_> {
             },
             exact_f16_conversions: self.exact_f16_conversions()?,
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
+            loses_loop_results: self.loses_loop_results()?,
+            misrounds_unsigned: self.misrounds_unsigned()?,
             keeps_fma_chains: self.keeps_fma_chains()?,
             exact_min_max: self.exact_min_max()?,
             f32_flushes: self.f32_flushes()?,
@@ -276,6 +284,11 @@ impl Prober<'_> {
         let results = self.run_wgsl(source, given.len() as u32, &given)?;
         log::debug!("a probe gave {results:x?}, and {expected:x?} passes");
         Ok(results == expected)
+    }
+
+    fn loses_loop_results(&self) -> Result<bool> {
+        let words = self.run_wgsl(LOOP_RESULTS, 1, &[11u32, 22, 33, 44, 0, 0, 0, 0])?;
+        Ok(words[..4] != words[4..])
     }
 
     fn caps_loops(&self) -> Result<bool> {

@@ -63,6 +63,14 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn int_to_float(&mut self, op: FloatOp, int: Int, a: Value) -> Value {
+        let is_u32_to_f32 = (op.format, op.rounding, int.ty, int.signed)
+            == (F32, Rounding::Nearest, Type::B32, false);
+        if is_u32_to_f32 && self.device.target.floats.misrounds_unsigned {
+            // Each half converts exactly, so only the sum rounds.
+            let halves = [self.and(a, 0xffff_0000_u32), self.and(a, 0xffff)];
+            let halves = halves.map(|half| self.native(F32, Kind::FromInt(int), &[half]));
+            return self.native(F32, Kind::Add, &halves);
+        }
         if op.rounding == Rounding::Nearest
             && op.format != Bf16
             && self.device.converts(op.format, int)

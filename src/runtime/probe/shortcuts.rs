@@ -10,6 +10,7 @@ const CONTRACTION: &str = include_str!("../../../shaders/probes/contraction.wgsl
 const CHAINS: &str = include_str!("../../../shaders/probes/chains.wgsl");
 const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
 const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
+const FROM_UNSIGNED: &str = include_str!("../../../shaders/probes/from_unsigned.wgsl");
 
 /// Adding this and taking it away rounds to a whole number.
 const ROUNDER: f32 = 12_582_912.0;
@@ -69,6 +70,13 @@ impl Prober<'_> {
             ([x, y, z, w, 1.0, -1.0, -0.0, 0.0].map(f32::to_bits), results.map(f32::to_bits))
         };
         self.passes(CHAINS, (1..64).map(case))
+    }
+
+    /// The numbers lie at and beside ties, in the upper half of the range.
+    pub(super) fn misrounds_unsigned(&self) -> Result<bool> {
+        let ties = [0x8000_0080u32, 0x8000_0180, 0xffff_f680, 0xffff_f780];
+        let numbers = ties.into_iter().flat_map(|tie| tie - 1..=tie + 1);
+        Ok(!self.passes(FROM_UNSIGNED, numbers.map(|it| (it, (it as f32).to_bits())))?)
     }
 
     /// See [`crate::target::Floats::saturating_conversions`]. Rust's casts are PTX's.
