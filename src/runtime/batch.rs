@@ -42,6 +42,7 @@ pub struct Dispatch {
     /// From [`Batch::arguments`].
     pub arguments: Option<u32>,
     /// Whether it may start while the dispatches just before it still run.
+    #[cfg_attr(target_vendor = "apple", expect(dead_code, reason = "only Vulkan asks"))]
     pub may_overlap: bool,
 }
 

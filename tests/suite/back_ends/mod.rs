@@ -6,6 +6,7 @@
 mod engine;
 mod gpu;
 mod metal;
+#[cfg(target_os = "linux")]
 mod radv;
 mod vulkan;
 
@@ -27,9 +28,10 @@ use crate::{in_repository, name_below, trial};
 
 type Check = fn(&Launch) -> Result<()>;
 
-const CHECKS: [(&str, Check); 7] = [
+const CHECKS: &[(&str, Check)] = &[
     ("spirv-val", vulkan::is_valid),
-    ("radv", vulkan::compiles_for_amd),
+    #[cfg(target_os = "linux")]
+    ("radv", radv::compiles),
     ("msl", metal::compiles),
     ("hlsl", hlsl_runs),
     ("dxc", hlsl_compiles),
@@ -48,7 +50,7 @@ const ALWAYS: [(&str, &str); 4] = [
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (case, file) in cases() {
-        for (name, check) in CHECKS {
+        for &(name, check) in CHECKS {
             let file = file.clone();
             let run = move || check(&Launch::open(&file)?);
             let is_ignored = !ALWAYS.contains(&(name, &case));

@@ -1,9 +1,15 @@
 //! AMD's Vulkan driver with no GPU. It compiles, but has no fences, so wgpu cannot open it.
 
+use std::fs;
 use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use anywarp::launch::Launch;
 use ash::vk;
+
+use super::Translated;
+use super::engine::list;
+use super::vulkan::finished;
 
 /// With the library that it came from.
 static DEVICE: LazyLock<(ash::Device, ash::Entry)> = LazyLock::new(|| open().expect("RADV"));
@@ -35,8 +41,17 @@ fn open() -> Result<(ash::Device, ash::Entry)> {
     }
 }
 
+/// The script has RADV pretend to each chip in turn.
+pub fn compiles(launch: &Launch) -> Result<()> {
+    let translated = Translated::new(launch, "spirv")?;
+    let words = bytemuck::pod_collect_to_vec(&fs::read(&translated.shader)?);
+    compile(&words, list(&translated.description["bindings"]).len())?;
+    let (words, interface) = finished(launch)?;
+    compile(&words, interface.bindings.len()).context("when finished")
+}
+
 /// Compiles a shader that has this many storage buffers to machine code.
-pub fn compile(code: &[u32], buffers: usize) -> Result<()> {
+fn compile(code: &[u32], buffers: usize) -> Result<()> {
     let (device, stage) = (&DEVICE.0, vk::ShaderStageFlags::COMPUTE);
     let binding = |number| {
         let binding = vk::DescriptorSetLayoutBinding::default().binding(number).stage_flags(stage);

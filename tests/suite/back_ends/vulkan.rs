@@ -9,8 +9,7 @@ use anywarp::ir::heap::{HeapShape, RootPointer, RootSource};
 use anywarp::launch::{Field, Launch, choose_entry, index_unit};
 use anywarp::target::{Finishing, Floats, Options, Target};
 
-use super::engine::list;
-use super::{Translated, radv, succeeds};
+use super::{Translated, succeeds};
 
 /// What RADV offers. A driver with no GPU runs nothing, so it cannot be probed.
 fn amd() -> Target {
@@ -36,7 +35,7 @@ fn amd() -> Target {
 }
 
 /// The shader for a launch whose buffers lie in one window.
-fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
+pub fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
     let (sources, program) = index_unit(&launch.ptx_path, &launch.ptx)?;
     let name = choose_entry(launch.entry.as_deref(), &program.kernel_names())?;
     let kernel = program.lower(&sources, name, &amd()).context("no such kernel")??;
@@ -73,13 +72,4 @@ pub fn is_valid(launch: &Launch) -> Result<()> {
     validate("vulkan1.1")?;
     fs::write(&translated.shader, bytemuck::cast_slice(&finished(launch)?.0))?;
     validate("vulkan1.2").context("when finished")
-}
-
-/// The script has RADV pretend to each chip in turn.
-pub fn compiles_for_amd(launch: &Launch) -> Result<()> {
-    let translated = Translated::new(launch, "spirv")?;
-    let words = bytemuck::pod_collect_to_vec(&fs::read(&translated.shader)?);
-    radv::compile(&words, list(&translated.description["bindings"]).len())?;
-    let (words, interface) = finished(launch)?;
-    radv::compile(&words, interface.bindings.len()).context("when finished")
 }
