@@ -190,6 +190,8 @@ def main() -> None:
     size, tile = (4096, 4096, 4096), (128, 128, 32)
     matmul("f16", size, tile, tma=True, timed=True).write(ROOT / "benches/matmul_wgmma", 90)
     matmul("f16", size, tile, timed=True).write(ROOT / "benches/matmul_tcgen05", 100)
+    spilled = matmul("f16", size, (128, 128, 64), tma=True, timed=True)
+    spilled.write(ROOT / "benches/matmul_spilled", 90, stages=3)
 
 
 if __name__ == "__main__":
