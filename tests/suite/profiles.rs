@@ -53,6 +53,7 @@ const PLATFORMS: [Platform; 5] = [
             "large_shared",
             "pointer_chase",
             "shuffle_modes",
+            "softmax",
             "struct_params",
         ],
     },
