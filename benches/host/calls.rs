@@ -67,7 +67,12 @@ fn launches(interface: &impl Interface) -> Result<()> {
     let launch = microseconds(interface, LAUNCHES, |_| interface.launch(&words, 1))?;
     report("launch, 10,000 in a row", launch, "us");
 
-    let mut count = (RUNS + 1) * LAUNCHES;
+    let start = Instant::now();
+    (0..LAUNCHES).try_for_each(|_| interface.launch(&words, 1))?;
+    let returned = start.elapsed().as_secs_f64() * 1e6 / f64::from(LAUNCHES);
+    report("launch, until the call returns", returned, "us");
+
+    let mut count = (RUNS + 2) * LAUNCHES;
     let round_trip = microseconds(interface, 500, |_| {
         count += 1;
         interface.launch(&words, 1)?;
