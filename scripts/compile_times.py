@@ -67,10 +67,12 @@ class Bench:
         return measure(*command, path, status=status)
 
     def ptxas(self, path: Path) -> Cost:
-        """For an H100, unless the file needs a later GPU."""
+        """CUDA 13's, for an H100 unless the file needs a later GPU."""
         text = path.read_text()
         later = re.search(r"^\.target (sm_1\d\d\w?)", text, re.MULTILINE)
-        whole = path if ".version" in text else self.write(PREAMBLE + text)
+        # A file's version may be later than ptxas's, though it uses nothing new.
+        text = re.sub(r"^\.version 9\.\d+", ".version 9.0", text, flags=re.MULTILINE)
+        whole = self.write(text if ".version" in text else PREAMBLE + text)
         arch = later[1] if later else "sm_90a"
         return measure("ptxas", "-arch", arch, "-o", self.scratch / "out.cubin", whole)
 
