@@ -39,6 +39,8 @@ struct Analysis<'a> {
     result: Uniformity,
     staying: EntitySet<Block>,
     postdominators: Option<Dominators>,
+    /// The join toward which each divergent block's postdominators were last followed.
+    followed: SecondaryMap<Block, Option<Option<Block>>>,
 }
 
 /// Every bit from the lowest one in `bits` upward, which is where a carry can go.
@@ -109,6 +111,7 @@ impl Uniformity {
             },
             postdominators: postdominators(func, cfg, &staying),
             staying,
+            followed: SecondaryMap::new(),
         };
         let mut forked = EntitySet::new();
         let mut changed = true;
@@ -205,6 +208,7 @@ impl Analysis<'_> {
             }
             match self.result.divergent.insert(next) {
                 true => work.extend(cfg::successors(self.func, next)),
+                false if self.followed[next].replace(join) == Some(join) => {}
                 // An earlier fork marked everything up to this block's own postdominator.
                 false => work.extend(after(next)),
             }

@@ -15,6 +15,9 @@ use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, cfg};
 const TRIPS_BETWEEN_YIELDS: u32 = 32;
 
 pub fn run(func: &mut Function) {
+    if !func.any_op(may_see_others) {
+        return;
+    }
     let exits = LoopExits::new(func);
     let dominators = Dominators::new(&exits.cfg);
     let mut waits = Vec::new();
@@ -83,6 +86,13 @@ fn deciding_reads(exits: &LoopExits, header: Block) -> Vec<Inst> {
     reads
 }
 
+/// Whether an access may see what another thread writes while the loop runs.
+fn may_see_others(op: Op) -> bool {
+    let is_shared = |space| matches!(space, Space::Global | Space::Shared);
+    !matches!(op, Op::Store(_))
+        && op.access().is_some_and(|it| !it.is_plain() && is_shared(it.space))
+}
+
 /// Whether a read can give the same answer trip after trip until another thread acts.
 /// `atomics` has those of the loop, by address.
 fn is_poll(
@@ -94,10 +104,7 @@ fn is_poll(
 ) -> bool {
     let func = exits.func;
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
-    let is_shared = |space| matches!(space, Space::Global | Space::Shared);
-    if op.access().is_none_or(|access| access.is_plain() || !is_shared(access.space))
-        || exits.advances(header, args[0])
-    {
+    if !may_see_others(op) || exits.advances(header, args[0]) {
         return false;
     }
     // An exchange that expects what was last seen fails only because another thread succeeded.
