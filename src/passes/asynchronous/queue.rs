@@ -1,12 +1,13 @@
 //! Requests that wait in shared memory for the scheduler's next meeting.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::expression::Expression;
 use super::requests::synchronize;
 use crate::ir::asynchronous::Async;
 use crate::ir::memory::Scope;
+use crate::ir::sync::Collective;
 use crate::ir::{Block, Builder, Function, Inst, Op, Special, Type, Value, Values};
 use crate::passes::warps::Words;
 
@@ -100,17 +101,28 @@ impl Record {
     }
 }
 
+/// A block in which a whole warp can wait for room, just before some of its lanes may post. They
+/// then never wait alone, which would put the warp out of step.
+#[derive(Clone, Copy)]
+pub(super) struct Gate {
+    pub block: Block,
+    /// The most threads that may post at the instruction.
+    pub threads: u32,
+}
+
 pub(super) struct Queue {
     /// The instructions that post here. An entry's tag is its place in this list.
     sites: Vec<(Inst, Vec<Argument>)>,
     tags: FxHashMap<Inst, usize>,
+    has_gates: bool,
     /// The tickets taken, which the scheduler clears before its first round.
     length: Words,
     record: Record,
 }
 
 impl Queue {
-    pub fn new(func: &mut Function, sites: &[Inst]) -> Self {
+    /// `gates` has one for each site, or none at all.
+    pub fn new(func: &mut Function, sites: &[Inst], gates: &[Gate]) -> Self {
         let argument = |&value: &Value| {
             let expression = Expression::new(func, value, |_| false);
             let is_common = expression.is_complete && !expression.reads_thread(func);
@@ -122,25 +134,54 @@ impl Queue {
             .map(|&it| (it, func.insts[it].args.iter().map(argument).collect()))
             .collect();
         let words = sites.iter().map(|(_, arguments)| Argument::words(arguments)).max();
-        let record = Record::new(func, CAPACITY, words.unwrap_or(0));
-        Self { sites, tags, length: Words::new(func, 1), record }
+        // Those that have passed a gate post even if the queue has filled since.
+        let entries = CAPACITY + gates.iter().map(|gate| gate.threads).sum::<u32>();
+        let record = Record::new(func, entries, words.unwrap_or(0));
+        let has_gates = !gates.is_empty();
+        let queue = Self { sites, tags, has_gates, length: Words::new(func, 1), record };
+        let mut built = FxHashSet::default();
+        for gate in gates.iter().filter(|gate| built.insert(gate.block)) {
+            let onward = std::mem::take(&mut func.blocks[gate.block].terminator);
+            let mut b = Builder::new(func, gate.block);
+            queue.wait_for_room(&mut b);
+            b.terminate(onward);
+        }
+        queue
+    }
+
+    fn wait_for_room(&self, b: &mut Builder) {
+        b.repeat(&[], |b, _| {
+            let (length, everyone) = (self.length.get(b, 0), b.b32(u32::MAX));
+            let is_full = b.ge_u(length, CAPACITY);
+            let lanes = b.value(Op::Collective(Collective::Ballot), &[everyone, is_full]);
+            let is_full = b.ne(lanes, 0);
+            b.if_then(is_full, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+            (is_full, Values::new())
+        });
     }
 
     /// Builds what a request becomes, or gives `None` if it is not one of the queue's.
     pub fn post(&self, b: &mut Builder, inst: Inst, args: &[Value]) -> Option<()> {
         let tag = *self.tags.get(&inst)?;
         b.func.note("copies", "the block serves requests from a queue when it meets", b.span);
-        let none = b.b32(0);
-        let entry = b.repeat(&[none], |b, _| {
-            let ticket = self.length.increment(b, 0);
-            let is_full = b.ge_u(ticket, CAPACITY);
-            b.if_then(is_full, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
-            (is_full, smallvec![ticket])
-        })[0];
+        let entry = match self.has_gates {
+            true => self.length.increment(b, 0),
+            false => self.draw_entry(b),
+        };
         self.record.write(b, entry, &self.sites[tag].1, args);
         let tag = b.b32(tag as u32);
         self.record.set_tag(b, entry, tag);
         Some(())
+    }
+
+    fn draw_entry(&self, b: &mut Builder) -> Value {
+        let none = b.b32(0);
+        b.repeat(&[none], |b, _| {
+            let ticket = self.length.increment(b, 0);
+            let is_full = b.ge_u(ticket, CAPACITY);
+            b.if_then(is_full, |b| drop(b.inst(Op::Yield(Scope::Block), &[])));
+            (is_full, smallvec![ticket])
+        })[0]
     }
 
     /// Gives the function a new entry, with the arm that serves and empties the queue.
@@ -154,7 +195,7 @@ impl Queue {
 
         b.block = service;
         let (zero, tickets) = (b.b32(0), self.length.get(&mut b, 0));
-        let (has_any, length) = (b.ne(tickets, 0), b.min_u(tickets, CAPACITY));
+        let (has_any, length) = (b.ne(tickets, 0), b.min_u(tickets, self.record.entries));
         b.if_then(has_any, |b| {
             synchronize(b);
             let thread = b.special(Special::ThreadIndex);

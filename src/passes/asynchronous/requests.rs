@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bulk::{self, Team};
 use super::expression::Expression;
-use super::queue::{Argument, Queue, Record};
+use super::queue::{Argument, Gate, Queue, Record};
 use crate::ir::asynchronous::{Async, Request};
 use crate::ir::cfg::{self, Dominators};
 use crate::ir::memory::Scope;
@@ -79,6 +79,10 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) {
     let forks = analysis.uniformity.forks.iter();
     let regions: Vec<Region> =
         forks.filter_map(|&(fork, join)| analysis.region(fork, join?, &solitary)).collect();
+    let deferred: FxHashSet<Inst> =
+        regions.iter().flat_map(|it| &it.requests).map(|it| it.inst).collect();
+    sites.retain(|inst| !deferred.contains(inst));
+    let gates = analysis.gates(&sites).filter(|_| target.has_native_warps()).unwrap_or_default();
 
     let mut notes = FxHashMap::default();
     for region in &regions {
@@ -91,8 +95,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) {
         }
         b.terminate(onward);
     }
-    sites.retain(|inst| !notes.contains_key(inst));
-    let queue = (!sites.is_empty()).then(|| Queue::new(func, &sites));
+    let queue = (!sites.is_empty()).then(|| Queue::new(func, &sites, &gates));
     Builder::rewrite(func, |b, inst, data| {
         match data.op {
             Op::Async(Async::Drain) if queue.is_some() => {
@@ -159,6 +162,22 @@ impl<'a> Analysis<'a> {
         let distances = threads.iter().fold(0, |bits, thread| bits | (thread - first));
         let step = 1 << distances.trailing_zeros().min(self.threads.ilog2() + 1);
         Candidates { first, step, count: (last - first) / step + 1 }
+    }
+
+    /// A gate for each site, if each has one.
+    fn gates(&self, sites: &[Inst]) -> Option<Vec<Gate>> {
+        let LoopExits { func, cfg, loops, home, .. } = &self.graph;
+        let warp = Uniformity::new(func, cfg, &Facts::new(func, self.threads), Group::Warp);
+        let gate = |&site: &Inst| {
+            let home = home[site]?;
+            let block =
+                self.dominators.ancestors(home).skip(1).find(|&it| warp.is_converged(it))?;
+            let threads = self.candidates(home).count;
+            let is_once = loops.innermost(block) == loops.innermost(home);
+            (is_once && threads <= self.threads.div_ceil(WARP_SIZE))
+                .then_some(Gate { block, threads })
+        };
+        sites.iter().map(gate).collect()
     }
 
     /// The branch at `fork`, if it has requests and they can all wait until `join`.
