@@ -27,6 +27,8 @@ const TRIPS: u64 = 16;
 struct Survey {
     reaches: SecondaryMap<Inst, Option<(Block, Range<u32>)>>,
     demands: FxHashMap<Range<u32>, Demand>,
+    /// The end of all that is reached by accesses whose range is known.
+    used: u32,
 }
 
 /// Leaves the kernel at most `room` bytes of shared memory.
@@ -37,12 +39,10 @@ pub(super) fn run(func: &mut Function, threads: u32, room: u32) {
     let mut survey = Survey::new(func, threads);
 
     // A launch's size is rounded up, and only an access of unknown range may reach the excess.
-    let ends = || survey.demands.keys().map(|reach| reach.end);
-    let used =
-        ends().filter(|&end| end < func.shared_bytes).max().unwrap_or(0).max(room / GRAIN * GRAIN);
-    if ends().all(|end| end <= used) {
+    let used = survey.used.next_multiple_of(GRAIN).max(room / GRAIN * GRAIN).min(func.shared_bytes);
+    if survey.demands.keys().all(|reach| reach.end <= used) {
         func.shared_bytes = used;
-    } else if func.shared_bytes - used <= total / 16 {
+    } else if (1..=total / 16).contains(&(func.shared_bytes - used)) {
         survey.spill(func, used..func.shared_bytes);
         survey = Survey::new(func, threads);
     }
@@ -60,7 +60,8 @@ impl Survey {
     fn new(func: &Function, threads: u32) -> Self {
         let (cfg, facts) = (Cfg::new(func), Facts::new(func, threads));
         let loops = Loops::new(&cfg);
-        let mut survey = Self { reaches: SecondaryMap::new(), demands: FxHashMap::default() };
+        let mut survey =
+            Self { reaches: SecondaryMap::new(), demands: FxHashMap::default(), used: 0 };
         for &block in &cfg.order {
             let trips = TRIPS.pow(loops.around(block).take(3).count() as u32);
             for &inst in &func.blocks[block].insts {
@@ -68,7 +69,11 @@ impl Survey {
                 let Some(access) = shared_access(op) else { continue };
                 let (least, greatest) = facts.unsigned(func.insts[inst].args[0]);
                 let [start, end] = [least, greatest + u64::from(access.bytes)]
-                    .map(|it| (it + u64::from(access.offset)).min(func.shared_bytes.into()) as u32);
+                    .map(|it| it + u64::from(access.offset));
+                if end <= func.shared_bytes.into() {
+                    survey.used = survey.used.max(end as u32);
+                }
+                let [start, end] = [start, end].map(|it| it.min(func.shared_bytes.into()) as u32);
                 let coarse =
                     start / GRAIN * GRAIN..end.next_multiple_of(GRAIN).min(func.shared_bytes);
                 survey.demands.entry(coarse).or_default().add(op, trips);
@@ -79,9 +84,10 @@ impl Survey {
     }
 
     fn spill(&self, func: &mut Function, span: Range<u32>) {
+        func.scratch_bytes = func.scratch_bytes.next_multiple_of(GRAIN);
         let spill = Spill { span, in_scratch: func.scratch_bytes };
         func.shared_bytes -= spill.span.len() as u32;
-        func.scratch_bytes += spill.span.len() as u32;
+        func.scratch_bytes += (spill.span.len() as u32).next_multiple_of(GRAIN);
         let mut elements = FxHashMap::<Block, Elements>::default();
         Builder::rewrite(func, |b, inst, data| {
             if let Op::Subgroup(
@@ -95,16 +101,27 @@ impl Survey {
             let Op::Subgroup(SubgroupOp::LoadTiles(tiles, _)) = data.op else {
                 return Some(spill.access(b, data.op, place, &data.args[1..], reach));
             };
-            if overlap(reach, &spill.span) == 0 {
+            let in_place = |b: &mut Builder| {
                 let (access, address) = spill.resident(b, place, reach);
-                return Some(
-                    b.inst(Op::Subgroup(SubgroupOp::LoadTiles(tiles, access)), &[address]),
-                );
-            }
+                b.inst(Op::Subgroup(SubgroupOp::LoadTiles(tiles, access)), &[address])
+            };
             let load = |b: &mut Builder, access, address| {
                 spill.access(b, Op::Load(access), (access, address), &[], reach)[0]
             };
-            Some(elements.entry(*block).or_default().load(b, tiles, place, &load))
+            Some(match overlap(reach, &spill.span) {
+                0 => in_place(b),
+                part if part as usize == reach.len() => {
+                    elements.entry(*block).or_default().load(b, tiles, place, &load)
+                }
+                _ => {
+                    let is_spilled = spill.contains(b, place);
+                    let lanes = b.inst(Op::Subgroup(SubgroupOp::Ballot), &[is_spilled])[0];
+                    let is_resident = b.eq(lanes, 0);
+                    b.if_else(is_resident, in_place, |b| {
+                        Elements::default().load(b, tiles, place, &load)
+                    })
+                }
+            })
         });
     }
 }
@@ -134,7 +151,7 @@ impl Demand {
         let (in_storage, testing) = match op {
             Op::Subgroup(SubgroupOp::LoadTiles(tiles, _)) => {
                 let loads = u64::from(tiles.count) << u32::from(tiles.transposed);
-                // Each element then has two loads, which a driver no longer moves near their use.
+                // A driver moves no load across the test, to be nearer its use.
                 (4 * loads, 24 * loads)
             }
             Op::Load(access) if access.is_plain() => (4, 3),
@@ -210,11 +227,15 @@ impl Spill {
             0 => resident(b),
             part if part as usize == reach.len() => spilled(b),
             _ => {
-                let within = b.add(place.1, place.0.offset.wrapping_sub(self.span.start));
-                let is_spilled = b.lt_u(within, self.span.len() as u32);
+                let is_spilled = self.contains(b, place);
                 b.if_else(is_spilled, spilled, resident)
             }
         }
+    }
+
+    fn contains(&self, b: &mut Builder, (access, address): Place) -> Value {
+        let within = b.add(address, access.offset.wrapping_sub(self.span.start));
+        b.lt_u(within, self.span.len() as u32)
     }
 
     /// What lies above the span moves down to fill it.

@@ -66,6 +66,7 @@ impl SharedFragments {
         registers.clone().step_by(4).flat_map(four).collect()
     }
 
+    /// `first` is the first register of a fragment. A transposed row holds half of a word of each line.
     fn load_tiles(&self, b: &mut Builder, first: u32, tiles: Tiles) -> Values {
         let row = tiles.own_row(b);
         let (register, row) = (b.div_u(row, TILE_LINES), b.rem_u(row, TILE_LINES));
@@ -82,8 +83,8 @@ impl SharedFragments {
             matrix = self.view(b, line, word);
         }
         let first = b.b32(first);
-        let [lines, zero] = self.place(b, first);
-        let address = matrix.address(b, lines, zero);
+        let [lines, words] = self.place(b, first);
+        let address = matrix.address(b, lines, words);
         tiles.load(b, address)
     }
 

@@ -12,6 +12,7 @@ use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Loops};
 use crate::ir::memory::{Access, Space};
 use crate::ir::{Block, Builder, Function, Inst, Op, Operand, Type, Value, Values, Var};
+use crate::passes::facts::split_addend;
 use crate::passes::ssa;
 
 /// The most bytes that a thread keeps in registers across a loop's trips.
@@ -21,7 +22,9 @@ pub(super) const MAX_HELD_BYTES: u32 = 256;
 struct InFlight {
     bytes: u8,
     is_pending: Var,
+    /// The address, less a constant. Neighbouring copies then keep the same value.
     to: Var,
+    offset: i64,
     size: Var,
     words: Vec<Var>,
 }
@@ -42,7 +45,7 @@ pub fn run(func: &mut Function, overlaps: bool) {
         for (index, inst) in func.blocks[block].insts.clone().into_iter().enumerate() {
             match func.insts[inst].op {
                 Op::Async(Async::Copy { bytes }) => {
-                    copies.insert(inst, InFlight::new(func, bytes));
+                    copies.insert(inst, InFlight::new(func, inst, bytes));
                     let header = loops.innermost(block).filter(|_| overlaps);
                     match header.filter(|&header| held[header] < MAX_HELD_BYTES) {
                         Some(header) => {
@@ -120,11 +123,12 @@ fn deadlines(func: &Function, home: Block, index: usize) -> Vec<Inst> {
 }
 
 impl InFlight {
-    fn new(func: &mut Function, bytes: u8) -> Self {
+    fn new(func: &mut Function, copy: Inst, bytes: u8) -> Self {
+        let (_, offset) = split_addend(func, func.insts[copy].args[0]);
         let [is_pending, to, size] =
             [Type::Pred, Type::B32, Type::B32].map(|it| func.vars.push(it));
         let words = (0..bytes / 4).map(|_| func.vars.push(Type::B32)).collect();
-        Self { bytes, is_pending, to, size, words }
+        Self { bytes, is_pending, to, offset, size, words }
     }
 
     /// An aligned piece that has one byte of an allocation lies wholly in its arena.
@@ -136,7 +140,8 @@ impl InFlight {
             |_| smallvec![zero; self.words.len()],
         );
         self.words.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
-        b.set(self.to, args[0]);
+        let to = b.sub(args[0], self.offset);
+        b.set(self.to, to);
         b.set(self.size, args[2]);
         b.set(self.is_pending, true);
     }
@@ -149,6 +154,7 @@ impl InFlight {
             let excess = b.and(size, self.bytes as u32 - 1);
             let is_partial = b.ne(excess, 0);
             let words = b.if_else(is_partial, |b| fill_from(b, &words, size, 0), |_| words.clone());
+            let to = b.add(to, self.offset);
             b.store(Access::weak(Space::Shared, self.bytes), to, &words);
         });
         b.set(self.is_pending, false);
