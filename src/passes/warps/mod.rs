@@ -184,12 +184,9 @@ fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan) {
 /// Once the whole block waits for one phase, all that could complete it has been done.
 fn await_together(b: &mut Builder, args: &[Value], global: bool) -> Values {
     b.func.note("warp form", "a barrier, for an mbarrier that the whole block waits on", b.span);
-    let last = b.func.blocks[b.block]
-        .insts
-        .iter()
-        .map(|&it| b.func.insts[it].op)
-        .rfind(|it| !it.is_pure());
-    if !matches!(last, Some(Op::Subgroup(SubgroupOp::WorkgroupBarrier { .. }))) {
+    let ops = b.func.blocks[b.block].insts.iter().map(|&it| b.func.insts[it].op);
+    let last = ops.rev().find(|it| !it.is_pure());
+    if global || !matches!(last, Some(Op::Subgroup(SubgroupOp::WorkgroupBarrier { .. }))) {
         exchange::barrier(b, global);
     }
     let thread = b.special(Special::ThreadIndex);
