@@ -13,7 +13,9 @@ use wgpu::BufferBindingType;
 use super::gpu::{Code, GPU};
 
 const FAULT: usize = 0;
-const SUSPENDED: usize = 2;
+const PROGRESS: usize = 2;
+const SUSPENDED: u32 = 1;
+const MOVED: u32 = 2;
 
 pub struct Engine<'a> {
     description: &'a Value,
@@ -78,7 +80,8 @@ impl<'a> Engine<'a> {
         let scratch = scratch.map_or(0, |it| number(&it["bytes_per_workgroup"]));
         let scratch = GPU.upload(&vec![0; scratch * workgroups.iter().product::<u32>() as usize]);
 
-        for round in 0.. {
+        let mut resumed = 0;
+        loop {
             let word = |word: &Value| match text(&word["word"]) {
                 "constant" => number(&word["value"]) as u32,
                 "parameter" => {
@@ -89,7 +92,7 @@ impl<'a> Engine<'a> {
                 "workgroups" => workgroups[number(&word["axis"])],
                 "dynamic_shared_bytes" => config.shared_bytes,
                 "heap_bytes" => heap.size() as u32,
-                "resumed" => u32::from(round > 0),
+                "resumed" => resumed,
                 other => panic!("the manual has no word `{other}`"),
             };
             let words = |words: &Value| -> Vec<u8> {
@@ -122,9 +125,10 @@ impl<'a> Engine<'a> {
             if let Some(index) = status[FAULT].checked_sub(1) {
                 bail!("the kernel failed: {}", description["faults"][index as usize]);
             }
-            if status[SUSPENDED] == 0 {
+            if status[PROGRESS] & SUSPENDED == 0 {
                 break;
             }
+            resumed = if status[PROGRESS] & MOVED != 0 { 1 } else { resumed + 1 };
         }
         let allocated = self.heap.borrow().len();
         self.heap.borrow_mut().copy_from_slice(&GPU.download(&heap)?[..allocated]);
