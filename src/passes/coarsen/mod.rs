@@ -67,7 +67,8 @@ pub fn run(func: &mut Function, shape: &Shape, force: &Force) -> Workgroup {
     let facts = Facts::new(func, threads);
     let sizes = |limit: u32| (1..=limit.ilog2()).rev().map(|power| 1 << power);
 
-    let neighbours = sizes(limit).filter(|&size| !cooperates && shape.block[0] % size == 0);
+    let neighbours =
+        sizes(limit).filter(|&size| !cooperates && shape.block[0].is_multiple_of(size));
     let mut plans =
         neighbours.filter_map(|size| Spreads::new(func, &facts, Team { size, distance: 1 }));
     if let Some(spreads) = plans.find(|it| forced || widens_accesses(func, it)) {

@@ -1,7 +1,7 @@
 //! Whether the matrix unit gives the right product, by each route to it.
 
 use half::{bf16, f16};
-use wgpu::{CooperativeScalarType, Features};
+use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use super::Prober;
 use crate::emit::native_mma;
@@ -89,7 +89,8 @@ impl Prober<'_> {
         if !self.gpu.device.features().contains(needed) {
             return Ok(None);
         }
-        let widest_subgroup = self.gpu.device.adapter_info().subgroup_max_size;
+        let info = self.gpu.device.adapter_info();
+        let widest_subgroup = info.subgroup_max_size;
         for side in [8, 16] {
             let is_offered = self.gpu.matrix_shapes.iter().any(|shape| {
                 [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
@@ -97,7 +98,9 @@ impl Prober<'_> {
                     && shape.cr_type == CooperativeScalarType::F32
             });
             let unit = MatrixUnit { side, widest_subgroup };
-            if is_offered && self.stages(unit)? {
+            // lavapipe gives each lane a line, and with more lanes a probe would crash the process.
+            let is_safe = info.device_type != DeviceType::Cpu || side == widest_subgroup;
+            if is_offered && is_safe && self.stages(unit)? {
                 return Ok(Some(unit));
             }
         }
