@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use anywarp::emit::{ENTRY_POINT, write};
 use anywarp::finish;
 use anywarp::launch::{choose_entry, read_unit, write_atomically};
-use anywarp::target::{Finishing, Profile};
+use anywarp::target::{Finishing, Profile, Target};
 
 use self::description::Description;
 use crate::offline::{PtxFile, ShapeArgs, Translation};
@@ -61,6 +61,12 @@ impl Language {
         }
     }
 
+    fn target(self, profile: Profile) -> Target {
+        let target = profile.target();
+        // WGSL has no fence, so naga writes a barrier for one.
+        Target { divergent_fence: target.divergent_fence && self != Self::Wgsl, ..target }
+    }
+
     /// The shader, and the name of its entry point.
     fn write(self, translation: &Translation) -> Result<(Vec<u8>, String), String> {
         let Translation { module, interface, .. } = translation;
@@ -101,7 +107,7 @@ pub fn run(args: &Args) -> Result<Status> {
     }
     let file = PtxFile::new(&args.file, &read_unit(&args.file, args.entry.as_deref())?)?;
     let name = choose_entry(args.entry.as_deref(), &file.program.kernel_names())?;
-    let translation = (file.translate(name, &args.shape, &profile.target(), &options))
+    let translation = (file.translate(name, &args.shape, &args.to.target(profile), &options))
         .map_err(|error| bad_input(file.sources.render(&error)))?;
     let (bytes, entry_point) = args.to.write(&translation).map_err(|why| {
         anyhow!("cannot write `{name}` for the profile `{}`: {why}", profile.name())
