@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::memory::Space;
+use crate::ir::memory::{Scope, Space};
 use crate::ir::{Fault, FaultKind, Input, Op};
 use crate::passes::Legalized;
 use crate::target::Target;
@@ -47,8 +47,19 @@ pub struct Interface {
     pub first_deadlock: u32,
     /// Whether blocks may ask to be dispatched again, with the same scratch.
     pub suspends: bool,
+    /// Whether a block may look at what others do meanwhile, and so expect them to run beside it.
+    pub watches_others: bool,
     /// Whether the scratch must start as zero.
     pub clears_scratch: bool,
+}
+
+fn watches_others(op: Op) -> bool {
+    match op {
+        Op::Load(access) => {
+            matches!(access.space, Space::Window(_) | Space::Device) && !access.is_plain()
+        }
+        _ => op == Op::Fence(Scope::Device),
+    }
 }
 
 impl Interface {
@@ -76,6 +87,7 @@ impl Interface {
         Self {
             bindings: windows.chain(others).collect(),
             suspends: seen.contains(&Input::Resumed),
+            watches_others: func.any_op(watches_others),
             clears_scratch: func.peers > 1,
             inputs,
             immediates,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::loop_exits::{Follow, LoopExits};
 use super::ssa;
 use crate::ir::cfg::Dominators;
-use crate::ir::memory::{AtomicOp, Scope, Space};
+use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
 use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, cfg};
 
 /// A loop whose polls move from place to place is more likely a search that will soon end, such as
@@ -15,7 +15,7 @@ use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, cfg};
 const TRIPS_BETWEEN_YIELDS: u32 = 32;
 
 pub fn run(func: &mut Function) {
-    if !func.any_op(may_see_others) {
+    if !func.any_op(may_wait) {
         return;
     }
     let exits = LoopExits::new(func);
@@ -23,8 +23,9 @@ pub fn run(func: &mut Function) {
     let mut waits = Vec::new();
     for header in exits.headers() {
         let mut reads = deciding_reads(&exits, header);
-        let mut atomics = FxHashMap::<Value, Vec<Inst>>::default();
+        let (mut atomics, mut has_fence) = (FxHashMap::<Value, Vec<Inst>>::default(), false);
         for &inst in exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts) {
+            has_fence |= func.insts[inst].op == Op::Fence(Scope::Device);
             if matches!(func.insts[inst].op, Op::Atomic(..)) {
                 atomics.entry(func.insts[inst].args[0]).or_default().push(inst);
             }
@@ -33,6 +34,7 @@ pub fn run(func: &mut Function) {
             Some(Space::Global) => Scope::Device,
             _ => Scope::Block,
         };
+        reads.retain(|&it| func.insts[it].op.access().is_some_and(|it| sees_others(it, has_fence)));
         reads.sort_by_key(scope);
         if let Some(poll) =
             reads.into_iter().rfind(|&it| is_poll(&exits, &dominators, header, &atomics, it))
@@ -86,11 +88,18 @@ fn deciding_reads(exits: &LoopExits, header: Block) -> Vec<Inst> {
     reads
 }
 
-/// Whether an access may see what another thread writes while the loop runs.
-fn may_see_others(op: Op) -> bool {
-    let is_shared = |space| matches!(space, Space::Global | Space::Shared);
-    !matches!(op, Op::Store(_))
-        && op.access().is_some_and(|it| !it.is_plain() && is_shared(it.space))
+/// Whether a kernel that has this operation may have a wait.
+fn may_wait(op: Op) -> bool {
+    let polls = !matches!(op, Op::Store(_)) && op.access().is_some_and(|it| sees_others(it, false));
+    polls || op == Op::Fence(Scope::Device)
+}
+
+/// Old code polls with a plain load, which a fence in the loop makes it repeat.
+fn sees_others(access: Access, is_fenced: bool) -> bool {
+    match access.space {
+        Space::Global => !access.is_plain() || (is_fenced && access.order == Order::Weak),
+        space => space == Space::Shared && !access.is_plain(),
+    }
 }
 
 /// Whether a read can give the same answer trip after trip until another thread acts.
@@ -104,7 +113,7 @@ fn is_poll(
 ) -> bool {
     let func = exits.func;
     let (op, args) = (func.insts[read].op, &func.insts[read].args);
-    if !may_see_others(op) || exits.advances(header, args[0]) {
+    if exits.advances(header, args[0]) {
         return false;
     }
     // An exchange that expects what was last seen fails only because another thread succeeded.

@@ -202,7 +202,7 @@ impl Launch<'_> {
         let capacity = if limits.is_watched { self.variant.capacity.get() } else { u64::MAX };
         let is_timed = slices.total() > capacity;
         if is_timed || interface.suspends {
-            let is_whole = self.config.cooperative && interface.suspends;
+            let is_whole = self.config.cooperative;
             let runs_long = Arc::clone(&self.kernel.runs_long);
             let terms = Terms { limits: *limits, is_timed, is_whole, runs_long };
             recorder.pace(Paced::new(dispatcher, self.parameters, &words, slices, terms));

@@ -67,7 +67,7 @@ impl Paced {
     ) -> Self {
         let Terms { limits, is_timed, is_whole, runs_long } = terms;
         let (interface, capacity) = (&dispatcher.variant.interface, &dispatcher.variant.capacity);
-        let smallest = match interface.suspends {
+        let smallest = match interface.suspends || interface.watches_others {
             _ if is_whole || !is_timed => u32::MAX,
             true => RESIDENT_INVOCATIONS.div_ceil(interface.workgroup_size),
             false => LEAST_INVOCATIONS.div_ceil(interface.workgroup_size),
