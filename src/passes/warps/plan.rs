@@ -34,6 +34,8 @@ pub(super) struct Plan {
     pub together: EntitySet<Inst>,
     /// Those of them, all barriers, for which the scheduler must first gather the block.
     pub gathering: EntitySet<Inst>,
+    /// The yields and suspensions that the whole block makes in one round.
+    pub pauses: EntitySet<Inst>,
     /// Whether all threads exit in one round.
     pub ends_together: bool,
     /// Whether that is so, or threads meet anywhere else than in the scheduler.
@@ -174,7 +176,7 @@ impl Plan {
         let Survey { func, cfg, block, target, .. } = survey;
         let op = |inst: Inst| func.insts[inst].op;
         let is_barrier = |inst: Inst| matches!(op(inst), Op::Barrier(_));
-        let (mut partings, mut converged) = (EntitySet::new(), Vec::new());
+        let (mut partings, mut converged, mut pauses) = (EntitySet::new(), Vec::new(), Vec::new());
         // Threads at a barrier with one of these numbers may pair with others that are elsewhere.
         let mut contested = 0;
         for (home, inst) in insts_with_blocks(func, cfg) {
@@ -183,7 +185,7 @@ impl Plan {
                 contested |= survey.numbers(inst);
             }
             match (op(inst), block.is_converged(home)) {
-                (Op::Yield(_) | Op::Suspend, true) => {}
+                (Op::Yield(_) | Op::Suspend, true) => pauses.push(inst),
                 (Op::Collective(_), false) if !self.native_collectives => _ = partings.insert(inst),
                 _ if is_blocked => _ = partings.insert(inst),
                 (op, true) if involves_others(op, target) => converged.push(inst),
@@ -203,6 +205,7 @@ impl Plan {
             self.gathering.extend((is_apart && gathers(inst)).then_some(inst));
             self.together.extend((!is_apart || gathers(inst)).then_some(inst));
         }
+        self.pauses.extend(pauses.into_iter().filter(|&inst| !apart.insts.contains(inst)));
         self.ends_together = !apart.at_exit;
         let is_local = |inst| matches!(op(inst), Op::Collective(_)) && self.native_collectives;
         self.meets_unscheduled = self.ends_together || !self.together.iter().all(is_local);

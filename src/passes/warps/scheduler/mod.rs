@@ -62,23 +62,30 @@ pub(super) fn run(
     let arrivals = barriers::defer_arrivals(func, machine, plan);
     let ranks = rank_convergence_points(func);
     let may_suspend = may_suspend(func, force);
-    let [header, dispatch, meet, onward, round_again, done, suspended] =
-        [(); 7].map(|()| func.add_block());
+    let [header, meet, onward, round_again, done, suspended] = [(); 6].map(|()| func.add_block());
 
     let blocks = |&inst: &Inst| {
         involves_others(func.insts[inst].op, target) && !plan.together.contains(inst)
     };
-    let mut points = EntitySet::new();
-    points.extend(func.reachable_insts().filter(blocks));
-    let ops: Vec<Op> = points.iter().map(|inst| func.insts[inst].op).collect();
+    // Resume point 0 is the start. Those at which the whole block resumes come next.
+    let resumes_together =
+        |&inst: &Inst| func.insts[inst].op == Op::Gather || plan.pauses.contains(inst);
+    let (together, apart): (Vec<Inst>, Vec<Inst>) =
+        func.reachable_insts().filter(blocks).partition(resumes_together);
+    let first_apart = if plan.meets_unscheduled { 1 + together.len() } else { 0 };
+    let (order, mut points) = ([together, apart].concat(), EntitySet::new());
+    points.extend(order.iter().copied());
+    let first_deadlock = func.faults.len() as u32 + 1;
+    order.iter().for_each(|&inst| _ = func.add_fault(FaultKind::Deadlock, func.insts[inst].span));
+    let ops: Vec<Op> = order.iter().map(|&inst| func.insts[inst].op).collect();
     let mut cutter = Cutter {
         plan,
         carrier: Carrier::new(func, &points),
         meeting: Meeting::new(func, machine, &ops, arrivals),
-        resume_points: vec![func.entry],
+        resume_points: vec![func.entry; 1 + order.len()],
+        numbers: order.into_iter().zip(1..).collect(),
         cuts: Vec::new(),
     };
-    let first_deadlock = func.faults.len() as u32 + 1;
     for block in cfg::reverse_postorder(func) {
         cutter.end_thread(&mut Builder::new(func, block), meet, done);
     }
@@ -95,11 +102,7 @@ pub(super) fn run(
     let preheader = b.block;
     b.jump(header);
     b.block = header;
-    let can_run = b.get(meeting.can_run);
-    b.branch(can_run, dispatch, meet);
-    b.block = dispatch;
-    let resume_point = b.get(meeting.resume_point);
-    b.switch(resume_point, &resume_points);
+    dispatch(&mut b, &meeting, resume_points.split_at(first_apart), meet);
 
     b.block = meet;
     barrier(&mut b, false);
@@ -134,6 +137,32 @@ pub(super) fn run(
     carry::make_reducible(func, &[header]);
 }
 
+/// Sends each thread that can run to its resume point.
+///
+/// The code that has barriers of its own lies under a branch that the whole block takes or leaves.
+/// lavapipe would run one in an untaken arm, for just the subgroups that came to the branch.
+fn dispatch(
+    b: &mut Builder,
+    meeting: &Meeting,
+    (together, apart): (&[Block], &[Block]),
+    meet: Block,
+) {
+    let (can_run, resume_point) = (b.get(meeting.can_run), b.get(meeting.resume_point));
+    for (first, targets) in [(0, together), (together.len() as u32, apart)] {
+        if !targets.is_empty() {
+            let [taken, other] = [(); 2].map(|()| b.func.add_block());
+            let index = b.sub(resume_point, first);
+            let is_among = b.lt_u(index, targets.len() as u32);
+            let runs = b.and(can_run, is_among);
+            b.branch(runs, taken, other);
+            b.block = taken;
+            b.switch(index, targets);
+            b.block = other;
+        }
+    }
+    b.jump(meet);
+}
+
 /// Moves what the kernel's first blocks compute from the thread and the launch alone into a new
 /// block, to go before the loop. These values then need not be carried from round to round.
 fn hoist_invariants(func: &mut Function) -> Block {
@@ -163,6 +192,8 @@ struct Cutter<'a> {
     carrier: Carrier,
     meeting: Meeting,
     resume_points: Vec<Block>,
+    /// The place in `resume_points` that follows each blocking point.
+    numbers: FxHashMap<Inst, usize>,
     /// The blocks that end at a blocking point.
     cuts: Vec<Block>,
 }
@@ -212,12 +243,11 @@ impl Cutter<'_> {
         self.meeting.has_fences |= matches!(inst.op, Op::Fence(_));
         self.meeting.wait_for(b, wait);
         b.set(self.meeting.key, key);
-        b.set(self.meeting.resume_point, self.resume_points.len() as u32);
-        b.func.add_fault(FaultKind::Deadlock, inst.span);
+        b.set(self.meeting.resume_point, self.numbers[&point] as u32);
 
         self.cuts.push(b.block);
         let (args, answer) = (&self.carrier.cut(b, point), b.get(self.meeting.answer));
-        self.resume_points.push(b.block);
+        self.resume_points[self.numbers[&point]] = b.block;
         match inst.op {
             Op::Collective(collective) => {
                 let read = |b: &mut Builder, word: usize, lane| arrays[word].of_lane(b, lane);
