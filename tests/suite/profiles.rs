@@ -20,7 +20,8 @@ struct Platform {
 }
 
 /// The file tests of the memory model.
-const RACES: [&str; 3] = ["message_passing", "tearing", "wide"];
+const RACES: [&str; 4] =
+    ["atomics/message_passing", "atomics/tearing", "atomics/wide", "threads/lock_between_barriers"];
 
 const PLATFORMS: [Platform; 5] = [
     Platform { name: "native", configure: |it| it.profile = Profile::Native, slice: &[] },
@@ -71,9 +72,8 @@ fn launches() -> Vec<(String, PathBuf)> {
         names.reverse();
         (names.join("/"), file)
     };
-    let race = |name| {
-        (format!("races/{name}"), in_repository(&format!("tests/filetests/atomics/{name}.ptx")))
-    };
+    let race =
+        |name| (format!("races/{name}"), in_repository(&format!("tests/filetests/{name}.ptx")));
     files.into_iter().flatten().map(named).chain(RACES.map(race)).collect()
 }
 
