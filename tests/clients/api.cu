@@ -353,11 +353,11 @@ void arrays() {
     assert(extent.width == 5 && extent.height == 3 && extent.depth == 0);
 
     cudaMemcpy3DParms in = {nullptr, {}, {host, 10, 5, 3}, volume, {}, {}, {5, 3, 2}};
-    cudaMemcpy3DParms out = {volume, {1, 1, 1}, {}, nullptr, {}, {back, 10, 5, 3}, {4, 2, 1}};
+    cudaMemcpy3DParms out = {volume, {1, 1, 1}, {}, nullptr, {1}, {back, 10, 5, 3}, {4, 2, 1}};
     in.kind = out.kind = cudaMemcpyDefault;
     OK(cudaMemcpy3D(&in));
     OK(cudaMemcpy3D(&out));
-    assert(back[0][0][0] == 22 && back[0][0][4] == 0 && back[0][1][3] == 30 && back[0][2][0] == 0);
+    assert(back[0][0][0] == 0 && back[0][0][1] == 22 && back[0][1][4] == 30 && back[0][2][1] == 0);
     out.extent.width = 5;
     GIVES(cudaErrorInvalidValue, cudaMemcpy3D(&out));
 

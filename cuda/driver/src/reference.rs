@@ -1,9 +1,11 @@
 //! Texture and surface references: a module's variables, each of which holds a descriptor.
 
+use std::mem::offset_of;
 use std::sync::{Arc, Mutex};
 
 use abi::{Array2d, ArrayFormat, In, Out, Resource, Result, Sampling, Status, Text, entry_points};
 use anywarp::Buffer;
+use anywarp::ir::texture::Descriptor;
 use anywarp::texture::Opaque;
 
 use crate::array::format;
@@ -45,39 +47,36 @@ impl Reference {
         }
         Ok(handle)
     }
-
-    fn write(&self, State { resource, sampling }: &State) -> Result {
-        let (texels, format) = texels(resource)?;
-        let sampler = sampler(sampling, format)?;
-        self.context.attempt(|| {
-            let texture = match self.opaque {
-                Opaque::Surface => texels.surface()?,
-                _ => texels.texture(&sampler)?,
-            };
-            self.context.stream.copy(texture.descriptor(), &self.variable)
-        })
-    }
 }
 
 fn state(handle: Ref) -> Result<State> {
     Ok(*lock(&handle.get()?.state))
 }
 
-/// Changes a setting. Programs make these one at a time, and in any order, so a state that
-/// describes no texture is not an error, and leaves the reference unbound.
+/// Changes a setting. If the reference's memory has been freed since it was bound, it has none.
 fn set(handle: Ref, change: impl FnOnce(&mut State)) -> Result {
-    let reference = handle.get()?;
-    reference.context.backlog.wait_for_all();
-    let mut state = lock(&reference.state);
+    let Reference { context, variable, opaque, state } = &*handle.get()?;
+    context.backlog.wait_for_all();
+    let mut state = lock(state);
     change(&mut state);
-    if state.resource.memory == 0 || reference.write(&state).is_ok() {
-        return Ok(());
-    }
-    reference.context.attempt(|| reference.context.stream.fill(&reference.variable, 0))
+    let Ok((texels, format)) = texels(&state.resource) else {
+        // The start of the descriptor still says what the variable is.
+        let levels = offset_of!(Descriptor, levels)..;
+        return context.attempt(|| context.stream.fill(&variable.slice(levels)?, 0));
+    };
+    let sampler = sampler(&state.sampling, format)?;
+    context.attempt(|| {
+        let texture = match opaque {
+            Opaque::Surface => texels.surface()?,
+            _ => texels.texture(&sampler)?,
+        };
+        context.stream.copy(texture.descriptor(), variable)
+    })
 }
 
 fn bind(handle: Ref, resource: Resource) -> Result {
-    let (_, format) = texels(&resource)?;
+    let unbinds = (resource.kind, resource.memory) == (Resource::LINEAR, 0);
+    let format = if unbinds { resource.format } else { texels(&resource)?.1 };
     set(handle, |state| state.resource = Resource { format, ..resource })
 }
 
@@ -114,9 +113,7 @@ entry_points! {
         offset.offer(before);
         let (memory, format) = (address - before as u64, state(handle)?.resource.format);
         let extent = [bytes.saturating_add(before), 0, 0];
-        set(handle, |state| {
-            state.resource = Resource { kind: Resource::LINEAR, memory, format, extent };
-        })
+        bind(handle, Resource { kind: Resource::LINEAR, memory, format, extent })
     }
 
     fn cuTexRefSetAddress2D_v2 | cuTexRefSetAddress2D_v3

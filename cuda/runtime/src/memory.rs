@@ -46,16 +46,18 @@ pub struct Copy {
 
 impl Copy {
     pub fn for_driver(self) -> Result<Copy3d> {
-        // Along a row, an array counts texels, and other memory bytes.
-        let side = |Side { array, position, address, pitch, size }| match (array, position) {
-            (0, _) => Ok((Side3d { position, height: size[1], ..Side3d::new(address, pitch) }, 1)),
-            (_, [x, y, z]) => texel_bytes(array)
-                .map(|unit| (Side3d::in_array(array, [x.saturating_mul(unit), y, z]), unit)),
-        };
-        let ((from, from_unit), (to, to_unit)) = (side(self.from)?, side(self.to)?);
-        let [width, height, depth] = self.extent;
-        let extent = [width.saturating_mul(from_unit.max(to_unit)), height, depth];
-        Ok(Copy3d { from, to, extent })
+        // With an array on either side, NVIDIA's runtime counts texels along both sides' rows.
+        let array = [self.from.array, self.to.array].into_iter().find(|&array| array != 0);
+        let unit = array.map_or(Ok(1), texel_bytes)?;
+        let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(unit), y, z];
+        let side =
+            |Side { array, position, address, pitch, size }| match (array, in_bytes(position)) {
+                (0, position) => {
+                    Side3d { position, height: size[1], ..Side3d::new(address, pitch) }
+                }
+                (_, position) => Side3d::in_array(array, position),
+            };
+        Ok(Copy3d { from: side(self.from), to: side(self.to), extent: in_bytes(self.extent) })
     }
 }
 

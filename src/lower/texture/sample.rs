@@ -12,7 +12,7 @@ use super::footprint::{Tap, project};
 use super::level::Detail;
 use super::{Site, routine};
 use crate::ir::texture::{Descriptor, FRACTION_BITS, Geometry, mode};
-use crate::ir::{Builder, Op, Routine, Value, Values};
+use crate::ir::{Builder, Edge, Op, Routine, Type, Value, Values};
 
 static DECODE: Routine = routine("texture_decode", 2, 1);
 static ACCUMULATE: Routine = routine("texture_accumulate", 9 + SUM_WORDS, SUM_WORDS);
@@ -136,7 +136,7 @@ impl Request {
         let address = level.texel(b, self.mode, tap.place);
         let words = self.load_texel(b, address);
         let border = self.object.words(b, offset_of!(Descriptor, border), 4);
-        let (width, start) = (self.mode.field(b, mode::WIDTH), b.low(address));
+        let width = self.mode.field(b, mode::WIDTH);
         [0, 1, 2, 3].map(|channel: u32| {
             let offset = b.b32(channel);
             let offset = b.shl(offset, width);
@@ -144,8 +144,7 @@ impl Request {
                 let is_reached = b.ge_u(offset, 4 * index);
                 b.select(is_reached, words[index as usize], word)
             });
-            let byte = b.or(start, offset);
-            let byte = b.and(byte, 3);
+            let byte = b.and(offset, 3);
             let shift = b.shl(byte, 3);
             let bits = b.shr_u(word, shift);
             b.select(tap.is_outside, border[channel as usize], bits)
@@ -154,17 +153,17 @@ impl Request {
 
     /// The words that hold a texel, and then zeros.
     fn load_texel(&self, b: &mut Builder, address: Value) -> Values {
-        let load = |bytes: u8| {
-            move |b: &mut Builder| {
-                let aligned = b.and(address, -i64::from(bytes));
-                let mut words = load_invariant(b, aligned, bytes);
-                words.resize(4, b.b32(0));
-                words
-            }
-        };
-        let shift = self.mode.texel_shift(b);
-        let (is_one_word, is_two) = (b.le_u(shift, 2), b.eq(shift, 3));
-        b.if_else(is_one_word, load(4), |b| b.if_else(is_two, load(8), load(16)))
+        let (shift, merge) = (self.mode.texel_shift(b), b.func.add_block());
+        let arms = [(); 5].map(|()| b.func.add_block());
+        b.switch(shift, &arms);
+        for (shift, arm) in arms.into_iter().enumerate() {
+            b.block = arm;
+            let mut words = load_invariant(b, address, 1 << shift);
+            words.resize(4, b.b32(0));
+            b.jump(Edge { block: merge, args: words.to_vec() });
+        }
+        b.block = merge;
+        (0..4).map(|_| b.func.add_param(merge, Type::B32)).collect()
     }
 
     /// How to read a channel. The last of two or four is alpha, which is never sRGB.

@@ -5,7 +5,7 @@ use anywarp::ir::FaultKind;
 use anywarp::texture::{
     AddressMode, ArrayLayout, Component, Format, Geometry, Opaque, Sampler, Texels,
 };
-use anywarp::{Device, Error, LaunchConfig, Module, Stream};
+use anywarp::{Device, DeviceOptions, Error, LaunchConfig, Module, Stream};
 
 use super::{MIB, small_windows};
 use crate::devices::DEFAULT;
@@ -14,6 +14,7 @@ super::tests![
     references_parameters_and_samplers,
     queries_follow_the_manual,
     bad_accesses_are_faults,
+    memcheck_passes_the_last_texel,
     impossible_texels_are_errors,
 ];
 
@@ -97,6 +98,18 @@ fn bad_accesses_are_faults() -> Result<()> {
     ensure!(fault() == Some(FaultKind::Anisotropy));
     stream.launch(&module.kernel("references")?, &ONE, &[&stream.alloc_zeros::<u32>(4)?, &0u64])?;
     ensure!(fault().is_some(), "nothing is bound");
+    Ok(())
+}
+
+fn memcheck_passes_the_last_texel() -> Result<()> {
+    let mut options = DeviceOptions::from_env()?;
+    options.compile.memcheck = true;
+    let device = Device::with_options(&options)?;
+    let (stream, kernel) = (device.stream(), module(&device)?.kernel("slope")?);
+    let (bytes, x) = (stream.upload(&[51u8])?, stream.alloc_zeros::<f32>(1)?);
+    let texels = Texels::pitched(&bytes, Format::new(Component::U8, 1)?, [1, 1], 1)?;
+    stream.launch(&kernel, &ONE, &[&x, &texels.texture(&Sampler::default())?])?;
+    ensure!(stream.download(&x)? == [0.2]);
     Ok(())
 }
 
