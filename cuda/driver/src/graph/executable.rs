@@ -38,7 +38,7 @@ pub type Exec = Handle<Executable>;
 impl Graph {
     /// Sorts the nodes by Kahn's algorithm. A cycle is an error.
     fn sorted(&self) -> Result<Vec<(Handle<Node>, usize)>> {
-        let (nodes, (from, to)) = (self.nodes(), self.edges()?);
+        let (nodes, [from, to]) = (self.nodes(), self.edges()?);
         let mut waiting = FxHashMap::<_, usize>::default();
         let mut followers = FxHashMap::<_, Vec<_>>::default();
         for (from, to) in from.into_iter().zip(to) {

@@ -57,13 +57,13 @@ impl Graph {
     }
 
     /// The nodes that edges leave, and those that they enter.
-    fn edges(&self) -> Result<(Vec<Handle<Node>>, Vec<Handle<Node>>)> {
+    fn edges(&self) -> Result<[Vec<Handle<Node>>; 2]> {
         let (mut from, mut to) = (Vec::new(), Vec::new());
         for node in self.nodes() {
             from.extend(predecessors(node)?);
             to.resize(from.len(), node);
         }
-        Ok((from, to))
+        Ok([from, to])
     }
 }
 
@@ -189,7 +189,7 @@ entry_points! {
 
     fn cuGraphGetEdges_v2(graph: Handle<Graph>, from: NodesOut, to: NodesOut, data: Out<EdgeData>,
                           count: Count) {
-        let (sources, targets) = graph.get()?.edges()?;
+        let [sources, targets] = graph.get()?.edges()?;
         list(sources, from, Out::NULL, count.as_deref().copied().as_mut())?;
         list(targets, to, data, count)
     }
