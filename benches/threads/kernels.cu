@@ -16,12 +16,12 @@ extern "C" __global__ void early_exit(const float* x, float* y, int n) {
     y[i] = tile[max(t - 1, 0)] + tile[t] + tile[t + 1 < THREADS && i + 1 < n ? t + 1 : t];
 }
 
-// A tiled product, whose spare rows leave before a loop of barriers.
+// A tiled product, whose spare threads leave before a loop of barriers.
 extern "C" __global__ void early_exit_loop(const int* a, const int* b, int* c, int rows, int n) {
     __shared__ int left[16][16], right[16][16];
     int tx = threadIdx.x, ty = threadIdx.y;
     int row = blockIdx.y * 16 + ty, column = blockIdx.x * 16 + tx;
-    if (row >= rows || column >= n) return;
+    if (ty >= 16 || row >= rows || column >= n) return;
     int sum = 0;
     for (int k = 0; k < n; k += 16) {
         left[ty][tx] = a[row * n + k + tx];
