@@ -52,7 +52,7 @@ pub struct Workgroup {
 /// When it is forced, any team that is right is formed, whether or not it gains.
 pub fn run(func: &mut Function, shape: &Shape, force: &Force) -> Workgroup {
     let forced = force.teams;
-    let threads = shape.block.iter().product();
+    let threads: u32 = shape.block.iter().product();
     let limit = if forced { MAX_WARPS } else { shape.max_team };
     let unchanged = Workgroup { invocations: threads, blocks: 1 };
     if limit == 1
@@ -81,7 +81,7 @@ pub fn run(func: &mut Function, shape: &Shape, force: &Force) -> Workgroup {
 
     let fewest = if forced { WARP_SIZE } else { MIN_INVOCATIONS };
     let warps = sizes(limit.min(MAX_WARPS))
-        .filter(|size| threads % (size * WARP_SIZE) == 0 && threads / size >= fewest);
+        .filter(|size| threads.is_multiple_of(size * WARP_SIZE) && threads / size >= fewest);
     let mut plans = warps
         .filter_map(|size| Spreads::new(func, &facts, Team { size, distance: threads / size }));
     let fits = |it: &Spreads| forced || cost::registers(func, it) <= MAX_REGISTERS;
