@@ -68,7 +68,12 @@ impl Emitter<'_> {
         }
         for within in (0..access.bytes.into()).step_by(bytes.into()) {
             let pointer = self.element(view, address, access.offset + within);
-            let loaded = self.b.load(pointer, scalar);
+            let loaded = if self.needs_update(scalar) {
+                let (zero, ty) = (self.b.constant(scalar, 0), self.b.vector_ty(scalar, 1));
+                self.read_modify_write(pointer, AtomicFunction::InclusiveOr, zero, ty)
+            } else {
+                self.b.load(pointer, scalar)
+            };
             match scalar {
                 Scalar::U16 => words.push(self.b.convert(loaded, Scalar::U32)),
                 Scalar::U64 => words.extend(self.split_words(loaded)),
@@ -79,6 +84,12 @@ impl Emitter<'_> {
             words = words.chunks(2).map(|halves| self.join_halves(halves[0], halves[1])).collect();
         }
         words
+    }
+
+    /// Whether an element is loaded and stored by atomic updates. Only atomic views have 64-bit
+    /// elements, and naga's HLSL for plain accesses to those calls the 32-bit functions.
+    fn needs_update(&self, element: Scalar) -> bool {
+        element == Scalar::U64 && self.target.finishing.is_none()
     }
 
     fn join_halves(&mut self, low: Expr, high: Expr) -> Expr {
@@ -104,7 +115,17 @@ impl Emitter<'_> {
                 _ => self.b.compose(words),
             };
             let pointer = self.element(view, address, access.offset + index * u32::from(bytes));
-            self.b.store(pointer, value);
+            if self.needs_update(value.scalar) {
+                let ty = self.b.vector_ty(value.scalar, 1);
+                self.read_modify_write(
+                    pointer,
+                    AtomicFunction::Exchange { compare: None },
+                    value,
+                    ty,
+                );
+            } else {
+                self.b.store(pointer, value);
+            }
         }
         Exprs::new()
     }

@@ -41,7 +41,7 @@ pub fn run(func: &mut Function, target: &Target) {
         };
         let has_wide_atomics = has_views
             && if is_shared { finishing.shared_int64_atomics } else { target.int64_atomics };
-        // The one view that such a space has is unsigned.
+        // A space's only view is unsigned, and so are the atomics of HLSL's buffers under Slang.
         let is_signed = matches!(data.op, Op::Atomic(AtomicOp::MinS | AtomicOp::MaxS, _));
         match access.bytes {
             1 | 2 if is_indivisible || !has_narrow => Some(within_word(b, data, access)),
@@ -49,7 +49,9 @@ pub fn run(func: &mut Function, target: &Target) {
                 let store = |b: &mut Builder, word, value| b.store(word, data.args[0], &[value]);
                 Some(word_by_word(b, data, access, data.args[0], store))
             }
-            4 if is_signed && !has_views => Some(within_word(b, data, access)),
+            4 if is_signed && (!has_views || target.finishing.is_none()) => {
+                Some(within_word(b, data, access))
+            }
             8 if is_indivisible && !has_wide_atomics => Some(under_lock(b, data, access, target)),
             16 if is_indivisible => Some(under_lock(b, data, access, target)),
             _ => None,
