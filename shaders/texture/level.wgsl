@@ -3,8 +3,10 @@
 // The first level to read, and the share of the next in 256ths. The last three operands are in 256ths.
 fn texture_level(mode: u32, detail: u32, bias: u32, least: u32, greatest: u32) -> vec2<u32> {
     let biased = i32(texture_operand(detail, 64.0) * 256.0) + i32(bias);
-    let narrowed = (biased & ~255) + 2 * (clamp(biased & 255, 64, 192) - 64);
-    let wanted = select(biased, narrowed, (mode & TEXTURE_NARROW_BLEND) != 0u);
+    let narrowing = i32((mode & TEXTURE_NARROW_BLEND) >> 23u);
+    let quarters = select(5 + narrowing, 4, narrowing == 0);
+    let start = 128 * (quarters - 4) / quarters;
+    let wanted = (biased & ~255) + clamp((((biased & 255) - start) * quarters) >> 2u, 0, 256);
     let level = u32(max(min(wanted, i32(greatest)), i32(least)));
     if (mode & TEXTURE_LINEAR_LEVELS) == 0u {
         return vec2((level + 128u) >> 8u, 0u);

@@ -10,7 +10,7 @@ const TEXTURE_LINEAR = 0x4000u;
 const TEXTURE_NORMALIZED = 0x8000u;
 const TEXTURE_PRECISION = 0x30000u;
 const TEXTURE_LINEAR_LEVELS = 0x80000u;
-const TEXTURE_NARROW_BLEND = 0x800000u;
+const TEXTURE_NARROW_BLEND = 0x1800000u;
 
 // An address mode. The two odd ones do not repeat the texture.
 const TEXTURE_MIRROR = 0x2u;

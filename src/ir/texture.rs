@@ -125,8 +125,10 @@ pub mod mode {
     pub const ANISOTROPIC: u32 = 0x20_0000;
     /// A sampler overrides its texture's [`NORMALIZED`].
     pub const FORCE_UNNORMALIZED: u32 = 0x40_0000;
-    /// Two levels are blended only in the middle half of the way between them.
-    pub const NARROW_BLEND: u32 = 0x80_0000;
+    /// Unless this is zero, two levels are blended `(5 + this) / 4` times as fast, about halfway.
+    pub const NARROW_BLEND: u32 = 0x180_0000;
+    /// What [`PRECISION`] is for the first two axes, this is for the third.
+    pub const DEPTH_PRECISION: u32 = 0x200_0000;
 
     /// The bits that say how to read a component.
     pub const COMPONENT: u32 = WIDTH | SIGNED | FLOAT | FRACTION | SRGB;

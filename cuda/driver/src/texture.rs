@@ -128,7 +128,7 @@ pub fn sampler(sampling: &Sampling, format: ArrayFormat) -> Result<Sampler> {
         level_filter: filter(sampling.levels.filter)?,
         level_bias: sampling.levels.bias,
         level_range: sampling.levels.range,
-        anisotropic: sampling.anisotropy > 1,
+        anisotropy: sampling.anisotropy,
         exact_trilinear: sampling.has(Sampling::EXACT_TRILINEAR),
         seamless: sampling.has(Sampling::SEAMLESS),
     })

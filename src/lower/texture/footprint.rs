@@ -92,11 +92,15 @@ impl Request {
 
     /// The first texel along each axis, and the fraction beyond it, given the filter's mode bit.
     fn position(&self, b: &mut Builder, level: &Level, filter: u32) -> ([Value; 3], [Value; 3]) {
-        let flags = self.mode.only(b, filter | mode::NORMALIZED | mode::PRECISION);
+        let shared = self.mode.only(b, filter | mode::NORMALIZED);
+        let (across, deep) =
+            (self.mode.only(b, mode::PRECISION), self.mode.field(b, mode::DEPTH_PRECISION));
+        let deep = b.shl(deep, mode::PRECISION.trailing_zeros());
+        let flags = [across, across, deep].map(|precision| b.or(shared, precision));
         let (mut indices, mut fractions) = ([b.b32(0); 3], [b.b32(0); 3]);
         for axis in 0..self.geometry.axes() {
             let address = self.mode.field(b, mode::ADDRESS[axis]);
-            let args = [flags, address, self.coordinates[axis], level.size[axis]];
+            let args = [flags[axis], address, self.coordinates[axis], level.size[axis]];
             let position = b.inst(Op::Call(&POSITION), &args);
             indices[axis] = b.add(position[0], self.offsets[axis]);
             // The H100 clamps the coordinate, so it does not blend an edge with itself.

@@ -32,8 +32,8 @@ pub struct Sampler {
     /// Added to the level of detail, which then stays in `level_range`.
     pub level_bias: f32,
     pub level_range: [f32; 2],
-    /// Whether an anisotropic filter is asked for, which `tex.grad` refuses. A volume has none.
-    pub anisotropic: bool,
+    /// Above 1 this asks for an anisotropic filter, which `tex.grad` refuses. A volume has none.
+    pub anisotropy: u32,
     /// Without this, an anisotropic filter blends two levels only about halfway between them.
     pub exact_trilinear: bool,
     /// Whether a cube is blended across the edges of its faces.
@@ -78,10 +78,17 @@ impl Sampler {
             (mode::LINEAR, is_linear.into()),
             (mode::NORMALIZED, is_normalized.into()),
             (mode::PRECISION, extra_precision(texels)),
+            (mode::DEPTH_PRECISION, is_deep(texels).into()),
             (mode::LINEAR_LEVELS, (is_mipmap && self.level_filter == Filter::Linear).into()),
             (mode::SEAMLESS, is_seamless.into()),
-            (mode::NARROW_BLEND, (self.anisotropic && !self.exact_trilinear).into()),
-            (mode::ANISOTROPIC, (self.anisotropic && texels.geometry != Geometry::Volume).into()),
+            (
+                mode::NARROW_BLEND,
+                if self.exact_trilinear { 0 } else { self.anisotropy.clamp(1, 8).ilog2() },
+            ),
+            (
+                mode::ANISOTROPIC,
+                (self.anisotropy > 1 && texels.geometry != Geometry::Volume).into(),
+            ),
         ];
         let addresses = self.address_modes.map(|address| match address {
             _ if is_seamless => AddressMode::Clamp,
@@ -109,13 +116,18 @@ impl Sampler {
 
 /// The H100 keeps more bits of a normalised coordinate for a larger texture.
 fn extra_precision(texels: &Texels) -> u32 {
-    let [width, height, slices] = texels.size();
+    let [width, height, _] = texels.size();
     match width.max(height) {
         _ if texels.memory == Memory::Linear => 0,
         65537.. => 2,
         8193.. => 1,
-        _ => (texels.geometry == Geometry::Volume && slices > 2048).into(),
+        _ => is_deep(texels).into(),
     }
+}
+
+/// The H100's limit was measured to lie between 2050 and 2304.
+fn is_deep(texels: &Texels) -> bool {
+    texels.geometry == Geometry::Volume && texels.size()[2] > 2304
 }
 
 /// The H100 cuts a colour to four more bits than it needs, and then rounds with ties down.

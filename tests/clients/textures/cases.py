@@ -8,6 +8,7 @@ import numpy as np
 from calls import (
     AS_INTEGER,
     BORDER,
+    EXACT_TRILINEAR,
     FORMATS,
     NORMALIZED,
     SEAMLESS,
@@ -82,30 +83,32 @@ def extremes() -> Results:
 
 def precision() -> Results:
     """Normalised coordinates about the borders of texels, in textures of many sizes."""
-    sizes = [("2d", size) for size in (100, 8192, 8193, 32769, 65536, 65537)]
-    for geometry, size in sizes + [("3d", size) for size in (2048, 2049, 8193, 16384)]:
-        name = f"precision/{geometry}/{size}"
-        random, depth = Random(name), int(geometry == "3d")
-        image = Image([random.texels("f4", 7 * size).reshape(1, 7, size, 1)], (size, 7, depth))
+    extents = [(size, 7, 0) for size in (100, 8192, 8193, 65536, 65537)] + [(7, 8193, 0)]
+    extents += [(8192, 7, 3), (8193, 7, 3), (7, 8192, 3), (7, 8193, 3)]
+    for extent in extents + [(7, 3, size) for size in (2048, 2049, 16384)]:
+        name = "precision/{}x{}x{}".format(*extent)
+        random, sizes = Random(name), [max(size, 1) for size in extent]
+        texels = random.texels("f4", int(np.prod(sizes))).reshape(*sizes[::-1], 1)
+        form, image = tex("3d" if extent[2] else "2d"), Image([texels], extent)
         for sampler in samplers():
-            x, y = (
-                random.integers(-steps, 2 * steps, ROWS) / steps + random.uniform(-1e-6, 1e-6, ROWS)
-                for steps in (size, 7)
-            )
-            yield name, sample(tex(geometry), image, sampler, words(x, y, 0.5))
+            borders = (random.integers(-size, 2 * size, ROWS) / size for size in sizes)
+            rows = words(*(border + random.uniform(-1e-6, 1e-6, ROWS) for border in borders))
+            yield name, sample(form, image, sampler, rows)
 
 
 def geometries() -> Results:
     """Every geometry under every address mode and filter, with offsets where it takes them."""
-    for geometry, dtype in product(list(SHAPES)[1:], ("f4", "u1")):
+    for geometry, dtype in product(SHAPES, ("f4", "u1")):
         name = f"geometry/{geometry}/{dtype}"
         random, is_cube = Random(name), "cube" in geometry
         image = random.image(geometry, dtype, 2)
         offsets = "" if is_cube else ", " + vector(geometry[-2:], 4)
+        # ptxas lets the sign of a 1D offset spill into y, which PTX does not allow.
+        steps = [0] * 16 + [*range(0 if geometry == "1d" else -8, 8)]
         seamless = [Sampler(linear=linear, flags=SEAMLESS) for linear in BOTH if is_cube]
         for sampler in [*samplers(), *seamless]:
             place = random.coordinates(geometry, bool(sampler.flags & NORMALIZED), ROWS)
-            rows = words(*place, *(random.among([0] * 16 + [*range(-8, 8)], ROWS) for _ in "xyz"))
+            rows = words(*place, *(random.among(steps, ROWS) for _ in "xyz"))
             yield name, sample(tex(geometry, rest=offsets), image, sampler, rows)
             if geometry in ("2d", "a2d", "acube"):
                 gather = tex(geometry, "tld4.g", rest=offsets)
@@ -141,7 +144,7 @@ def levels() -> Results:
         random, form = Random(name), tex(geometry, "tex.level", rest=", a4")
         image = random.image(geometry, dtype, 1, "mipmapped")
         for linear, blends, (bias, level_range) in product(BOTH, BOTH, limits):
-            sampler = replace(TRILINEAR, linear=linear, linear_levels=blends, anisotropy=8)
+            sampler = replace(TRILINEAR, linear=linear, linear_levels=blends)
             sampler = replace(sampler, bias=bias, level_range=level_range)
             level = np.concatenate([EDGES, random.uniform(-1, 3, ROWS - len(EDGES))])
             rows = words(*random.coordinates(geometry, True, ROWS), level)
@@ -152,6 +155,18 @@ def levels() -> Results:
     rows = words(*random.coordinates("2d", False, ROWS, integer=True), random.integers(-1, 4, ROWS))
     form, image = tex("2d", "tex.level", "s32", ", a4"), random.image("2d", "f4", 1, "mipmapped")
     yield "levels/integer", sample(form, image, TRILINEAR, rows)
+
+
+def anisotropy() -> Results:
+    """What the setting changes for instructions that take no gradients."""
+    for ratio, flags, memory in product((1, 2, 16), (0, EXACT_TRILINEAR), ("array", "mipmapped")):
+        name = f"anisotropy/{ratio}/{flags}/{memory}"
+        random, form = Random(name), tex("a2d", "tex.level", rest=", a4")
+        for dtype, linear, blends in product(("f4", "i1"), BOTH, BOTH):
+            sampler = replace(TRILINEAR, linear=linear, linear_levels=blends, anisotropy=ratio)
+            sampler = replace(sampler, flags=NORMALIZED | flags)
+            rows = words(*random.coordinates("a2d", True, ROWS), random.uniform(0, 2, ROWS))
+            yield name, sample(form, random.image("a2d", dtype, 1, memory), sampler, rows)
 
 
 def gradients() -> Results:
@@ -249,5 +264,5 @@ def formatted_surfaces() -> Results:
 
 
 # The formats come first, since a kernel is compiled again when a new kind of texture appears.
-FAMILIES = [formats, codes, precision, extremes, levels, gradients, geometries, memories]
-FAMILIES += [operands, queries, surfaces, formatted_surfaces]
+FAMILIES = [formats, codes, precision, extremes, anisotropy, levels, gradients, geometries]
+FAMILIES += [memories, operands, queries, surfaces, formatted_surfaces]

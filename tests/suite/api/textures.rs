@@ -93,7 +93,7 @@ fn bad_accesses_are_faults() -> Result<()> {
         stream.launch(&store, &ONE, &[&texels.surface()?, &column])?;
         ensure!(fault() == Some(kind), "at column {column}");
     }
-    let anisotropic = texels.texture(&Sampler { anisotropic: true, ..Sampler::default() })?;
+    let anisotropic = texels.texture(&Sampler { anisotropy: 8, ..Sampler::default() })?;
     stream.launch(&slope, &ONE, &[&x, &anisotropic])?;
     ensure!(fault() == Some(FaultKind::Anisotropy));
     stream.launch(&module.kernel("references")?, &ONE, &[&stream.alloc_zeros::<u32>(4)?, &0u64])?;
