@@ -196,17 +196,30 @@ impl<'a> Transfer<'a> {
         (0..count).map(piece).collect()
     }
 
+    /// A piece that lies outside its tensor is the fill.
     pub fn fetch(&self, b: &mut Builder, pieces: &[Piece]) -> Vec<Value> {
         let access = Access::weak(self.far_space(), PIECE_BYTES as u8);
-        pieces.iter().flat_map(|piece| b.load(access, piece.far)).collect()
+        let fill = self.fill_word(b);
+        let fetch = |piece: &Piece| {
+            let (is_inside, fill) = (b.ne(piece.bytes, 0), Values::from_elem(fill, access.words()));
+            b.if_else(is_inside, |b| b.load(access, piece.far), |_| fill)
+        };
+        pieces.iter().flat_map(fetch).collect()
+    }
+
+    fn fill_word(&self, b: &mut Builder) -> Value {
+        let Some(tile) = &self.tile else { return b.b32(0) };
+        let fills_with_nan = b.ne(tile.map.fill, 0);
+        b.select32(fills_with_nan, NAN_FILL, 0)
     }
 
     /// Stores what [`Self::fetch`] gave.
     pub fn deposit(&self, b: &mut Builder, pieces: &[Piece], words: &[Value]) {
         let access = Access::weak(Space::Shared, PIECE_BYTES as u8);
+        let fill = self.fill_word(b);
         for (piece, words) in pieces.iter().zip(words.chunks(access.words())) {
             let words = match &self.tile {
-                Some(tile) => as_loaded(b, tile, words, piece.bytes),
+                Some(tile) => as_loaded(b, tile, words, piece.bytes, fill),
                 None => words.into(),
             };
             b.store(access, piece.shared, &words);
@@ -262,7 +275,7 @@ impl<'a> Transfer<'a> {
 }
 
 /// What a load of a tile makes of the `words` at a piece that has `bytes` in the tensor.
-fn as_loaded(b: &mut Builder, tile: &Tile, words: &[Value], bytes: Value) -> Values {
+fn as_loaded(b: &mut Builder, tile: &Tile, words: &[Value], bytes: Value, fill: Value) -> Values {
     let place = b.sub(tile.map.element, Element::Tf32 as u32);
     let is_tf32 = b.le_u(place, Element::Tf32Ftz as u32 - Element::Tf32 as u32);
     let words = b.if_else(
@@ -270,13 +283,10 @@ fn as_loaded(b: &mut Builder, tile: &Tile, words: &[Value], bytes: Value) -> Val
         |b| words.iter().map(|&word| round_to_tf32(b, word)).collect(),
         |_| words.into(),
     );
-    let (fills_with_nan, is_inside) = (b.ne(tile.map.fill, 0), b.ne(bytes, 0));
-    let (fill, is_ragged) = (b.select32(fills_with_nan, NAN_FILL, 0), tile.is_ragged(b));
-    b.if_else(
-        is_ragged,
-        |b| fill_from(b, &words, bytes, fill),
-        |b| words.iter().map(|&word| b.select(is_inside, word, fill)).collect(),
-    )
+    // Rounding changes a NaN fill.
+    let is_ragged = tile.is_ragged(b);
+    let needs_fill = b.or(is_ragged, is_tf32);
+    b.if_else(needs_fill, |b| fill_from(b, &words, bytes, fill), |_| words.clone())
 }
 
 /// To nearest, and to even in a tie.

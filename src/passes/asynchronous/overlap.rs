@@ -11,8 +11,9 @@ use super::copies::MAX_HELD_BYTES;
 use super::requests::synchronize;
 use crate::ir::asynchronous::{Async, Bulk, Request, Route};
 use crate::ir::cfg::{Cfg, Loops};
-use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, Values, Var};
-use crate::passes::facts::Facts;
+use crate::ir::{Block, Builder, Function, Inst, Op, Terminator, Type, Value, Values, Var};
+use crate::passes::branches::may_speculate;
+use crate::passes::facts::{Facts, split_addend};
 use crate::passes::uniformity::{Group, Uniformity};
 use crate::passes::{exits, ssa};
 use crate::target::Target;
@@ -27,8 +28,8 @@ struct InFlight<'a> {
     threads: u32,
     target: &'a Target,
     is_pending: Var,
-    /// Those of the instruction's arguments that are not constants.
-    args: Vec<Option<Var>>,
+    /// Those of the instruction's arguments that are not constants, each less a constant.
+    args: Vec<Option<(Var, i64)>>,
     pieces_each: u32,
     words: Vec<Var>,
 }
@@ -69,13 +70,17 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
     let start = |(inst, bulk, pieces_each)| {
         let args = func.insts[inst].args.clone().into_iter();
         let args = args
-            .map(|arg| func.as_const(arg).is_none().then(|| func.vars.push(func.ty(arg))))
+            .map(|arg| {
+                let (_, addend) = split_addend(func, arg);
+                func.as_const(arg).is_none().then(|| (func.vars.push(func.ty(arg)), addend))
+            })
             .collect();
         let words = (0..pieces_each * PIECE_BYTES / 4).map(|_| func.vars.push(Type::B32)).collect();
         let is_pending = func.vars.push(Type::Pred);
         InFlight { inst, bulk, threads, target, is_pending, args, pieces_each, words }
     };
     let loads: Vec<InFlight> = chosen.into_iter().map(start).collect();
+    let guards = flatten_arms(func, &cfg, |inst| loads.iter().any(|it| it.inst == inst));
     Builder::rewrite(func, |b, inst, data| {
         if data.op == Op::Async(Async::Await) {
             loads.iter().for_each(|load| load.store_if_awaited(b, data.args[0]));
@@ -85,38 +90,75 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
                 synchronize(b);
             }
         }
-        loads.iter().find(|load| load.inst == inst)?.load(b, &data.args);
+        loads.iter().find(|load| load.inst == inst)?.load(b, &data.args, guards[inst]);
         Some(Values::new())
     });
     ssa::run(func);
 }
 
+/// Removes each branch round nothing but loads, and gives those loads its condition. Behind a branch
+/// a driver moves the loaded words to other registers, and so waits for them at once.
+fn flatten_arms(
+    func: &mut Function,
+    cfg: &Cfg,
+    is_load: impl Fn(Inst) -> bool,
+) -> SecondaryMap<Inst, Option<Value>> {
+    let mut guards = SecondaryMap::new();
+    for &fork in &cfg.order {
+        let Terminator::Branch { condition, edges: [arm, past] } =
+            func.blocks[fork].terminator.clone()
+        else {
+            continue;
+        };
+        let (data, past) = (&func.blocks[arm.block], Terminator::Jump(past));
+        let is_free = |&inst: &Inst| is_load(inst) || may_speculate(func.insts[inst].op);
+        if (data.terminator == past && data.params.is_empty())
+            && cfg.predecessors[arm.block][..] == [fork]
+            && data.insts.iter().all(is_free)
+            && data.insts.iter().any(|&inst| is_load(inst))
+        {
+            let insts = std::mem::take(&mut func.blocks[arm.block].insts);
+            insts.iter().for_each(|&inst| guards[inst] = Some(condition));
+            func.blocks[fork].insts.extend(insts);
+            func.blocks[fork].terminator = past;
+        }
+    }
+    guards
+}
+
 impl InFlight<'_> {
-    fn load(&self, b: &mut Builder, args: &[Value]) {
+    fn load(&self, b: &mut Builder, args: &[Value], guard: Option<Value>) {
         b.func.note("copies", "bulk loads stay in flight until the block waits for them", b.span);
-        let is_pending = b.get(self.is_pending);
+        let (is_pending, is_made) = (b.get(self.is_pending), guard.unwrap_or(b.pred(true)));
         b.if_then(is_pending, |b| self.store(b));
         let team = Team::block(b, self.threads);
         let transfer = Transfer::new(b, team, self.bulk, args, self.target);
-        transfer.check(b);
-        // One thread does this. At the end, its branch would make what is kept look divergent.
-        transfer.complete(b, args[1]);
-        let pieces = transfer.batch(b, team.index, self.pieces_each, args[0]);
+        b.if_then(is_made, |b| {
+            transfer.check(b);
+            // One thread does this. At the end, its branch would make what is kept look divergent.
+            transfer.complete(b, args[1]);
+        });
+        let mut pieces = transfer.batch(b, team.index, self.pieces_each, args[0]);
+        pieces.iter_mut().for_each(|piece| piece.bytes = b.select(is_made, piece.bytes, 0));
         let words = transfer.fetch(b, &pieces);
         self.words.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
         for (kept, &arg) in self.args.iter().zip(args) {
-            kept.iter().for_each(|&var| b.set(var, arg));
+            if let &Some((var, addend)) = kept {
+                let base = b.sub(arg, addend);
+                b.set(var, base);
+            }
         }
-        b.set(self.is_pending, true);
+        b.set(self.is_pending, is_made);
     }
 
     fn args(&self, b: &mut Builder) -> Vec<Value> {
         let given = b.func.insts[self.inst].args.clone();
-        self.args
-            .iter()
-            .zip(given)
-            .map(|(var, constant)| var.map_or(constant, |it| b.get(it)))
-            .collect()
+        let arg = |(kept, constant): (&Option<(Var, i64)>, Value)| {
+            let Some((var, addend)) = *kept else { return constant };
+            let base = b.get(var);
+            b.add(base, addend)
+        };
+        self.args.iter().zip(given).map(arg).collect()
     }
 
     fn store(&self, b: &mut Builder) {
