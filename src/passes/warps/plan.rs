@@ -144,7 +144,10 @@ impl Plan {
             plan.lockstep = None;
             plan.find_warp_steps(func, cfg, &partings);
             // Queued requests are served at meetings, so none of those may be left out.
-            if forced.is_none() && scheduler::Service::find(func).is_none() {
+            // Where fences block, lavapipe gets barriers between meetings wrong.
+            let fences_block =
+                !survey.target.divergent_fence && func.any_op(|op| matches!(op, Op::Fence(_)));
+            if forced.is_none() && scheduler::Service::find(func).is_none() && !fences_block {
                 plan.find_block_steps(&survey);
             }
         }

@@ -40,9 +40,10 @@ const CHECKS: &[(&str, Check)] = &[
 ];
 
 /// Between them these use every part of the description, and with no tool at all.
-const ALWAYS: [(&str, &str); 5] = [
+const ALWAYS: [(&str, &str); 6] = [
     ("wgsl", "memory/module_variables"),
     ("wgsl", "warp/block_2d"),
+    ("wgsl", "filetests/threads/lock_between_barriers"),
     ("wgsl", "filetests/atomics/contended_float_sums"),
     ("spirv", "filetests/threads/wait_for_later_block"),
     ("spirv", "filetests/clusters/registers"),
