@@ -57,7 +57,7 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
     }
     let room = (target.max_shared_bytes - staging - func.exchange_bytes) & !15;
     if func.shared_bytes > room {
-        spill::run(func, threads, room);
+        spill::run(func, threads, room, target);
     }
     place_exchange(func);
 

@@ -15,11 +15,14 @@ use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::memory::{Access, Space};
 use crate::ir::sync::SubgroupOp;
 use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values};
+use crate::target::Target;
 
 /// Spans start and end at multiples of this, which keeps every row in its cache line and its bank.
 const GRAIN: u32 = 128;
 /// The widest access.
 const ALIGN: u32 = 16;
+/// With more, a CPU spills the top. It gains nothing by the choice, and can take minutes to compile it.
+const MAX_ACCESSES_ON_CPU: usize = 64;
 /// The trips that a loop is taken to have.
 const TRIPS: u64 = 16;
 
@@ -32,7 +35,7 @@ struct Survey {
 }
 
 /// Leaves the kernel at most `room` bytes of shared memory.
-pub(super) fn run(func: &mut Function, threads: u32, room: u32) {
+pub(super) fn run(func: &mut Function, threads: u32, room: u32, target: &Target) {
     dead::run(func);
     let (total, scratch) = (func.shared_bytes, func.scratch_bytes);
     func.shared_bytes = total.next_multiple_of(ALIGN);
@@ -47,7 +50,11 @@ pub(super) fn run(func: &mut Function, threads: u32, room: u32) {
         survey = Survey::new(func, threads);
     }
     if func.shared_bytes > room {
-        let span = choose(&survey.demands, func.shared_bytes - room, func.shared_bytes);
+        let is_large = survey.reaches.values().flatten().count() > MAX_ACCESSES_ON_CPU;
+        let span = match is_large && !target.has_wide_subgroups() {
+            true => room / GRAIN * GRAIN..func.shared_bytes,
+            false => choose(&survey.demands, func.shared_bytes - room, func.shared_bytes),
+        };
         survey.spill(func, span);
     }
     let spilled = func.scratch_bytes - scratch;
