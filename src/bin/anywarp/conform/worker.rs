@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -35,6 +35,7 @@ pub enum Silence {
 /// Dropping it ends the process.
 pub struct Worker {
     child: Child,
+    questions: ChildStdin,
     answers: Receiver<Vec<u8>>,
     complaints: File,
 }
@@ -44,13 +45,14 @@ impl Worker {
         let complaints = tempfile::tempfile()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(complaints.try_clone()?);
         let mut child = command.spawn()?;
+        let questions = child.stdin.take().expect("it is piped");
         let lines = BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n');
         let (sender, answers) = mpsc::channel();
         thread::spawn(move || {
             let marked = |line: Vec<u8>| Some(line.strip_prefix(MARK.as_bytes())?.to_vec());
             lines.map_while(Result::ok).filter_map(marked).try_for_each(|it| sender.send(it))
         });
-        Ok(Self { child, answers, complaints })
+        Ok(Self { child, questions, answers, complaints })
     }
 
     pub fn ask<T: DeserializeOwned>(
@@ -58,9 +60,8 @@ impl Worker {
         question: &impl Serialize,
         patience: Duration,
     ) -> Result<T, Silence> {
-        let input = self.child.stdin.as_mut().expect("it is piped");
         let line = serde_json::to_string(question).map_err(io::Error::from);
-        match line.and_then(|line| writeln!(input, "{line}")) {
+        match line.and_then(|line| writeln!(self.questions, "{line}")) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Silence::Crashed(format!("cannot send the case: {error}")))
             }
