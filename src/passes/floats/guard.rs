@@ -175,8 +175,11 @@ fn has_identity(
     index: usize,
 ) -> bool {
     // A driver that rules out NaNs drops an infinite bound, and makes a clamp of two others.
-    if matches!(op.kind, Kind::Min | Kind::Max) && !device.respects_specials(op.format) {
-        return func.as_const(args[index]).is_some();
+    // Mesa takes a bound of -0 for +0, even in finished code.
+    if matches!(op.kind, Kind::Min | Kind::Max) {
+        let is_trusted =
+            |bound| device.respects_specials(op.format) && bound != op.format.layout().sign();
+        return func.as_const(args[index]).is_some_and(|bound| !is_trusted(bound));
     }
     if device.fast_math || !matches!(op.kind, Kind::Add | Kind::Mul | Kind::Fma) {
         return false;
