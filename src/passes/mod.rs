@@ -15,6 +15,7 @@ mod fold;
 mod layout;
 mod locals;
 mod lone_products;
+mod loop_bounds;
 mod loop_exits;
 mod memcheck;
 mod merge_accesses;
@@ -250,6 +251,7 @@ pub fn run(
     pass!(tile_loads::run, func, target);
     pass!(accesses::run, func, target);
 
+    pass!(loop_bounds::run, func);
     pass!(floats::legalize, func, target, options);
     func = tidy(func);
     if target.finishing.is_some_and(|it| it.split_fma) {

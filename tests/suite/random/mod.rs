@@ -43,6 +43,8 @@ const AGAINST_CUDA: &str = "random::against_cuda";
 const CUDA_OPTIMIZATION_LEVEL: usize = 0;
 /// CUDA breaks these at level 0 too.
 const BROKEN_ON_CUDA: &[u64] = &[81];
+/// NVIDIA's Vulkan compiler unrolls a loop of this one wrongly, if it sees the loop's bound.
+const BROKE_A_DRIVER: &[u64] = &[1588];
 
 /// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
 const RECORDING: &str = "tests/random/cuda.txt";
@@ -65,7 +67,7 @@ pub fn trials() -> Vec<Trial> {
     }
     for line in fs::read_to_string(in_repository(RECORDING)).expect("the recording").lines() {
         let seed = line.split(' ').next().and_then(|seed| seed.parse().ok()).expect("a seed");
-        if in_suite.contains(&seed) {
+        if in_suite.contains(&seed) || BROKE_A_DRIVER.contains(&seed) {
             let (name, line) = (format!("random::recorded::{seed:04}"), line.to_owned());
             trials.push(trial(name, move || matches_recording(seed, &line)));
         }

@@ -1,0 +1,52 @@
+//! Hides from the driver how a loop's bound follows from its counter's start.
+//!
+//! Given `for (p = a; p < a + 7; p++)`, NVIDIA's compiler may unroll it by eight, peel the seven
+//! trips that are left over, and then enter the unrolled loop with no test. It is right about a bound
+//! of which it knows nothing.
+
+use rustc_hash::FxHashMap;
+
+use super::facts::split_addend;
+use super::floats::hidden;
+use super::loop_exits::LoopExits;
+use crate::ir::{Binary, Block, Builder, Compare, Def, Function, Op, Value};
+
+pub fn run(func: &mut Function) {
+    let exits = LoopExits::new(func);
+    let mut bounds = FxHashMap::default();
+    for inst in func.reachable_insts() {
+        let (op, args) = (func.insts[inst].op, &func.insts[inst].args);
+        if !matches!(op, Op::Compare(op) if !matches!(op, Compare::Eq | Compare::Ne)) {
+            continue;
+        }
+        let is_bound = |&side: &usize| {
+            let Def::Param(header) = func.def(split_addend(func, args[1 - side]).0) else {
+                return false;
+            };
+            let made_by = func.producer(args[side]).map(|(op, _)| op);
+            matches!(made_by, Some(Op::Binary(Binary::Add | Binary::Sub | Binary::Or)))
+                && exits.home[inst].is_some_and(|home| exits.loops.contains(header, home))
+                && !exits.is_inside(header, args[side])
+                && !starts_at_constant(&exits, header, split_addend(func, args[1 - side]).0)
+        };
+        bounds.extend([0, 1].into_iter().find(is_bound).map(|side| (inst, side)));
+    }
+    if bounds.is_empty() {
+        return;
+    }
+    Builder::rewrite(func, |b, inst, data| {
+        let &side = bounds.get(&inst)?;
+        b.func.insts[inst].args[side] = hidden(b, data.args[side]);
+        None
+    });
+}
+
+fn starts_at_constant(exits: &LoopExits, header: Block, counter: Value) -> bool {
+    let func = exits.func;
+    let index = func.blocks[header].params.iter().position(|&param| param == counter);
+    let outside =
+        exits.cfg.predecessors[header].iter().filter(|&&it| !exits.loops.contains(header, it));
+    let edges = outside.flat_map(|&from| func.blocks[from].terminator.edges());
+    let mut entries = edges.filter(|edge| edge.block == header);
+    entries.all(|edge| index.is_some_and(|index| func.as_const(edge.args[index]).is_some()))
+}
