@@ -293,6 +293,15 @@ fn run_stops_at_an_interrupt(folder: &Folder) {
     }
     write_endless(folder);
     let mut command = folder.command(&format!("{ENDLESS} --timeout 600 --out results"));
+    // A shell's background jobs ignore interrupts, and their children inherit that.
+    #[cfg(unix)]
+    // SAFETY: `signal` is one of the functions that may be called between a fork and an exec.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(&mut command, || {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+            Ok(())
+        });
+    }
     let mut child = command
         .env("RUST_LOG", "anywarp::runtime::paced=debug")
         .stderr(Stdio::piped())
