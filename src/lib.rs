@@ -2,29 +2,20 @@
 //!
 #![doc = include_str!("../docs/rust-api.md")]
 
+mod compile;
+mod conform;
+mod emit;
+mod finish;
+mod image;
+#[doc(hidden)]
+pub mod internal;
+mod ir;
+mod launch;
+mod lower;
 mod passes;
 mod runtime;
-pub mod target;
-
-// The command line and the drop-in libraries are built on these. They are no part of the API.
-#[doc(hidden)]
-pub mod compile;
-#[doc(hidden)]
-pub mod conform;
-#[doc(hidden)]
-pub mod emit;
-#[doc(hidden)]
-pub mod finish;
-#[doc(hidden)]
-pub mod image;
-#[doc(hidden)]
-pub mod ir;
-#[doc(hidden)]
-pub mod launch;
-#[doc(hidden)]
-pub mod lower;
-#[doc(hidden)]
-pub mod syntax;
+mod syntax;
+mod target;
 
 pub use ir::FaultKind;
 pub use ir::tensor_map::Element as TensorElement;
@@ -35,5 +26,6 @@ pub use runtime::{
     Thread, texture,
 };
 pub use syntax::Location;
+pub use target::{Options as CompileOptions, Profile};
 /// The version whose devices [`Device::adopt`] takes.
 pub use wgpu;

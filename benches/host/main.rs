@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use anywarp::Device;
-use anywarp::launch::{Anywarp, Cuda, Driver, Launch, Prepared};
+use anywarp::internal::launch::{Anywarp, Cuda, Driver, Launch, Prepared};
 use clap::Parser;
 
 use crate::interface::{Interface, RustApi};

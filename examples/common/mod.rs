@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use anywarp::lower::Program;
-use anywarp::syntax::SourceMap;
+use anywarp::internal::lower::Program;
+use anywarp::internal::syntax::SourceMap;
 use anywarp::{Argument, Device, LaunchConfig, Module, Stream};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};

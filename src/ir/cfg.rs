@@ -262,11 +262,6 @@ impl Loops {
         self.innermost[block] == Some(block)
     }
 
-    /// The loop around a loop.
-    pub fn parent(&self, header: Block) -> Option<Block> {
-        self.parent[header]
-    }
-
     /// The loops that contain `block`, innermost first.
     pub fn around(&self, block: Block) -> impl Iterator<Item = Block> {
         std::iter::successors(self.innermost[block], |&header| self.parent[header])

@@ -1,7 +1,7 @@
 //! Every folder with a `launch.toml` is a test, in each configuration.
 
-use anywarp::conform::passes;
-use anywarp::launch::Launch;
+use anywarp::internal::conform::passes;
+use anywarp::internal::launch::Launch;
 use libtest_mimic::Trial;
 
 use crate::devices::{self, Configuration};

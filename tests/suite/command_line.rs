@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anywarp::launch::{Array, Dtype};
+use anywarp::internal::launch::{Array, Dtype};
 use libtest_mimic::Trial;
 use tempfile::TempDir;
 

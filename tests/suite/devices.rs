@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use anywarp::target::Target;
+use anywarp::internal::target::Target;
 use anywarp::{Device, DeviceOptions};
 
 /// A set of paths through the compiler.

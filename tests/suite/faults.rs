@@ -1,9 +1,9 @@
 //! Kernels that go wrong: what is reported by default, and what the memory checker adds.
 
 use anyhow::{Result, bail, ensure};
-use anywarp::conform::passes;
-use anywarp::ir::FaultKind::{self, *};
-use anywarp::launch::Launch;
+use anywarp::FaultKind::{self, *};
+use anywarp::internal::conform::passes;
+use anywarp::internal::launch::Launch;
 use anywarp::{Device, Error, LaunchConfig, Report, Thread};
 use libtest_mimic::Trial;
 

@@ -1,4 +1,4 @@
-//! Each PTX file under `tests/filetests/FAMILY/` is a [file test](anywarp::conform::Case), in every
+//! Each PTX file under `tests/filetests/FAMILY/` is a [file test](anywarp::internal::conform::Case), in every
 //! configuration. In the default one, its explanation is checked too:
 //!
 //! ```text
@@ -10,8 +10,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use anywarp::Device;
-use anywarp::conform::{Case, Directive, directives};
-use anywarp::launch::{Anywarp, Launch, Prepared, Spec, find, read_text};
+use anywarp::internal::conform::{Case, Directive, directives};
+use anywarp::internal::launch::{Anywarp, Launch, Prepared, Spec, find, read_text};
 use libtest_mimic::Trial;
 
 use crate::devices::{self, Configuration};

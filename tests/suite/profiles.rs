@@ -4,9 +4,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anywarp::conform::passes;
-use anywarp::launch::Launch;
-use anywarp::target::Profile;
+use anywarp::internal::conform::passes;
+use anywarp::internal::launch::Launch;
+use anywarp::internal::target::Profile;
 use anywarp::{Device, DeviceOptions};
 use libtest_mimic::Trial;
 

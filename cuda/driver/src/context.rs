@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use abi::{In, Out, Result, Status, entry_points, unsupported};
-use anywarp::ir::service::Service;
+use anywarp::internal::ir::service::Service;
 use anywarp::{Device, Error};
 use cudarc::driver::sys::CUlimit::*;
 use rustc_hash::FxHashMap;

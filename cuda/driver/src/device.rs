@@ -46,7 +46,7 @@ impl Driver {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let options = DeviceOptions::from_env().map_err(status)?;
         let capability = match variable("ANYWARP_COMPUTE_CAPABILITY") {
-            None => anywarp::image::DEFAULT_CAPABILITY,
+            None => anywarp::internal::image::DEFAULT_CAPABILITY,
             Some(text) => parse_capability(&text).ok_or_else(|| {
                 let message = format!("a compute capability is written as in 9.0, not `{text}`");
                 complain(Status::INVALID_VALUE, message)

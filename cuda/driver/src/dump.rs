@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use abi::{Result, Status, complain};
 use anywarp::Buffer;
-use anywarp::launch::{Array, Dtype};
+use anywarp::internal::launch::{Array, Dtype};
 use toml::{Table, Value, toml};
 
 use crate::context::Context;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use abi::{Arguments, In, KernelParams, LaunchRequest, Result, Status};
 use abi::{complain, entry_points, unsupported};
-use anywarp::lower::Parameter;
+use anywarp::Parameter;
 use anywarp::{Kernel, LaunchConfig, Order};
 use cudarc::driver::sys::CUlaunchAttributeID::*;
 

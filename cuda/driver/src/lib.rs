@@ -36,7 +36,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use abi::{Result, Status, complain, guard};
 use anywarp::Error;
-use anywarp::ir::FaultKind;
+use anywarp::FaultKind;
 
 /// A call that panicked must not take the later ones with it.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

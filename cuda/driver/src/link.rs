@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use abi::{In, Out, Result, Text, entry_points, unsupported};
-use anywarp::image;
+use anywarp::internal::image;
 use cudarc::driver::sys::CUjit_option::*;
 
 use crate::handle::Handle;

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
 use abi::{In, Out, Result, Status, Text, complain, entry_points};
-use anywarp::image;
+use anywarp::internal::image;
 use rustc_hash::FxHashMap;
 
 use crate::context::{Context, current};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use abi::{Array2d, ArrayFormat, In, Out, Resource, Result, Sampling, Status, Text, entry_points};
 use anywarp::Buffer;
-use anywarp::ir::texture::Descriptor;
+use anywarp::internal::ir::texture::Descriptor;
 use anywarp::texture::Opaque;
 
 use crate::array::format;

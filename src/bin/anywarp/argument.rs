@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anywarp::launch::{Address, BufferSpec, Dtype, Field, Spec};
+use anywarp::internal::launch::{Address, BufferSpec, Dtype, Field, Spec};
 use serde::Deserialize;
 
 pub const HELP: &str = "\

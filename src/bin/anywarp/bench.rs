@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use anywarp::launch::{Anywarp, Array, Cuda, Driver, Launch, Prepared, Timing};
+use anywarp::internal::launch::{Anywarp, Array, Cuda, Driver, Launch, Prepared, Timing};
 use anywarp::{Device, DeviceOptions};
 
 use crate::Status;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use anywarp::emit::write;
-use anywarp::launch::{find, read_units};
-use anywarp::target::{Options, Target};
+use anywarp::internal::emit::write;
+use anywarp::internal::launch::{find, read_units};
+use anywarp::internal::target::{Options, Target};
 
 use crate::offline::{PtxFile, ShapeArgs};
 use crate::output::{self, say};

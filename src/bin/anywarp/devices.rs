@@ -1,7 +1,7 @@
 //! `anywarp devices`.
 
 use anyhow::Result;
-use anywarp::target::{MatrixTiers, MatrixUnit, Target};
+use anywarp::internal::target::{MatrixTiers, MatrixUnit, Target};
 use anywarp::{Adapter, AdapterInfo, DeviceOptions};
 
 use crate::Status;

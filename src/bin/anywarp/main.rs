@@ -13,7 +13,7 @@ mod translate;
 
 use std::process::ExitCode;
 
-use anywarp::launch;
+use anywarp::internal::launch;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 

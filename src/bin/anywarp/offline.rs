@@ -5,11 +5,11 @@ use std::{panic, thread};
 
 use anyhow::Result;
 use anywarp::Explanation;
-use anywarp::compile::{COMPILER_STACK_BYTES, Code, Interface, Shape, compile};
-use anywarp::launch::{Dims, index_unit};
-use anywarp::lower::{Kernel, Program};
-use anywarp::syntax::{Diagnostic, SourceMap};
-use anywarp::target::{Options, Target};
+use anywarp::internal::compile::{COMPILER_STACK_BYTES, Code, Interface, Shape, compile};
+use anywarp::internal::launch::{Dims, index_unit};
+use anywarp::internal::lower::{Kernel, Program};
+use anywarp::internal::syntax::{Diagnostic, SourceMap};
+use anywarp::internal::target::{Options, Target};
 
 use crate::Status;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use anywarp::launch::{Anywarp, Array, Dims, Launch, Prepared, Spec};
+use anywarp::internal::launch::{Anywarp, Array, Dims, Launch, Prepared, Spec};
 use anywarp::{Device, DeviceOptions};
 
 use crate::output::{self, say};

@@ -1,7 +1,7 @@
 //! Modules, launches, and the ways in which they fail.
 
 use anyhow::{Result, bail, ensure};
-use anywarp::ir::FaultKind;
+use anywarp::FaultKind;
 use anywarp::{Error, LaunchConfig};
 
 use super::{MIB, PTX, module, small_windows};

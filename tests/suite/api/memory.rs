@@ -1,7 +1,7 @@
 //! The heap, and copies to, from and within it.
 
 use anyhow::{Result, ensure};
-use anywarp::ir::heap::ARENA_BITS;
+use anywarp::internal::ir::heap::ARENA_BITS;
 use anywarp::{Buffer, Error, LaunchConfig};
 
 use super::{MIB, module, noise, small_windows};

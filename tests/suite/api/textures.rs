@@ -1,7 +1,7 @@
 //! Textures: what CUDA's driver cannot make, and so `tests/clients/textures` does not cover.
 
 use anyhow::{Result, ensure};
-use anywarp::ir::FaultKind;
+use anywarp::FaultKind;
 use anywarp::texture::{
     AddressMode, ArrayLayout, Component, Format, Geometry, Opaque, Sampler, Texels,
 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use anywarp::launch::{self, Driver, Launch};
+use anywarp::internal::launch::{self, Driver, Launch};
 use anywarp::{LaunchConfig, TensorLayout, TensorMap};
 use serde_json::Value;
 use wgpu::BufferBindingType;

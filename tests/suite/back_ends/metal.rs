@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use anywarp::launch::Launch;
+use anywarp::internal::launch::Launch;
 use regex_lite::Regex;
 
 use super::engine::{list, number};

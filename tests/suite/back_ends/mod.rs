@@ -16,8 +16,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use anywarp::conform::directives;
-use anywarp::launch::{Launch, Prepared, Spec, find, read_text};
+use anywarp::internal::conform::directives;
+use anywarp::internal::launch::{Launch, Prepared, Spec, find, read_text};
 use libtest_mimic::Trial;
 use serde_json::Value;
 use tempfile::TempDir;

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
-use anywarp::launch::Launch;
+use anywarp::internal::launch::Launch;
 use ash::vk;
 
 use super::Translated;

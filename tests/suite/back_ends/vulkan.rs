@@ -4,10 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use anywarp::compile::{self, COMPILER_STACK_BYTES, Interface, Shape};
-use anywarp::ir::heap::{HeapShape, RootPointer, RootSource};
-use anywarp::launch::{Field, Launch, choose_entry, index_unit};
-use anywarp::target::{Finishing, Floats, Options, Target};
+use anywarp::internal::compile::{self, COMPILER_STACK_BYTES, Interface, Shape};
+use anywarp::internal::ir::heap::{HeapShape, RootPointer, RootSource};
+use anywarp::internal::launch::{Field, Launch, choose_entry, index_unit};
+use anywarp::internal::target::{Finishing, Floats, Options, Target};
 
 use super::{Translated, succeeds};
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::Stdio;
 
-use anywarp::launch::Array;
+use anywarp::internal::launch::Array;
 
 use super::{Folder, INLINE, LAUNCH, PTX};
 use crate::in_repository;

@@ -1,6 +1,6 @@
 //! The instructions under test, and what each must give.
 
-use anywarp::ir::float::{Layout, Rounding};
+use anywarp::internal::ir::float::{Layout, Rounding};
 
 use super::oracle::{Rounder, decode};
 

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use anywarp::target::Floats;
+use anywarp::internal::target::Floats;
 use anywarp::{Device, DeviceOptions, LaunchConfig};
 use libtest_mimic::Trial;
 use rand::SeedableRng;

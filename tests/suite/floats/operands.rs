@@ -1,6 +1,6 @@
 //! Random operands that crowd where float code goes wrong: ties, cancellation and the range's ends.
 
-use anywarp::ir::float::{Layout, Rounding};
+use anywarp::internal::ir::float::{Layout, Rounding};
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus as Rng;
 

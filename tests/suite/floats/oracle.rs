@@ -3,7 +3,7 @@
 
 use std::cmp::Ordering;
 
-use anywarp::ir::float::{Layout, Rounding, Top};
+use anywarp::internal::ir::float::{Layout, Rounding, Top};
 use num_bigint::{BigInt, BigUint, Sign};
 
 /// Exact numbers count units of `2^-SCALE`, which is the square of one below every f64's last bit.

@@ -7,8 +7,8 @@ use std::panic::catch_unwind;
 use std::{fs, thread};
 
 use anyhow::{Result, anyhow, ensure};
-use anywarp::compile::COMPILER_STACK_BYTES;
-use anywarp::launch::{find, read_text};
+use anywarp::internal::compile::COMPILER_STACK_BYTES;
+use anywarp::internal::launch::{find, read_text};
 use libtest_mimic::Trial;
 
 use crate::{in_repository, trial};

@@ -1,12 +1,12 @@
 //! What holds of any input. Each function panics where it does not, and returns whether the input
 //! was accepted. The targets in `fuzz/` call these too.
 
-use anywarp::compile::{Code, Shape, compile};
-use anywarp::emit::write;
-use anywarp::image;
-use anywarp::lower::Program;
-use anywarp::syntax::{Diagnostic, SourceMap};
-use anywarp::target::{DirectLayout, Finishing, Options, Profile, Target};
+use anywarp::internal::compile::{Code, Shape, compile};
+use anywarp::internal::emit::write;
+use anywarp::internal::image;
+use anywarp::internal::lower::Program;
+use anywarp::internal::syntax::{Diagnostic, SourceMap};
+use anywarp::internal::target::{DirectLayout, Finishing, Options, Profile, Target};
 
 /// Runs `work` on the text. An error must be the input's own, and show its place.
 fn explained(text: &str, work: impl FnOnce(&SourceMap) -> Result<(), Diagnostic>) -> bool {

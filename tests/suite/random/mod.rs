@@ -19,8 +19,8 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use anywarp::conform::{self, digest};
-use anywarp::launch::{Anywarp, Array, Cuda, Launch, Prepared};
+use anywarp::internal::conform::{self, digest};
+use anywarp::internal::launch::{Anywarp, Array, Cuda, Launch, Prepared};
 use frame::Kernel;
 use generator::Generator;
 use libtest_mimic::Trial;

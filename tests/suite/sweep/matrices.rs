@@ -2,10 +2,10 @@
 //! than the recording's, and a loop in each tier.
 
 use anyhow::{Context, Result, bail, ensure};
-use anywarp::compile::{Code, Shape, compile};
-use anywarp::conform::sweep::{Form, ROWS, batch};
-use anywarp::launch::{Anywarp, index_unit};
-use anywarp::target::{MatrixUnit, Target};
+use anywarp::internal::compile::{Code, Shape, compile};
+use anywarp::internal::conform::sweep::{Form, ROWS, batch};
+use anywarp::internal::launch::{Anywarp, index_unit};
+use anywarp::internal::target::{MatrixUnit, Target};
 use anywarp::{Device, LaunchConfig};
 use libtest_mimic::Trial;
 
@@ -252,8 +252,8 @@ fn for_metal() -> Result<()> {
     let Code::Naga(module) = shader.code else {
         bail!("the shader was finished");
     };
-    let (text, _) =
-        anywarp::emit::write::msl(&module, &shader.interface).map_err(anyhow::Error::msg)?;
+    let (text, _) = anywarp::internal::emit::write::msl(&module, &shader.interface)
+        .map_err(anyhow::Error::msg)?;
     ensure!(text.contains("simdgroup_multiply_accumulate"), "{text}");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Running and recording the [instruction sweep](anywarp::conform::sweep).
+//! Running and recording the [instruction sweep](anywarp::internal::conform::sweep).
 
 mod matrices;
 
@@ -6,8 +6,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use anywarp::conform::sweep::{self, Form, ROWS, batch, difference, differences, report};
-use anywarp::launch::{Anywarp, Cuda};
+use anywarp::internal::conform::sweep::{self, Form, ROWS, batch, difference, differences, report};
+use anywarp::internal::launch::{Anywarp, Cuda};
 use libtest_mimic::Trial;
 
 use crate::{devices, in_repository, trial};

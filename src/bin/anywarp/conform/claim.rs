@@ -1,6 +1,6 @@
 //! Pretending that a probe passed, to show that the suite notices.
 
-use anywarp::target::Target;
+use anywarp::internal::target::Target;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Claim {

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use anyhow::Result;
-use anywarp::launch::write_atomically;
+use anywarp::internal::launch::write_atomically;
 
 use self::plan::{DEFAULT_PATH, Job, Test};
 use self::report::{Finding, Report};

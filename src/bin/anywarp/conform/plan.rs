@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use anywarp::conform::Case;
-use anywarp::conform::sweep::{self, Form};
-use anywarp::launch::{Launch, read_text};
-use anywarp::target::{Force, MatrixTier, Target};
+use anywarp::internal::conform::Case;
+use anywarp::internal::conform::sweep::{self, Form};
+use anywarp::internal::launch::{Launch, read_text};
+use anywarp::internal::target::{Force, MatrixTier, Target};
 use include_dir::{Dir, File, include_dir};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -188,7 +188,9 @@ fn sample(forms: Vec<Form>, limit: usize) -> Vec<Form> {
         by_opcodes.entry(form.text.split(';').map(opcode).collect()).or_default().push(form);
     }
     let some = |mut forms: Vec<Form>| {
-        forms.sort_by_cached_key(|form| anywarp::conform::digest(form.text.bytes().map(u64::from)));
+        forms.sort_by_cached_key(|form| {
+            anywarp::internal::conform::digest(form.text.bytes().map(u64::from))
+        });
         forms.into_iter().take(limit)
     };
     by_opcodes.into_values().flat_map(some).collect()

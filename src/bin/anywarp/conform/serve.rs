@@ -4,8 +4,8 @@ use std::sync::mpsc;
 use std::{io, process, thread};
 
 use anyhow::Result;
-use anywarp::conform::{Case, sweep};
-use anywarp::launch::{self, Anywarp};
+use anywarp::internal::conform::{Case, sweep};
+use anywarp::internal::launch::{self, Anywarp};
 use anywarp::{AdapterInfo, Device, DeviceOptions};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};

@@ -5,14 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use anywarp::compile::Resource;
-use anywarp::ir::heap::GUARD_BYTES;
-use anywarp::ir::memory::STATUS_BYTES;
-use anywarp::ir::service::Service;
-use anywarp::ir::{Half, Input, Op};
-use anywarp::lower::{Parameter, Program};
-use anywarp::target::{Profile, Target};
-use anywarp::{Device, ir};
+use anywarp::internal::compile::Resource;
+use anywarp::internal::ir;
+use anywarp::internal::ir::heap::GUARD_BYTES;
+use anywarp::internal::ir::memory::STATUS_BYTES;
+use anywarp::internal::ir::service::Service;
+use anywarp::internal::ir::{Half, Input, Op};
+use anywarp::internal::lower::Program;
+use anywarp::internal::target::{Profile, Target};
+use anywarp::{Device, Parameter};
 use serde::Serialize;
 
 use super::Language;

@@ -6,10 +6,10 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use anywarp::emit::{ENTRY_POINT, write};
-use anywarp::finish;
-use anywarp::launch::{choose_entry, read_unit, write_atomically};
-use anywarp::target::{Finishing, Profile, Target};
+use anywarp::internal::emit::{ENTRY_POINT, write};
+use anywarp::internal::finish;
+use anywarp::internal::launch::{choose_entry, read_unit, write_atomically};
+use anywarp::internal::target::{Finishing, Profile, Target};
 
 use self::description::Description;
 use crate::offline::{PtxFile, ShapeArgs, Translation};
