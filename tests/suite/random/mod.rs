@@ -34,7 +34,8 @@ use crate::{in_repository, trial};
 
 const SEEDS_IN_SUITE: Range<u64> = 0..32;
 const SEEDS_FOR_SHAPES: Range<u64> = 0..10;
-const SEEDS_AGAINST_CUDA: Range<u64> = 0..2000;
+/// Two thousand, besides [`BROKEN_ON_CUDA`].
+const SEEDS_AGAINST_CUDA: Range<u64> = 0..2001;
 const SEEDS_IN_PROCESS: usize = 250;
 const SEEDS_VARIABLE: &str = "ANYWARP_SEEDS";
 const AGAINST_CUDA: &str = "random::against_cuda";
