@@ -1,4 +1,4 @@
-//! Finding, reading and replacing files.
+//! Finding and reading input files.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -77,20 +77,4 @@ pub fn find(root: &Path, ending: &str) -> Result<Vec<PathBuf>> {
         return Err(at(root.display())(format!("no {ending} file is under it")));
     }
     Ok(found)
-}
-
-/// Replaces `path` by what `write` produces, or leaves it as it was.
-pub fn write_atomically(
-    path: &Path,
-    write: impl FnOnce(&mut File) -> io::Result<()>,
-) -> Result<()> {
-    let replace = || {
-        let folder = path.parent().unwrap_or(Path::new(""));
-        // `make_in` gives the usual permissions, where `tempfile_in` would give private ones.
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        write(file.as_file_mut())?;
-        file.persist(path)?;
-        io::Result::Ok(())
-    };
-    replace().map_err(at(format!("cannot write {}", path.display())))
 }

@@ -15,6 +15,7 @@ mod files;
 mod fill;
 mod npy;
 mod prepared;
+mod replace;
 mod spec;
 
 use std::collections::BTreeMap;
@@ -28,9 +29,10 @@ pub use cuda::Cuda;
 pub use driver::{Anywarp, Driver, choose_entry};
 pub use dtype::{Dtype, Number};
 pub use field::{Address, Field, TensorMap};
-pub use files::{find, index_unit, read_text, read_unit, read_units, write_atomically};
+pub use files::{find, index_unit, read_text, read_unit, read_units};
 pub use fill::Fill;
 pub use prepared::{Prepared, Timing};
+pub use replace::write_atomically;
 pub use spec::{BufferSpec, Dims, Expect, Pointer, Spec};
 
 use crate::LaunchConfig;
