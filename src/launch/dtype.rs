@@ -103,7 +103,10 @@ impl Dtype {
             return sign | 0x7c;
         }
         // Magnitudes rise with their bits, so a binary search settles one bit at a time.
-        let reaches = |bits| 2.0 * value.abs() > self.decode(bits - 1) + self.decode(bits);
+        let reaches = |bits: u64| {
+            let halfway = self.decode(bits - 1).midpoint(self.decode(bits));
+            value.abs() > halfway || (value.abs() == halfway && bits.is_multiple_of(2))
+        };
         let magnitude = (0..7).rev().fold(0, |bits, bit| {
             let next = bits | 1 << bit;
             if next <= largest && reaches(next) { next } else { bits }
@@ -235,6 +238,12 @@ mod tests {
         assert_eq!(Dtype::E4m3.decode(0x81), -1.0 / 512.0);
         assert_eq!(Dtype::E4m3.encode(1e9), 0x7e);
         assert_eq!(Dtype::E5m2.decode(Dtype::E5m2.encode(-776.0)), -768.0);
+    }
+
+    #[test]
+    fn eight_bit_floats_round_ties_to_even() {
+        let rounded = [17.0, 19.0, -19.0].map(|it| Dtype::E4m3.decode(Dtype::E4m3.encode(it)));
+        assert_eq!(rounded, [16.0, 20.0, -20.0]);
     }
 
     #[test]

@@ -177,6 +177,21 @@ mod tests {
     }
 
     #[test]
+    fn any_damage_gives_an_array_or_an_error() {
+        let whole = file(1, "'>c8'", "True", "(2, 3)", &[0; 48]);
+        for at in 0..whole.len() {
+            assert!(read(whole[..at].to_vec()).is_err());
+            for byte in *b"\0\xff\\'-.,([ 09bUVj" {
+                let mut damaged = whole.clone();
+                damaged[at] = byte;
+                if let Ok(Array { dtype, shape, bytes }) = read(damaged) {
+                    assert_eq!(Array::size(dtype, &shape), Some(bytes.len()));
+                }
+            }
+        }
+    }
+
+    #[test]
     fn reads_what_it_writes() {
         for dtype in [Dtype::Bool, Dtype::I8, Dtype::F16, Dtype::U32, Dtype::I64] {
             for shape in [vec![], vec![0], vec![3], vec![2, 2]] {

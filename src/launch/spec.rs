@@ -56,6 +56,11 @@ impl Spec {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path)?;
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx")) {
+            if text.contains('\0') {
+                let advice = "it is binary, and a launch file is UTF-8 text. To run a cubin, a fat \
+                              binary or a program's kernel, give --grid and --block";
+                return Err(at(path.display())(advice));
+            }
             return parse(path, &text, &text);
         }
         if !Self::is_embedded_in(&text) {

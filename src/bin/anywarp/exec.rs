@@ -5,6 +5,8 @@ use std::ffi::OsString;
 use std::hash::BuildHasher;
 #[cfg(unix)]
 use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -12,19 +14,24 @@ use std::{env, fs, io};
 use anyhow::{Context, Result};
 use anywarp::DeviceOptions;
 use rustc_hash::FxBuildHasher;
-#[cfg(windows)]
-use std::os::windows::fs::symlink_file as symlink;
 
 use crate::{Status, bad_input};
 
-/// The loader's search path, and each library with the names that programs know it by.
-const LOADER: (&str, [(&str, &[&str]); 2]) = if cfg!(windows) {
-    ("PATH", [("cuda", &["nvcuda.dll"]), ("cudart", &["cudart64_12.dll", "cudart64_13.dll"])])
-} else if cfg!(target_vendor = "apple") {
-    ("DYLD_LIBRARY_PATH", [("cuda", &["libcuda.dylib"]), ("cudart", &["libcudart.dylib"])])
-} else {
-    let runtime = &["libcudart.so", "libcudart.so.12", "libcudart.so.13"];
-    ("LD_LIBRARY_PATH", [("cuda", &["libcuda.so", "libcuda.so.1"]), ("cudart", runtime)])
+/// The variable that tells the loader where to look for libraries.
+const SEARCH_PATH: &str = cfg_select! {
+    windows => "PATH",
+    target_vendor = "apple" => "DYLD_LIBRARY_PATH",
+    _ => "LD_LIBRARY_PATH",
+};
+
+/// Each library, with the names that programs know it by.
+const LIBRARIES: [(&str, &[&str]); 2] = cfg_select! {
+    windows => [("cuda", &["nvcuda.dll"]), ("cudart", &["cudart64_12.dll", "cudart64_13.dll"])],
+    target_vendor = "apple" => [("cuda", &["libcuda.dylib"]), ("cudart", &["libcudart.dylib"])],
+    _ => [
+        ("cuda", &["libcuda.so", "libcuda.so.1"]),
+        ("cudart", &["libcudart.so", "libcudart.so.12", "libcudart.so.13"]),
+    ],
 };
 
 #[derive(clap::Args)]
@@ -42,12 +49,12 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Status> {
     let folder = link_libraries()?;
-    let inherited = env::var_os(LOADER.0).unwrap_or_default();
+    let inherited = env::var_os(SEARCH_PATH).unwrap_or_default();
     let others = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
     let mut command = Command::new(&args.command[0]);
     command
         .args(&args.command[1..])
-        .env(LOADER.0, env::join_paths([folder.clone()].into_iter().chain(others))?)
+        .env(SEARCH_PATH, env::join_paths([folder.clone()].into_iter().chain(others))?)
         // Triton would prefer a libcuda that ldconfig knows.
         .env("TRITON_LIBCUDA_PATH", &folder)
         .envs(args.memcheck.then_some(("ANYWARP_MEMCHECK", "1")))
@@ -64,7 +71,7 @@ fn find_libraries() -> Result<PathBuf> {
     let executable = fs::canonicalize(env::current_exe()?)?;
     let beside = executable.parent().context("the executable is in no folder")?;
     let installed = beside.with_file_name("lib").join("anywarp");
-    let files = LOADER.1.map(|(library, _)| file_name(library));
+    let files = LIBRARIES.map(|(library, _)| file_name(library));
     let holds_them = |folder: &&Path| files.iter().all(|file| folder.join(file).exists());
     [beside, &installed].into_iter().find(holds_them).map(Path::to_owned).ok_or_else(|| {
         bad_input(format!(
@@ -84,7 +91,7 @@ fn link_libraries() -> Result<PathBuf> {
     let name = format!("lib-{:016x}", FxBuildHasher.hash_one(&libraries));
     let folder = std::path::absolute(cache.join(name))?;
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    for (library, names) in LOADER.1 {
+    for (library, names) in LIBRARIES {
         let file = libraries.join(file_name(library));
         names.iter().try_for_each(|name| link(&file, &folder.join(name)))?;
     }

@@ -52,7 +52,7 @@ Environment:
   ANYWARP_PROFILE    Masks the device down to a platform: apple, dx12 or minimal
   ANYWARP_MEMCHECK   1 turns on --memcheck
   ANYWARP_FORCE      Paths to force, for testing: no-finish, no-opt, scheduler, ...
-  ANYWARP_CACHE_DIR  Where probe results are kept
+  ANYWARP_CACHE_DIR  Where compiled shaders and probe results are kept
   ANYWARP_DUMP_DIR   Where `exec` writes each launch as a case
   RUST_LOG           What to log, as in anywarp=debug";
 

@@ -9,9 +9,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use api::{Api, Handle};
-
-use self::api::{Attribute, RawConfig};
+use self::api::{Api, Attribute, Handle, RawConfig};
 use super::driver::check_variable_size;
 use super::{Driver, Error, Launch, Result, choose_entry};
 use crate::{LaunchConfig, TensorLayout, TensorMap};

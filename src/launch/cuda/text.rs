@@ -6,9 +6,7 @@ const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 const DYNAMIC_SHARED: &str = "__dynamic_shared_memory__";
 
 pub fn adapt(ptx: &str) -> String {
-    complete_fragment(replace_optix_calls(
-        ptx.trim_start_matches('\u{feff}').trim_end_matches('\0'),
-    ))
+    complete_fragment(replace_optix_calls(ptx))
 }
 
 /// Gives text with no `.version` a header and its dynamic shared array.
