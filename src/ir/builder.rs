@@ -229,6 +229,13 @@ impl<'f> Builder<'f> {
         self.pack(low, high)
     }
 
+    /// The same B32 or B64, behind an xor with a zero that no driver's optimiser can know.
+    pub fn hidden(&mut self, value: Value) -> Value {
+        let zero = self.input(Input::Zero);
+        let zero = if self.ty(value) == Type::B64 { self.zero_extend(zero) } else { zero };
+        self.xor(value, zero)
+    }
+
     pub fn var(&mut self, ty: Type) -> Var {
         self.func.vars.push(ty)
     }

@@ -138,11 +138,13 @@ fn within_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
         let shifted = b.shr_u(word, shift);
         b.and(shifted, mask)
     };
-    let old = b.load(word, address)[0];
     let op = match inst.op {
         Op::Atomic(op, _) => op,
         Op::Store(_) => AtomicOp::Exchange,
-        _ => return smallvec![extract(b, old)],
+        _ => {
+            let loaded = b.load_operand(word, address);
+            return smallvec![extract(b, loaded)];
+        }
     };
     let operands: Values = inst.args[1..].iter().map(|&operand| b.and(operand, mask)).collect();
     let replace = |b: &mut Builder, word: Value| {
@@ -153,15 +155,12 @@ fn within_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
         b.xor(word, change)
     };
     let old = if access.space == Space::Local {
+        let old = b.load_operand(word, address);
         let new = replace(b, old);
         b.store(word, address, &[new]);
         old
     } else {
-        b.repeat(&[old], |b, expected| {
-            let new = replace(b, expected[0]);
-            let found = b.atomic(AtomicOp::CompareExchange, word, address, &[expected[0], new]);
-            (b.ne(found, expected[0]), smallvec![found])
-        })[0]
+        b.update(word, address, replace)
     };
     inst.results.iter().map(|_| extract(b, old)).collect()
 }

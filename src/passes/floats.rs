@@ -24,7 +24,6 @@ mod subnormal;
 #[cfg(test)]
 mod tests;
 
-pub(super) use self::guard::hidden;
 use std::ops::{Deref, DerefMut};
 
 pub use contract::contract;

@@ -7,7 +7,6 @@
 use rustc_hash::FxHashMap;
 
 use super::facts::split_addend;
-use super::floats::hidden;
 use super::loop_exits::LoopExits;
 use crate::ir::{Binary, Block, Builder, Compare, Def, Function, Op, Value};
 
@@ -36,7 +35,7 @@ pub fn run(func: &mut Function) {
     }
     Builder::rewrite(func, |b, inst, data| {
         let &side = bounds.get(&inst)?;
-        b.func.insts[inst].args[side] = hidden(b, data.args[side]);
+        b.func.insts[inst].args[side] = b.hidden(data.args[side]);
         None
     });
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::fold;
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::memory::Space;
-use crate::ir::{Binary, Builder, Function, Input, Inst, Op, Special, Value, Values};
+use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values};
 
 /// The most terms that are looked at in one address.
 const MAX_TERMS: usize = 16;
@@ -74,8 +74,7 @@ fn offset(b: &mut Builder, parts: &Parts, copies: &mut FxHashMap<Value, Value>) 
         let term = copy(b, term, copies);
         b.add(sum, term)
     });
-    let zero = b.input(Input::Zero);
-    let opaque = b.xor(sum, zero);
+    let opaque = b.hidden(sum);
     let bounded = b.min_u(opaque, parts.offsets.iter().copied().max().unwrap_or(0));
     let bits = parts.offsets.iter().fold(0, |bits, offset| bits | offset);
     b.and(bounded, bits | bits.wrapping_neg())

@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind};
-use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values};
+use crate::ir::{Binary, Builder, Def, Function, Op, Unary, Value, Values};
 
 /// What a driver can see of a value's origin, from the least harmful up.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +51,7 @@ pub fn place(func: &mut Function, device: Device) {
             let is_shared = (written.kind, index) == (Kind::Add, 2) && seen[index] >= Origin::Chain;
             let is_tempting = threshold.is_some_and(|threshold| seen[index] >= threshold);
             if is_shared || is_tempting || has_identity(b.func, device, op, &plain, index) {
-                *arg = hidden(b, *arg);
+                *arg = b.hidden(*arg);
             }
         }
         let rebuilt = (args != inst.args).then(|| b.float(op, &args));
@@ -74,7 +74,7 @@ fn as_fma(
     }
     let hidden_number = |b: &mut Builder, number: f32| {
         let bits = b.b32(number.to_bits());
-        hidden(b, bits)
+        b.hidden(bits)
     };
     match (op.kind, args) {
         (Kind::Mul, &[x, y]) => Some(smallvec![x, y, hidden_number(b, -0.0)]),
@@ -191,10 +191,4 @@ fn has_identity(
         _ => false,
     };
     is_zero || (op.kind == Kind::Add && args.iter().any(is_negation))
-}
-
-pub fn hidden(b: &mut Builder, value: Value) -> Value {
-    let zero = b.input(Input::Zero);
-    let zero = if b.ty(value) == Type::B64 { b.zero_extend(zero) } else { zero };
-    b.xor(value, zero)
 }

@@ -21,7 +21,7 @@ impl Legalizer<'_> {
             self.func.routines.push((routine, body));
         }
         // The body's guards cannot know where its operands come from.
-        let mut args: Values = args.iter().map(|&arg| guard::hidden(self, arg)).collect();
+        let mut args: Values = args.iter().map(|&arg| self.hidden(arg)).collect();
         args.push(self.input(Input::Zero));
         self.call(routine, &args)
     }
