@@ -9,11 +9,14 @@
 //! its window with two shifts, and a pointer plus an offset below [`REACH`] is either in the same
 //! arena or in none.
 //!
-//! No allocation touches the first or last [`GUARD_BYTES`] of an arena. One bounds check on a
-//! pointer therefore covers every access at a small offset from it, and an access that fails its
-//! check is sent into the first guard, where it harms nothing.
+//! No allocation touches the first or last [`GUARD_BYTES`] of a one-window arena. One bounds check
+//! on a pointer therefore covers every access at a small offset from it, and an access that fails
+//! its check is sent into the first guard, where it harms nothing. In an arena of several windows
+//! each access has a check of its own, which needs no guards.
 
-use smallvec::SmallVec;
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
 
 /// Log2 of the distance between the addresses of arenas.
 pub const ARENA_BITS: u32 = 38;
@@ -29,26 +32,44 @@ pub const MARGIN: i64 = GUARD_BYTES as i64 / 2;
 /// The heap that a launch sees, as far as it shapes the code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HeapShape {
-    /// At least the number of windows.
-    pub windows: u16,
+    /// The numbers of the windows, in order. A few that do not exist may be among them.
+    pub windows: SmallVec<[u16; 8]>,
     /// The pointers known at launch: each aligned 64-bit word of the parameters that holds an
-    /// address between the guards of a one-window arena, and the module's data likewise.
+    /// address in an arena and not in its guards, and the module's data likewise.
     pub roots: SmallVec<[RootPointer; 8]>,
+    /// Whether a shader may be unable to bind every window, and so must know its roots.
+    pub needs_roots: bool,
 }
 
 impl Default for HeapShape {
     fn default() -> Self {
-        Self { windows: 1, roots: SmallVec::new() }
+        Self { windows: smallvec![0], roots: SmallVec::new(), needs_roots: false }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RootPointer {
     pub source: RootSource,
-    /// The number of the window that it points into.
-    pub window: u16,
+    /// The arena that it points into.
+    pub arena: Windows,
     /// Whether it is a multiple of 16.
     pub aligned: bool,
+}
+
+/// The windows of one arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Windows {
+    pub first: u16,
+    pub count: u16,
+}
+
+impl Windows {
+    /// The arena of a heap that has one window.
+    pub const ONLY: Self = Self { first: 0, count: 1 };
+
+    pub fn numbers(self) -> Range<u16> {
+        self.first..self.first + self.count
+    }
 }
 
 #[derive(

@@ -5,17 +5,23 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use range_alloc::RangeAllocator;
+use smallvec::SmallVec;
 
 use super::batch::{Command, Place};
 use super::error::{Error, Result};
 use super::gpu::Gpu;
 use super::submitter::Submitter;
-use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, REACH, RootPointer, RootSource};
+use crate::ir::heap::{
+    ARENA_BITS, GUARD_BYTES, HeapShape, REACH, RootPointer, RootSource, Windows,
+};
+use crate::target::Target;
 
 /// As CUDA aligns allocations.
 const ALIGNMENT: u64 = 256;
 const GUARD: u64 = GUARD_BYTES as u64;
 const MAX_WINDOWS: u16 = 256;
+/// A shader may also bind its arguments, its status and its scratch.
+const OTHER_BINDINGS: u32 = 3;
 /// The smallest window has room for both guards and some data.
 pub const MIN_WINDOW_BITS: u32 = GUARD_BYTES.ilog2() + 2;
 /// The first arena outlives its allocations up to this size, so that a loop which allocates and
@@ -26,6 +32,8 @@ pub struct Heap {
     gpu: Gpu,
     base: u64,
     window_bits: u32,
+    /// How many windows any shader can bind.
+    max_bound: usize,
     /// By the number of the first window.
     arenas: BTreeMap<u16, Arena>,
     /// Takes the failed accesses by device address to a window that does not exist.
@@ -59,14 +67,24 @@ struct Reservation {
 unsafe impl Send for Reservation {}
 
 impl Heap {
-    pub fn new(gpu: Gpu, window_bits: u32) -> Result<Self> {
+    pub fn new(gpu: Gpu, target: &Target) -> Result<Self> {
         // Operating systems leave the addresses above 4 TiB empty. The heaps of one process
         // interleave there, and one that finds a place taken passes over that window number.
         static HEAPS: AtomicU8 = AtomicU8::new(0);
         let turn = u64::from(HEAPS.fetch_add(1, Ordering::Relaxed) % 64);
         let base = (1 << 42) + turn * (REACH + (1 << 32));
         let spare = Window::new(0, GUARD, &gpu)?;
-        Ok(Self { gpu, base, window_bits, arenas: BTreeMap::new(), spare, generation: 0 })
+        let window_bits = target.window_bits;
+        let max_bound = target.max_storage_bindings.saturating_sub(OTHER_BINDINGS) as usize;
+        Ok(Self {
+            gpu,
+            base,
+            window_bits,
+            max_bound,
+            arenas: BTreeMap::new(),
+            spare,
+            generation: 0,
+        })
     }
 
     pub fn base(&self) -> u64 {
@@ -113,7 +131,9 @@ impl Heap {
 
     fn allocate_in_new_arena(&mut self, size: u64) -> Result<Option<Range<u64>>> {
         let window_bytes = 1 << self.window_bits;
-        let needed = (size + 2 * GUARD).next_multiple_of(GUARD);
+        // Guards would cost a buffer of whole windows one binding more.
+        let guard = if size > window_bytes { 0 } else { GUARD };
+        let needed = (size + 2 * guard).next_multiple_of(GUARD);
         let extent = needed.max(window_bytes);
         let Some((first, addresses)) = self.reserve(extent) else { return Ok(None) };
 
@@ -123,7 +143,7 @@ impl Heap {
             .map(|index| index * window_bytes)
             .map(|offset| Window::new(start + offset, window_bytes.min(backed - offset), &self.gpu))
             .collect::<Result<_>>()?;
-        let mut allocator = RangeAllocator::new(start + GUARD..start + extent - GUARD);
+        let mut allocator = RangeAllocator::new(start + guard..start + extent - guard);
         let range = allocator.allocate_range(size).ok();
         self.arenas.insert(first, Arena { windows, allocator, _addresses: addresses });
         self.generation += 1;
@@ -198,29 +218,35 @@ impl Heap {
     /// The heap as a launch sees it, given the words that might be pointers.
     pub fn shape(&self, candidates: impl Iterator<Item = (RootSource, u64)>) -> HeapShape {
         let root = |(source, address)| {
-            let window = self.first_window(address)?;
-            let [only] = &self.arenas.get(&window)?.windows[..] else { return None };
-            let aligned = address % 16 == 0;
-            let between_guards = GUARD..=only.bytes - GUARD;
-            between_guards.contains(&(address - only.address)).then_some(RootPointer {
-                source,
-                window,
-                aligned,
-            })
+            let first = self.first_window(address)?;
+            let arena = self.arenas.get(&first)?;
+            let is_inside = match &arena.windows[..] {
+                [only] => (GUARD..=only.bytes - GUARD).contains(&(address - only.address)),
+                _ => self.holds(address),
+            };
+            let arena = arena.numbers(first);
+            is_inside.then_some(RootPointer { source, arena, aligned: address % 16 == 0 })
         };
-        let last = self.arenas.last_key_value();
-        let windows = last.map_or(0, |(first, arena)| first + arena.windows.len() as u16);
-        HeapShape {
-            // Rounding spares a few compilations, but larger heaps need every binding.
-            windows: if windows < 4 { windows.next_power_of_two() } else { windows },
-            roots: candidates.filter_map(root).collect(),
+        let arenas = self.arenas.iter().map(|(&first, arena)| arena.numbers(first));
+        let mut windows: SmallVec<[u16; 8]> = arenas.flat_map(Windows::numbers).collect();
+        // Rounding spares a few compilations, but larger heaps need every binding.
+        if let end @ ..=4 = windows.last().map_or(0, |last| last + 1) {
+            windows = (0..end.next_power_of_two()).collect();
         }
+        let needs_roots = windows.len() > self.max_bound;
+        HeapShape { windows, roots: candidates.filter_map(root).collect(), needs_roots }
     }
 
-    /// For an address that [`Self::shape`] takes for a root.
+    /// For an address that [`Self::shape`] takes for a root, in an arena of one window.
     pub fn window_of_root(&self, address: u64) -> &Window {
         let window = self.first_window(address).and_then(|number| self.window(number));
         window.expect("a root lies in a window")
+    }
+}
+
+impl Arena {
+    fn numbers(&self, first: u16) -> Windows {
+        Windows { first, count: self.windows.len() as u16 }
     }
 }
 

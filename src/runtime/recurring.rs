@@ -61,7 +61,10 @@ impl<S: Clone> Shaders<S> {
         if !all_among(steady, scalars) {
             steady.retain(|scalar| scalars.binary_search(scalar).is_ok());
         }
-        if self.built.len() >= MAX_SHAPES && !self.built.contains_key(&shape) {
+        if self.built.len() >= MAX_SHAPES
+            && !shape.heap.needs_roots
+            && !self.built.contains_key(&shape)
+        {
             shape.heap.roots.clear();
         }
         let built = self.built.get(&shape).map_or(&[][..], Vec::as_slice);

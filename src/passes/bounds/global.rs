@@ -11,7 +11,7 @@ use super::Faults;
 use super::roots::{self, Origin};
 use super::terms::{self, Anchor, Terms};
 use crate::ir::cfg::{self, Cfg, Dominators};
-use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, MARGIN, RootSource};
+use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, MARGIN, RootSource, Windows};
 use crate::ir::memory::{Access, Scope, Space};
 use crate::ir::{
     Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Special, Value,
@@ -51,13 +51,13 @@ pub(super) fn run(
 ) -> Vec<u16> {
     let origins = roots::trace(func, facts, heap);
     let mut plans = FxHashMap::default();
-    let mut home = SecondaryMap::<Inst, Option<Block>>::new();
+    let mut home = SecondaryMap::<Inst, Option<(Block, Origin)>>::new();
     for block in cfg::reverse_postorder(func) {
         for &inst in &func.blocks[block].insts {
             let data = &func.insts[inst];
             if let Some(access) = data.op.access().filter(|it| it.space == Space::Global) {
-                home[inst] = Some(block);
-                if let Origin::Window(window) = origins[data.args[0]] {
+                home[inst] = Some((block, origins[data.args[0]]));
+                if let Origin::Arena(Windows { first: window, count: 1 }) = origins[data.args[0]] {
                     plans.insert(
                         inst,
                         (window, terms::split(func, facts, heap, data.args[0], access.bytes)),
@@ -79,9 +79,13 @@ pub(super) fn run(
         checked: FxHashMap::default(),
     };
     Builder::rewrite(func, |b, inst, data| {
-        let (access, block) = (data.op.access()?, home[inst]?);
+        let (access, (block, origin)) = (data.op.access()?, home[inst]?);
         let Some((window, terms)) = plans.get(&inst) else {
-            return Some(binder.any_window(b, data, access, heap.windows));
+            let windows = match origin {
+                Origin::Arena(arena) => arena.numbers().collect(),
+                Origin::Unset | Origin::Unknown => heap.windows.clone(),
+            };
+            return Some(binder.any_window(b, data, access, &windows));
         };
         let slot = binder.slot(*window);
         let anchor = binder.anchor(b, block, &terms.anchor, slot);
@@ -220,12 +224,13 @@ impl Binder<'_> {
         checked
     }
 
+    /// Branches to the access for the window that holds its address, among these in rising order.
     fn any_window(
         &mut self,
         b: &mut Builder,
         inst: &InstData,
         access: Access,
-        count: u16,
+        windows: &[u16],
     ) -> Values {
         let address = inst.args[0];
         let base = b.input(Input::HeapBase);
@@ -236,11 +241,13 @@ impl Binder<'_> {
         let within = b.shr_u(within, self.target.window_bits);
         let number = b.add(arena, within);
         let number = b.low(number);
-        let arms: Vec<Block> = (0..count).map(|_| b.func.add_block()).collect();
-        b.switch(number, &arms);
-
+        let number = b.sub(number, u32::from(windows[0]));
+        let arms: Vec<Block> = windows.iter().map(|_| b.func.add_block()).collect();
         let (failed, merge) = (b.func.add_block(), b.func.add_block());
-        for (window, arm) in (0..).zip(arms) {
+        let arm_for = |number| windows.binary_search(&number).map_or(failed, |index| arms[index]);
+        b.switch(number, &Vec::from_iter((windows[0]..=windows[arms.len() - 1]).map(arm_for)));
+
+        for (&window, arm) in windows.iter().zip(arms) {
             b.block = arm;
             let slot = self.slot(window);
             let (base, size) =

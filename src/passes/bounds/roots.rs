@@ -1,8 +1,8 @@
-//! Traces addresses to the pointers that the launch passed, to learn which window they lie in.
+//! Traces addresses to the pointers that the launch passed, to learn which arena they lie in.
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::heap::{HeapShape, REACH, RootPointer, RootSource};
+use crate::ir::heap::{HeapShape, REACH, RootPointer, RootSource, Windows};
 use crate::ir::{Binary, Function, Half, Input, InstData, Op, Type, Value, cfg};
 use crate::passes::facts::Facts;
 
@@ -11,8 +11,8 @@ pub(super) enum Origin {
     /// Nothing has reached the value yet.
     #[default]
     Unset,
-    /// It lies in this window or in none.
-    Window(u16),
+    /// It lies in this arena or in none.
+    Arena(Windows),
     Unknown,
 }
 
@@ -31,8 +31,8 @@ pub(super) fn trace(
     facts: &Facts,
     heap: &HeapShape,
 ) -> SecondaryMap<Value, Origin> {
-    if heap.windows == 1 {
-        return SecondaryMap::with_default(Origin::Window(0));
+    if heap.windows[..] == [0] {
+        return SecondaryMap::with_default(Origin::Arena(Windows::ONLY));
     }
     let order = cfg::reverse_postorder(func);
     let mut origins = SecondaryMap::<Value, Origin>::new();
@@ -83,7 +83,7 @@ fn origin(
         (Op::Binary(Binary::Add), &[offset, pointer]) if is_near(offset) => of(pointer),
         (Op::Select, &[_, a, b]) => of(a).join(of(b)),
         (Op::Pack, &[_, high]) => {
-            root_with_high(func, heap, high).map_or(Origin::Unknown, |it| Origin::Window(it.window))
+            root_with_high(func, heap, high).map_or(Origin::Unknown, |it| Origin::Arena(it.arena))
         }
         _ => Origin::Unknown,
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use anywarp::internal::ir::heap::ARENA_BITS;
-use anywarp::{Buffer, Error, LaunchConfig};
+use anywarp::{Buffer, Device, DeviceOptions, Error, LaunchConfig};
 
 use super::{MIB, module, noise, small_windows};
 use crate::devices::DEFAULT;
@@ -12,6 +12,7 @@ super::tests![
     freed_memory_is_reused_zeroed,
     one_allocation_spans_windows,
     pointer_differences_cross_arenas,
+    kernels_bind_only_the_windows_that_they_reach,
     transfers_take_any_alignment,
     copies_between_arenas_take_any_alignment,
     fills_take_any_element,
@@ -57,8 +58,7 @@ fn one_allocation_spans_windows() -> Result<()> {
     let (stream, add) = (device.stream(), module(&device)?.kernel("add")?);
     let mut expected = noise(17 * MIB + 3, 1);
     let bytes = stream.upload(&expected)?;
-    // The first guard takes 1 MiB, so windows end 7 and 15 MiB into the buffer.
-    let [first_edge, second_edge] = [7 * MIB, 15 * MIB];
+    let [first_edge, second_edge] = [8 * MIB, 16 * MIB];
 
     let words = first_edge - 400..first_edge + 400;
     stream.launch(
@@ -91,6 +91,35 @@ fn pointer_differences_cross_arenas() -> Result<()> {
         stream.launch(&poke, &LaunchConfig::new([1; 3], [1; 3]), &[from, &distance])?;
         assert_eq!(stream.download(&to.slice(..3)?)?, [0, 7, 0]);
     }
+    Ok(())
+}
+
+fn kernels_bind_only_the_windows_that_they_reach() -> Result<()> {
+    let device = Device::with_options(&DeviceOptions {
+        max_window_bits: Some(23),
+        restrict: Some(|target| target.max_storage_bindings = 8),
+        ..DeviceOptions::from_env()?
+    })?;
+    let (stream, module) = (device.stream(), module(&device)?);
+    let (add, poke) = (module.kernel("add")?, module.kernel("poke")?);
+    // Each fills two windows exactly.
+    let [first, second, third, fourth, last] =
+        [(); 5].map(|()| stream.alloc_zeros::<u32>(4 * MIB).expect("room for 16 MiB"));
+    for range in [0..4, 2 * MIB - 2..2 * MIB + 2, 4 * MIB - 4..4 * MIB] {
+        let words = last.slice(range)?;
+        stream.launch(&add, &LaunchConfig::for_elements(4), &[&words, &5u32, &4u32])?;
+        assert_eq!(stream.download(&words)?, [5; 4]);
+    }
+
+    // This distance could lead anywhere, so the whole heap must fit.
+    let distance = (last.address() + 4).wrapping_sub(first.address());
+    let launch = || stream.launch(&poke, &LaunchConfig::new([1; 3], [1; 3]), &[&first, &distance]);
+    let refusal = launch().expect_err("too many windows").to_string();
+    ensure!(refusal.contains("storage buffers"), refusal);
+    drop((second, third, fourth));
+    stream.synchronize()?;
+    launch()?;
+    assert_eq!(stream.download(&last.slice(..3)?)?, [5, 7, 5]);
     Ok(())
 }
 

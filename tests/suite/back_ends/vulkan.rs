@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use anywarp::internal::compile::{self, COMPILER_STACK_BYTES, Interface, Shape};
-use anywarp::internal::ir::heap::{HeapShape, RootPointer, RootSource};
+use anywarp::internal::ir::heap::{HeapShape, RootPointer, RootSource, Windows};
 use anywarp::internal::launch::{Field, Launch, choose_entry, index_unit};
 use anywarp::internal::target::{Finishing, Floats, Options, Target};
 
@@ -42,7 +42,7 @@ pub fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
     let roots = kernel.signature.parameters.iter().zip(&launch.args).filter_map(|(it, arg)| {
         let Field::Address(address) = arg else { return None };
         let aligned = address.offset % 16 == 0;
-        Some(RootPointer { source: RootSource::Param(it.offset), window: 0, aligned })
+        Some(RootPointer { source: RootSource::Param(it.offset), arena: Windows::ONLY, aligned })
     });
     let shape = Shape {
         block: launch.config.block,
