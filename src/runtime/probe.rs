@@ -1,14 +1,14 @@
 //! What a device really does. Drivers misreport, so tiny shaders find out.
 
+mod floats;
 mod lanes;
 mod matrices;
-mod shortcuts;
+mod rewrites;
 mod tiles;
 
 use std::fmt::Debug;
 
 use bytemuck::Pod;
-use half::f16;
 use serde::{Deserialize, Serialize};
 use wgpu::{Backend, Features, MapMode};
 
@@ -24,37 +24,18 @@ use crate::target::{
     DirectMatrices, Finishing, Floats, MatrixTier, MatrixUnit, Profile, Target, TileLoads,
 };
 
-const ARITHMETIC: &str = include_str!("../../shaders/probes/arithmetic.wgsl");
-const HALF_CONVERSIONS: &str = include_str!("../../shaders/probes/half_conversions.wgsl");
-const HALF_ARITHMETIC: &str = include_str!("../../shaders/probes/half_arithmetic.wgsl");
-const MIN_MAX: &str = include_str!("../../shaders/probes/min_max.wgsl");
 const LOOP_RESULTS: &str = include_str!("../../shaders/probes/loop_results.wgsl");
 const LONG_LOOP: &str = include_str!("../../shaders/probes/long_loop.wgsl");
 
 #[derive(Serialize, Deserialize)]
 struct Findings {
     subgroup_size: Option<u32>,
-    f32: Arithmetic,
-    f64: Arithmetic,
-    exact_f16_conversions: bool,
-    exact_f16_arithmetic: bool,
-    exact_min_max: bool,
-    keeps_fma_chains: bool,
-    misrounds_unsigned: bool,
+    floats: Floats,
     loses_loop_results: bool,
-    f32_flushes: bool,
-    saturating_conversions: bool,
-    accurate_estimates: [bool; 3],
     split_fma: bool,
     direct_matrices: DirectMatrices,
     tile_loads: Option<TileLoads>,
     matrix_unit: Option<MatrixUnit>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Arithmetic {
-    subnormals: bool,
-    fused_fma: bool,
 }
 
 /// Describes a device to the compiler, from its limits and from probes, which run once per driver.
@@ -85,25 +66,10 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
         true => unit.side == 8,
         false => is_valid || options.compile.force.matrix.is_some(),
     });
-    let [accurate_exp2, accurate_log2, accurate_sin_cos] = found.accurate_estimates;
-    target.floats = Floats {
-        f32_subnormals: found.f32.subnormals && !is_apple,
-        f64_subnormals: found.f64.subnormals,
-        f32_fused_fma: found.f32.fused_fma,
-        f64_fused_fma: found.f64.fused_fma,
-        exact_f16_conversions: found.exact_f16_conversions,
-        exact_f16_arithmetic: found.exact_f16_arithmetic,
-        misrounds_unsigned: found.misrounds_unsigned,
-        keeps_fma_chains: found.keeps_fma_chains,
-        exact_min_max: found.exact_min_max,
-        f32_flushes: found.f32_flushes,
-        saturating_conversions: found.saturating_conversions,
-        accurate_exp2,
-        accurate_log2,
-        accurate_sin_cos,
-    };
+    target.floats = found.floats;
+    target.floats.f32_subnormals &= !is_apple;
     if let (Some(finishing), Some(tried)) = (&mut target.finishing, tried) {
-        finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.f32.subnormals;
+        finishing.denorm_preserve[1] |= tried.denorm_preserve[1] && found.floats.f32_subnormals;
         finishing.split_fma = found.split_fma;
         finishing.direct_matrices = found.direct_matrices;
         let is_direct = matches!(options.compile.force.matrix, None | Some(MatrixTier::Direct));
@@ -141,6 +107,7 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile)
         // The bits of an f64 travel in a 64-bit integer.
         f64: has(Features::SHADER_F64 | Features::SHADER_INT64),
         int64_atomics: has(Features::SHADER_INT64_ATOMIC_ALL_OPS | Features::SHADER_INT64),
+        // Only a finished shader may see one buffer as both integers and floats.
         f32_atomic_add: offered.is_some() && has(Features::SHADER_FLOAT32_ATOMIC),
         floats: Floats::default(),
         matrix_unit: None,
@@ -165,113 +132,20 @@ impl Prober<'_> {
             )));
         }
         let subgroups = self.subgroups(target.max_invocations)?;
-        let (f32, split_fma) = self.f32_arithmetic()?;
+        let (floats, split_fma) = self.floats(target)?;
         let direct_matrices = match subgroups.size {
             Some(32) => self.direct_matrices()?,
             _ => DirectMatrices::default(),
         };
         Ok(Findings {
             subgroup_size: subgroups.size,
-            f32,
-            split_fma,
-            f64: match target.f64 {
-                true => self.arithmetic("f64", |number| number, -1060, 27)?,
-                false => Arithmetic::default(),
-            },
-            exact_f16_conversions: self.exact_f16_conversions()?,
-            exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
+            floats,
             loses_loop_results: self.loses_loop_results()?,
-            misrounds_unsigned: self.misrounds_unsigned()?,
-            keeps_fma_chains: self.keeps_fma_chains()?,
-            exact_min_max: self.exact_min_max()?,
-            f32_flushes: self.f32_flushes()?,
-            saturating_conversions: self.saturating_conversions()?,
-            accurate_estimates: self.accurate_estimates()?,
+            split_fma,
             direct_matrices,
             tile_loads: self.tile_loads(direct_matrices)?,
             matrix_unit: if subgroups.are_as_told { self.matrix_unit()? } else { None },
         })
-    }
-
-    /// Also returns whether this takes [`Finishing::split_fma`].
-    fn f32_arithmetic(&self) -> Result<(Arithmetic, bool)> {
-        let probe = |prober: &Prober| prober.arithmetic("f32", |number| number as f32, -140, 13);
-        let whole = probe(self)?;
-        let splitting = self.finishing.map(|it| Finishing { split_fma: true, ..it });
-        if !whole.subnormals && splitting.is_some() {
-            let prober = Prober { finishing: splitting, ..*self };
-            let split = probe(&prober)?;
-            if split.subnormals && split.fused_fma && prober.contracts_exactly()? {
-                return Ok((split, true));
-            }
-        }
-        Ok((whole, false))
-    }
-
-    /// `2^tiny_exponent` is subnormal, and the square of `1 + 2^-half_precision` is inexact.
-    fn arithmetic<T: Pod + PartialEq>(
-        &self,
-        name: &str,
-        narrow: fn(f64) -> T,
-        tiny_exponent: i32,
-        half_precision: i32,
-    ) -> Result<Arithmetic> {
-        let root = 2f64.powi(tiny_exponent / 2);
-        let tiny = root * root;
-        let step = 2f64.powi(-half_precision);
-        let mut numbers = vec![1.0, tiny, root, 1.0 + step, -1.0 - 2.0 * step];
-        let operands = numbers.len();
-        numbers.resize(operands + 7, 0.0);
-        let numbers: Vec<T> = numbers.into_iter().map(narrow).collect();
-
-        let enable = if name == "f64" { "enable wgpu_f64;" } else { "" };
-        let source = format!("{enable} alias Float = {name}; {ARITHMETIC}");
-        let numbers = self.run_wgsl(&source, 1, &numbers)?;
-        Ok(Arithmetic {
-            fused_fma: numbers[operands] == narrow(step * step),
-            subnormals: numbers[operands + 1..]
-                == [tiny, 2.0 * tiny, tiny, 2.0 * tiny, 1.0, 1.0].map(narrow),
-        })
-    }
-
-    fn exact_f16_conversions(&self) -> Result<bool> {
-        let (ulp, least) = (f16::EPSILON.to_f32(), f16::MIN_POSITIVE_SUBNORMAL.to_f32());
-        let ties = [1.0 + ulp * 0.5, 1.0 + ulp * 1.5, -1.0 - ulp * 1.5, least * 0.5, least * 1.5];
-        let others = [1.0 + ulp * 0.51, least, least * 0.51, least * -700.7, 65519.0, 65520.0, 1e9];
-        let case = |single: f32| {
-            let half = f16::from_f32(single);
-            let bits = u32::from(half.to_bits());
-            ([single.to_bits(), bits], [bits, half.to_f32().to_bits()])
-        };
-        self.passes(HALF_CONVERSIONS, ties.into_iter().chain(others).map(case))
-    }
-
-    fn exact_f16_arithmetic(&self) -> Result<bool> {
-        // The bits of three operands, and of the sum, product and fma that the shader makes of them.
-        let cases: [([u16; 3], [u16; 3]); 4] = [
-            // Subnormal operands and results.
-            ([0x0001, 0x3c00, 0x0002], [0x0003, 0x0002, 0x0003]),
-            ([0x0c00, 0x0c00, 0x8bff], [0x0002, 0x8001, 0x8bfe]),
-            // The fma leaves only the product's rounding error.
-            ([0x3c01, 0x3c01, 0xbc02], [0x9400, 0xbc03, 0x0010]),
-            // The product is a tie that the addend breaks, which rounding through f32 would lose.
-            ([0x3e00, 0x4c03, 0x0001], [0x3e00, 0x0010, 0x4e05]),
-        ];
-        let pairs = |numbers: [u16; 3]| numbers.map(|bits| [bits; 2]);
-        self.passes(HALF_ARITHMETIC, cases.into_iter().map(|(x, y)| (pairs(x), pairs(y))))
-    }
-
-    fn exact_min_max(&self) -> Result<bool> {
-        let [zero, minus_zero, one] = [0.0, -0.0, 1.0].map(f32::to_bits);
-        let [quiet, signalling] = [0x7fc0_0000u32, 0x7f80_0001];
-        let cases = [
-            ([zero, minus_zero], [minus_zero, zero]),
-            ([one, quiet], [one, one]),
-            ([one, signalling], [one, one]),
-        ];
-        let both_orders =
-            |([x, y], expected): ([u32; 2], [u32; 2])| [([x, y], expected), ([y, x], expected)];
-        self.passes(MIN_MAX, cases.into_iter().flat_map(both_orders))
     }
 
     /// Whether a shader, with a workgroup for each case, turns each first half into the second.

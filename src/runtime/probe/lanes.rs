@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use bytemuck::{Pod, Zeroable};
 use wgpu::Features;
 
 use super::Prober;
@@ -22,25 +21,14 @@ pub(super) struct Subgroups {
     pub are_as_told: bool,
 }
 
-/// As the shader declares it.
-#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-struct Place {
-    size: u32,
-    subgroup: u32,
-    lane: u32,
-    present: u32,
-    first: u32,
-    opposite: u32,
-}
+/// The fields of the shader's `Place`, of which the subgroup's size is the first.
+type Place = [u32; 6];
 
-impl Place {
-    /// Where an invocation lies if each subgroup takes the next `size` of them.
-    fn in_order(index: u32, invocations: u32, size: u32) -> Self {
-        let (subgroup, lane) = (index / size, index % size);
-        let (first, opposite) = (index - lane, index ^ (size / 2));
-        Self { size, subgroup, lane, present: size.min(invocations - first), first, opposite }
-    }
+/// Where an invocation lies if each subgroup takes the next `size` of them.
+fn place_in_order(index: u32, invocations: u32, size: u32) -> Place {
+    let (subgroup, lane) = (index / size, index % size);
+    let (first, opposite) = (index - lane, index ^ (size / 2));
+    [size, subgroup, lane, size.min(invocations - first), first, opposite]
 }
 
 impl Prober<'_> {
@@ -52,7 +40,8 @@ impl Prober<'_> {
         let mut found = Vec::new();
         for invocations in [32, 70, max_invocations.min(1024)] {
             let source = format!("{LANES} const INVOCATIONS = {invocations}u;");
-            let places = self.run_wgsl(&source, 1, &vec![Place::zeroed(); invocations as usize])?;
+            let places =
+                self.run_wgsl(&source, 1, &vec![Place::default(); invocations as usize])?;
             found.push(size_in_order(&places));
         }
         let info = self.gpu.device.adapter_info();
@@ -70,11 +59,11 @@ impl Prober<'_> {
 
 /// The size that the shader was told, if its subgroups really are so.
 fn size_in_order(places: &[Place]) -> Option<u32> {
-    let (size, invocations) = (places[0].size, places.len() as u32);
+    let (size, invocations) = (places[0][0], places.len() as u32);
     let is_in_order = |(index, &place): (u32, &Place)| {
-        let expected = Place::in_order(index, invocations, size);
-        let has_partner = expected.opposite < invocations;
-        place == if has_partner { expected } else { Place { opposite: place.opposite, ..expected } }
+        let [expected @ .., partner] = place_in_order(index, invocations, size);
+        let [found @ .., shuffled] = place;
+        found == expected && (shuffled == partner || partner >= invocations)
     };
     (size.is_power_of_two() && (0..).zip(places).all(is_in_order)).then_some(size)
 }
@@ -104,9 +93,9 @@ mod tests {
 
     #[test]
     fn subgroups_narrower_than_the_shader_is_told_are_found_out() {
-        let honest: Vec<Place> = (0..70).map(|index| Place::in_order(index, 70, 8)).collect();
-        assert_eq!(size_in_order(&honest), Some(8));
-        let lying: Vec<Place> = honest.iter().map(|&place| Place { size: 32, ..place }).collect();
-        assert_eq!(size_in_order(&lying), None);
+        let mut places: Vec<Place> = (0..70).map(|index| place_in_order(index, 70, 8)).collect();
+        assert_eq!(size_in_order(&places), Some(8));
+        places.iter_mut().for_each(|place| place[0] = 32);
+        assert_eq!(size_in_order(&places), None);
     }
 }
