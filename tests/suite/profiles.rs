@@ -15,7 +15,7 @@ use crate::{in_repository, trial};
 struct Platform {
     name: &'static str,
     configure: fn(&mut DeviceOptions),
-    /// The cases that run by default, besides those of [`RACES`].
+    /// The cases that run by default. If there are any, so do [`RACES`].
     slice: &'static [&'static str],
 }
 
@@ -23,7 +23,7 @@ struct Platform {
 const RACES: [&str; 4] =
     ["atomics/message_passing", "atomics/tearing", "atomics/wide", "threads/lock_between_barriers"];
 
-const PLATFORMS: [Platform; 5] = [
+const PLATFORMS: [Platform; 7] = [
     Platform { name: "native", configure: |it| it.profile = Profile::Native, slice: &[] },
     Platform {
         name: "apple",
@@ -42,6 +42,25 @@ const PLATFORMS: [Platform; 5] = [
             it.restrict = Some(|target| target.floats = Profile::Dx12.target().floats);
         },
         slice: &["f32_nearest"],
+    },
+    Platform {
+        name: "subgroup-64",
+        configure: |it| it.compile.force.subgroup_64 = true,
+        slice: &[],
+    },
+    // For lavapipe at 16 lanes, which overruns its stack on joining narrower values into a wider one.
+    Platform {
+        name: "only-words",
+        configure: |it| {
+            it.profile = Profile::Dx12;
+            it.restrict = Some(|target| {
+                (target.int64, target.int64_atomics) = (false, false);
+                (target.int16, target.f16) = (false, false);
+                target.floats.exact_f16_conversions = false;
+                target.floats.exact_f16_arithmetic = false;
+            });
+        },
+        slice: &[],
     },
     Platform {
         name: "minimal",
@@ -83,7 +102,8 @@ pub fn trials() -> Vec<Trial> {
         let device = Arc::new(OnceLock::new());
         for (case, file) in launches.clone() {
             let mut slice = platform.slice.iter().chain(&RACES);
-            let is_in_slice = slice.any(|name| case.ends_with(&format!("/{name}")));
+            let is_in_slice =
+                !platform.slice.is_empty() && slice.any(|name| case.ends_with(&format!("/{name}")));
             let device = Arc::clone(&device);
             let test = move || {
                 let open = || {
