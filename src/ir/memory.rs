@@ -108,6 +108,11 @@ impl Access {
         Self { space, bytes, order: Order::Weak, offset: 0 }
     }
 
+    /// An indivisible access to global memory, which every thread of the device sees.
+    pub const fn relaxed_global(bytes: u8) -> Self {
+        Self { order: Order::Relaxed(Scope::Device), ..Self::weak(Space::Global, bytes) }
+    }
+
     /// The number of B32s that a load or store moves.
     pub fn words(self) -> usize {
         usize::from(self.bytes).div_ceil(4)

@@ -38,6 +38,11 @@ impl Segment {
         matches!(self, Self::Const | Self::Param)
     }
 
+    /// Whether threads can write there for one another.
+    pub fn is_common(self) -> bool {
+        matches!(self, Self::Generic | Self::Global | Self::Shared)
+    }
+
     fn of(place: Place) -> Self {
         match place {
             Place::Global(_) => Self::Global,
@@ -72,8 +77,8 @@ impl SharedLayout {
 }
 
 impl<'a> Context<'a> {
-    /// Takes the state space, where a bare `.param` means `param`.
-    pub(super) fn take_segment(&mut self, param: Segment) -> Segment {
+    /// Takes the state space, where a bare `.param` means the kernel's parameters.
+    pub(super) fn take_segment(&mut self) -> Segment {
         let named = self.choose(&[
             ("global", Segment::Global),
             ("const", Segment::Const),
@@ -81,7 +86,7 @@ impl<'a> Context<'a> {
             ("shared::cta", Segment::Shared),
             ("shared::cluster", Segment::Shared),
             ("local", Segment::Local),
-            ("param", param),
+            ("param", Segment::Param),
             ("param::entry", Segment::Param),
             ("param::func", Segment::Local),
         ]);
@@ -122,6 +127,26 @@ impl<'a> Context<'a> {
         };
         let address = self.displace(start, offset);
         Ok((segment, if segment == Segment::Const { self.in_data(address) } else { address }))
+    }
+
+    /// Takes an address in global memory.
+    pub(super) fn global_operand(&mut self) -> Result<Value> {
+        let operand = self.operand()?;
+        Ok(self.address(operand, Segment::Global)?.1)
+    }
+
+    /// Takes an address in shared memory. It may be a generic one, whose low word is the same.
+    pub(super) fn shared_operand(&mut self) -> Result<Value> {
+        let operand = self.operand()?;
+        Ok(self.address(operand, Segment::Shared)?.1)
+    }
+
+    /// Takes a state space, which must be shared or generic, and then a [`Self::shared_operand`].
+    pub(super) fn take_shared_address(&mut self) -> Result<Value> {
+        match self.take_segment() {
+            Segment::Shared | Segment::Generic => self.shared_operand(),
+            _ => Err(self.error(format!("`{}` works on shared memory", self.opcode()))),
+        }
     }
 
     /// The generic address that a register holds, or that a variable has.

@@ -3,9 +3,10 @@
 use smallvec::smallvec;
 
 use super::address::{Segment, is_in_window};
+use super::float::{each_element, element_format};
 use super::memory::Ordering;
 use super::{Context, Family, Result, Ty, typed};
-use crate::ir::float::{Format, Kind, Mode};
+use crate::ir::float::{Kind, Mode};
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::{Builder, Op, Value, Values};
 
@@ -29,11 +30,13 @@ pub(super) enum Update {
     Increment,
     Decrement,
     Float(Kind),
+    /// A sum of f32s that keeps subnormals in every state space.
+    ExactSum,
 }
 
 fn take_update(cx: &mut Context, ty: Ty) -> Result<Update> {
     use AtomicOp::*;
-    use Update::{Decrement, Float, Increment, Native};
+    use Update::{Decrement, ExactSum, Float, Increment, Native};
     let mut choices = match ty {
         Ty::B16 => vec![("cas", Native(CompareExchange))],
         Ty::B128 => vec![("cas", Native(CompareExchange)), ("exch", Native(Exchange))],
@@ -48,6 +51,7 @@ fn take_update(cx: &mut Context, ty: Ty) -> Result<Update> {
         Ty::S32 | Ty::S64 => {
             vec![("add", Native(Add)), ("min", Native(MinS)), ("max", Native(MaxS))]
         }
+        Ty::F32 if cx.take("noftz") => vec![("add", ExactSum)],
         Ty::F32 | Ty::F64 => vec![("add", Float(Kind::Add))],
         _ => {
             cx.expect("noftz")?;
@@ -65,12 +69,12 @@ fn atomic(cx: &mut Context, ty: Ty) -> Result {
     let update = take_update(cx, ty)?;
     let ordering = cx.take_ordering(&["relaxed", "acquire", "release", "acq_rel"]);
     let ordering = ordering.unwrap_or_else(|| cx.take_relaxed());
-    let segment = cx.take_segment(Segment::Param);
+    let segment = cx.take_segment();
     let lanes = if ty.is_float() { cx.take_vector() } else { 1 };
     let d = if cx.opcode() == "atom" { Some(cx.operand()?) } else { None };
     let [a, b] = cx.operands()?;
     let (segment, address) = cx.address(a, segment)?;
-    if !matches!(segment, Segment::Generic | Segment::Global | Segment::Shared) {
+    if !segment.is_common() {
         return Err(cx.error("atomics work on global and shared memory"));
     }
     let mut operands = Vec::new();
@@ -130,10 +134,14 @@ impl Cell {
                 let previous = b.sub(old, 1);
                 b.min_u(previous, operand)
             }),
+            Update::ExactSum => self.add_float(b, Mode::Exact, operand),
             Update::Float(_) if self.ty == Ty::F32 => self.add_f32(b, operand),
             Update::Float(_) if self.ty == Ty::F64 => self.add_float(b, Mode::Exact, operand),
             Update::Float(kind) => {
-                self.retry(b, |b, old| combine(b, kind, self.ty, [old, operand]))
+                let op = element_format(self.ty).op(kind);
+                self.retry(b, |b, old| {
+                    each_element(b, self.ty, &[old, operand], |b, pair| b.float(op, pair))
+                })
             }
         };
         smallvec![old]
@@ -165,15 +173,4 @@ impl Cell {
     fn retry(self, b: &mut Builder, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
         b.update(self.access(), self.address, change)
     }
-}
-
-fn combine(b: &mut Builder, kind: Kind, ty: Ty, operands: [Value; 2]) -> Value {
-    let op = if matches!(ty, Ty::F16 | Ty::F16x2) { Format::F16 } else { Format::Bf16 }.op(kind);
-    if ty.bits() != 32 {
-        return b.float(op, &operands);
-    }
-    let (lows, highs) = (operands.map(|it| b.and(it, 0xffff)), operands.map(|it| b.shr_u(it, 16)));
-    let (low, high) = (b.float(op, &lows), b.float(op, &highs));
-    let high = b.shl(high, 16);
-    b.or(low, high)
 }

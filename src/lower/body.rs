@@ -10,7 +10,7 @@ use super::link::FunctionId;
 use super::scope::{Binding, Label, Place, Register, Scopes};
 use super::{Context, Program, Result, Signature, Ty};
 use crate::ir::{Block, Function};
-use crate::syntax::ast::{Instruction, Linkage, Name, Operand, OperandKind};
+use crate::syntax::ast::{Instruction, Name, Operand, OperandKind};
 use crate::syntax::ast::{StateSpace, Statement, Variable};
 use crate::syntax::{Diagnostic, SourceMap, Span};
 use crate::target::Target;
@@ -25,7 +25,7 @@ pub fn lower_kernel(
     let graph = CallGraph::new(program, sources, kernel)?;
     let info = &program.links.functions[kernel];
     let mut func = Function::new(info.name);
-    func.param_bytes = signature.parameters.last().map_or(0, |last| last.offset + last.bytes);
+    func.param_bytes = signature.parameter_bytes() as u32;
     let mut cx = Context::new(&mut func, program, &graph, target);
     for declared in &program.data.per_thread {
         let binding = cx.private_variable(declared)?;
@@ -152,10 +152,7 @@ impl<'a> Context<'a> {
             self.scopes.declare_range(name.text, count, declared.ty, declared.lanes)
         } else {
             let binding = match declared.space {
-                StateSpace::Shared if variable.linkage == Linkage::Extern => {
-                    Binding::Memory(declared.at(Place::DynamicShared { align: declared.align }))
-                }
-                StateSpace::Shared => Binding::Memory(declared.in_shared_memory()),
+                StateSpace::Shared => Binding::Memory(declared.in_shared_memory(variable.linkage)),
                 StateSpace::Global | StateSpace::Const => {
                     let memory = self.program.data.variables.get(&name.span).copied();
                     let misplaced =

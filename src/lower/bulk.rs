@@ -6,6 +6,7 @@ use super::address::Segment;
 use super::atomic::{Cell, Update};
 use super::copy::mark;
 use super::memory::Ordering;
+use super::tensor::take_group;
 use super::{Context, Family, Result, Ty, immediate, plain, typed};
 use crate::ir::asynchronous::{Async, Bulk, Combine, Extent, Request, Route};
 use crate::ir::float::Kind;
@@ -127,7 +128,7 @@ fn reduce_tensor(cx: &mut Context) -> Result {
 }
 
 fn transfer(cx: &mut Context, combine: Option<Combine>, shape: Shape) -> Result {
-    let spaces = [(); 2].map(|()| cx.take_segment(Segment::Param));
+    let spaces = [(); 2].map(|()| cx.take_segment());
     let route = match (spaces, shape, combine) {
         ([Segment::Shared, Segment::Global], _, None) => match cx.take("multicast::cluster") {
             true => Route::Multicast,
@@ -139,19 +140,22 @@ fn transfer(cx: &mut Context, combine: Option<Combine>, shape: Shape) -> Result 
     };
     let is_store = route == Route::Store;
     cx.expect(if is_store { "bulk_group" } else { "mbarrier::complete_tx::bytes" })?;
-    cx.take("cta_group::1");
+    cx.take("weak");
+    if cx.modifiers().iter().any(|word| word.starts_with("cta_group")) {
+        take_group(cx)?;
+    }
 
-    let destination = (!is_store).then(|| cx.shared_operand(Segment::Shared)).transpose()?;
+    let destination = (!is_store).then(|| cx.shared_operand()).transpose()?;
     let (extent, mut rest) = match (shape, route) {
         (Shape::Tensor, _) => take_tensor(cx)?,
-        (_, Route::Send) => (Extent::Run, smallvec![cx.shared_operand(Segment::Shared)?]),
+        (_, Route::Send) => (Extent::Run, smallvec![cx.shared_operand()?]),
         _ => (Extent::Run, smallvec![cx.global_operand()?]),
     };
-    let shared = destination.map_or_else(|| cx.shared_operand(Segment::Shared), Ok)?;
+    let shared = destination.map_or_else(|| cx.shared_operand(), Ok)?;
     if let Shape::Run(element) = shape {
         rest.extend([cx.source(Ty::U32)?, cx.b32(element as u32)]);
     }
-    let barrier = if is_store { cx.b32(0) } else { cx.shared_operand(Segment::Shared)? };
+    let barrier = if is_store { cx.b32(0) } else { cx.shared_operand()? };
     let mut mask = cx.b32(0xffff);
     if route == Route::Multicast {
         mask = cx.source(Ty::B16)?;
@@ -207,8 +211,7 @@ fn prefetch_tensor(cx: &mut Context) -> Result {
 
 fn clear(cx: &mut Context) -> Result {
     cx.take("weak");
-    let named = cx.take_segment(Segment::Param);
-    let (start, size) = (cx.shared_operand(named)?, cx.operand()?);
+    let (start, size) = (cx.take_shared_address()?, cx.operand()?);
     let size = cx.read_relaxed(size, Ty::U32)?;
     if immediate(cx.operand()?)? != 0 {
         return Err(cx.error("`st.bulk` stores only zeros"));

@@ -1,6 +1,5 @@
 //! What the blocks of a cluster do together.
 
-use super::address::Segment;
 use super::copy::mark;
 use super::{Context, Family, Result, Ty, plain, typed};
 use crate::ir::asynchronous::Async;
@@ -47,7 +46,9 @@ fn mapa(cx: &mut Context, ty: Ty) -> Result {
 
 fn getctarank(cx: &mut Context, ty: Ty) -> Result {
     cx.take("shared::cluster");
-    let (d, address) = (cx.operand()?, cx.source(ty)?);
+    // Only the low word counts, so ptxas lets the 32-bit form take a wider register.
+    let [d, a] = cx.operands()?;
+    let address = cx.read_relaxed(a, ty)?;
     let (address, own_rank) = (cx.resize(address, Ty::U32), cx.special(Special::ClusterRank));
     let rank = cluster::owner(cx, address, own_rank);
     cx.write(d, Ty::U32, rank)
@@ -56,9 +57,8 @@ fn getctarank(cx: &mut Context, ty: Ty) -> Result {
 /// A request to take over another cluster's work may always fail, and here it does.
 fn try_cancel(cx: &mut Context, ty: Ty) -> Result {
     cx.expect("mbarrier::complete_tx::bytes")?;
-    let named = cx.take_segment(Segment::Param);
-    cx.shared_operand(named)?;
-    let (barrier, bytes) = (cx.shared_operand(named)?, cx.b32(ty.bytes()));
+    cx.take_shared_address()?;
+    let (barrier, bytes) = (cx.shared_operand()?, cx.b32(ty.bytes()));
     if !cx.take("multicast::cluster::all") {
         mbarrier::complete_transaction(cx, barrier, bytes);
         return Ok(());

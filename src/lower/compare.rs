@@ -6,6 +6,7 @@ use super::Ty::{
     B16, B32, B64, Bf16, Bf16x2, F16, F16x2, F32, F64, Pred, S8x4, S16, S16x2, S32, S64, U8x4, U16,
     U16x2, U32, U64,
 };
+use super::float::{element_format, take_ftz};
 use super::lanes::{Lane, assemble};
 use super::{Context, Family, Result, Ty, split_pair, typed};
 use crate::ir::float::{Comparison, Format};
@@ -75,15 +76,12 @@ impl Relation {
     }
 }
 
-/// The format of each element of a float type.
-fn element_format(ty: Ty) -> Option<Format> {
-    match ty {
-        F16 | F16x2 => Some(Format::F16),
-        Bf16 | Bf16x2 => Some(Format::Bf16),
-        F32 => Some(Format::F32),
-        F64 => Some(Format::F64),
-        _ => None,
-    }
+/// Whether a B32 is one of these numbers.
+pub fn is_among(b: &mut Builder, value: Value, set: &[impl Copy + Into<u32>]) -> Value {
+    set.iter().fold(b.pred(false), |found, &member| {
+        let is_equal = b.eq(value, member.into());
+        b.or(found, is_equal)
+    })
 }
 
 /// Takes a comparison and its two operands, and gives a predicate for each lane.
@@ -95,9 +93,9 @@ fn compare(cx: &mut Context, ty: Ty) -> Result<Values> {
         }
         None => vec![sources.map(|value| cx.extend(value, ty))],
     };
-    if let Some(format) = element_format(ty) {
-        let comparison = cx.require(&Comparison::NAMED)?;
-        let ftz = matches!(format, Format::F16 | Format::F32) && cx.take("ftz");
+    if ty.is_float() {
+        let (comparison, format) = (cx.require(&Comparison::NAMED)?, element_format(ty));
+        let ftz = take_ftz(cx, format);
         Ok(pairs.into_iter().map(|pair| cx.compare_floats(comparison, format, ftz, pair)).collect())
     } else {
         let relation = Relation::take(cx, ty)?;
@@ -138,7 +136,8 @@ fn set(cx: &mut Context, ty: Ty) -> Result {
 }
 
 fn set_as(cx: &mut Context, ty: Ty, result_ty: Ty) -> Result {
-    let truth = element_format(result_ty).map_or(u64::MAX, |format| format.layout().power(0));
+    let truth =
+        if result_ty.is_float() { element_format(result_ty).layout().power(0) } else { u64::MAX };
     let d = cx.operand()?;
     let mut results = compare(cx, ty)?;
     combine(cx, &mut results)?;

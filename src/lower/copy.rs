@@ -1,9 +1,8 @@
 //! Each thread's own asynchronous copies, from global to shared memory.
 
-use super::address::Segment;
 use super::{Context, Family, Result, Ty, immediate, plain};
+use crate::ir::Op;
 use crate::ir::asynchronous::Async;
-use crate::ir::{Op, Value};
 use crate::syntax::ast::{Operand, OperandKind};
 
 pub static FAMILY: Family = Family {
@@ -15,14 +14,6 @@ pub static FAMILY: Family = Family {
         plain("cp.async.wait_all", |cx| mark(cx, Async::WaitAll)),
     ],
 };
-
-impl Context<'_> {
-    /// Takes an address in global memory.
-    pub(super) fn global_operand(&mut self) -> Result<Value> {
-        let operand = self.operand()?;
-        Ok(self.address(operand, Segment::Global)?.1)
-    }
-}
 
 /// Lowers an instruction that has no operands.
 pub(super) fn mark(cx: &mut Context, op: Async) -> Result {
@@ -41,7 +32,7 @@ fn copy(cx: &mut Context) -> Result {
     let sizes = cx.require::<&[u64]>(&[("ca", &[4, 8, 16]), ("cg", &[16])])?;
     cx.require(&[("shared", ()), ("shared::cta", ())])?;
     cx.expect("global")?;
-    let (to, from) = (cx.shared_operand(Segment::Shared)?, cx.global_operand()?);
+    let (to, from) = (cx.shared_operand()?, cx.global_operand()?);
     let bytes = immediate(cx.operand()?)?;
     if !sizes.contains(&bytes) {
         return Err(cx.error("a copy takes 16 bytes, or with `.ca` also 4 or 8"));

@@ -12,7 +12,7 @@ use super::link::{FunctionId, Item, Links};
 use super::scope::{Memory, Place};
 use super::texture::{initial_descriptor, opaque_type};
 use super::{Result, Symbol, Ty};
-use crate::syntax::ast::{Initializer, Linkage, StateSpace, Variable};
+use crate::syntax::ast::{Initializer, StateSpace, Variable};
 use crate::syntax::{Diagnostic, Span};
 
 /// Bytes of the data that hold all or part of an address in it.
@@ -69,10 +69,7 @@ impl Data {
     fn place(&mut self, variable: &Variable) -> Result {
         let declared = Declaration::new(variable)?;
         let memory = match declared.space {
-            StateSpace::Shared if variable.linkage == Linkage::Extern => {
-                declared.at(Place::DynamicShared { align: declared.align })
-            }
-            StateSpace::Shared => declared.in_shared_memory(),
+            StateSpace::Shared => declared.in_shared_memory(variable.linkage),
             StateSpace::Const => {
                 let offset = self.append(variable, &declared);
                 self.const_bytes = self.bytes;

@@ -4,7 +4,7 @@ use super::scope::{Memory, Place};
 use super::texture::opaque_type;
 use super::{Result, Ty};
 use crate::ir::texture::Descriptor;
-use crate::syntax::ast::{Initializer, StateSpace, Variable};
+use crate::syntax::ast::{Initializer, Linkage, StateSpace, Variable};
 use crate::syntax::{Diagnostic, Span};
 
 /// No variable outside global memory may be larger, which keeps their offsets within 32 bits.
@@ -66,9 +66,7 @@ impl Declaration {
         }
         let natural = if is_descriptor { 16 } else { ty.bytes() * variable.vector };
         let align = variable.align.unwrap_or(natural);
-        if !align.is_power_of_two() || u64::from(align) > MAX_PRIVATE_BYTES {
-            return Err(error("an alignment must be a power of two, up to 16 MiB"));
-        }
+        check_alignment(align.into(), variable.name.span)?;
         let (name, lanes) = (variable.name.span, variable.vector);
         Ok(Self { name, space, ty, lanes, bytes, align: align.max(natural) })
     }
@@ -84,13 +82,24 @@ impl Declaration {
         Memory { place, bytes: self.bytes, element_bytes: self.element_bytes() }
     }
 
-    pub fn in_shared_memory(&self) -> Memory {
-        self.at(Place::Shared { declaration: self.name, align: self.align })
+    /// A shared variable that no file defines is the dynamic array.
+    pub fn in_shared_memory(&self, linkage: Linkage) -> Memory {
+        self.at(match linkage {
+            Linkage::Extern => Place::DynamicShared { align: self.align },
+            _ => Place::Shared { declaration: self.name, align: self.align },
+        })
     }
 
-    pub fn element_bytes(&self) -> u32 {
+    fn element_bytes(&self) -> u32 {
         self.ty.bytes() * self.lanes
     }
+}
+
+pub fn check_alignment(align: u64, span: Span) -> Result {
+    if align.is_power_of_two() && align <= MAX_PRIVATE_BYTES {
+        return Ok(());
+    }
+    Err(Diagnostic::new(span, "an alignment must be a power of two, up to 16 MiB"))
 }
 
 /// The length of each array dimension, outermost first, and then of the vector.

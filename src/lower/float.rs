@@ -3,7 +3,7 @@
 use super::Ty::{Bf16, Bf16x2, F16, F16x2, F32, F32x2, F64};
 use super::{Context, Family, Result, Ty, typed};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Relation, Rounding};
-use crate::ir::{Value, Values};
+use crate::ir::{Builder, Value, Values};
 
 const ALL: &[Ty] = &[F32, F32x2, F64, F16, F16x2, Bf16, Bf16x2];
 const UNPAIRED: &[Ty] = &[F32, F64, F16, F16x2, Bf16, Bf16x2];
@@ -61,42 +61,42 @@ pub(super) fn element_format(ty: Ty) -> Format {
 }
 
 /// `.relu`: zero for a negative number, and the canonical NaN for a NaN.
-pub(super) fn relu(cx: &mut Context, layout: Layout, bits: Value) -> Value {
-    let is_negative = cx.is_negative(layout, bits);
-    let clamped = cx.select32(is_negative, 0, bits);
-    let is_nan = cx.is_nan(layout, bits);
-    cx.select32(is_nan, layout.nan(), clamped)
+pub(super) fn relu(b: &mut Builder, layout: Layout, bits: Value) -> Value {
+    let is_negative = b.is_negative(layout, bits);
+    let clamped = b.select32(is_negative, 0, bits);
+    let is_nan = b.is_nan(layout, bits);
+    b.select32(is_nan, layout.nan(), clamped)
 }
 
 /// Applies `scalar` to the operands' elements, place by place.
-fn each_element(
-    cx: &mut Context,
+pub(super) fn each_element(
+    b: &mut Builder,
     ty: Ty,
     operands: &[Value],
-    scalar: impl Fn(&mut Context, &[Value]) -> Value,
+    scalar: impl Fn(&mut Builder, &[Value]) -> Value,
 ) -> Value {
-    let apply = |cx: &mut Context, element: fn(&mut Context, Value) -> Value| {
-        let elements: Values = operands.iter().map(|&operand| element(cx, operand)).collect();
-        scalar(cx, &elements)
+    let apply = |b: &mut Builder, element: fn(&mut Builder, Value) -> Value| {
+        let elements: Values = operands.iter().map(|&operand| element(b, operand)).collect();
+        scalar(b, &elements)
     };
     match ty {
         F32x2 => {
-            let low = apply(cx, |cx, pair| cx.low(pair));
-            let high = apply(cx, |cx, pair| cx.high(pair));
-            cx.pack(low, high)
+            let low = apply(b, |b, pair| b.low(pair));
+            let high = apply(b, |b, pair| b.high(pair));
+            b.pack(low, high)
         }
         F16x2 | Bf16x2 => {
-            let low = apply(cx, |cx, pair| cx.and(pair, 0xffff));
-            let high = apply(cx, |cx, pair| cx.shr_u(pair, 16));
-            let high = cx.shl(high, 16);
-            cx.or(low, high)
+            let low = apply(b, |b, pair| b.and(pair, 0xffff));
+            let high = apply(b, |b, pair| b.shr_u(pair, 16));
+            let high = b.shl(high, 16);
+            b.or(low, high)
         }
-        _ => apply(cx, |_, whole| whole),
+        _ => scalar(b, operands),
     }
 }
 
 /// Takes `.ftz` where the format has it.
-fn take_ftz(cx: &mut Context, format: Format) -> bool {
+pub(super) fn take_ftz(cx: &mut Context, format: Format) -> bool {
     matches!(format, Format::F32 | Format::F16) && cx.take("ftz")
 }
 
@@ -131,29 +131,29 @@ fn arithmetic(cx: &mut Context, last: Ty, kind: Kind, subtract: bool) -> Result 
     }
     operands.push(cx.source(ty)?);
 
-    let compute = |cx: &mut Context, op: FloatOp, args: &[Value]| {
+    let compute = |b: &mut Builder, op: FloatOp, args: &[Value]| {
         if !subtract {
-            return cx.float(op, args);
+            return b.float(op, args);
         }
-        let negated = cx.float(op.format.op(Kind::Neg), &args[1..]);
-        cx.float(op, &[args[0], negated])
+        let negated = b.float(op.format.op(Kind::Neg), &args[1..]);
+        b.float(op, &[args[0], negated])
     };
     if ty == F16x2 && !(ftz || sat || has_relu || oob) {
         let result = compute(cx, FloatOp { format: Format::F16x2, ..op }, &operands);
         return cx.write(d, ty, result);
     }
-    let result = each_element(cx, ty, &operands, |cx, args| {
-        let mut result = compute(cx, op, args);
+    let result = each_element(cx, ty, &operands, |b, args| {
+        let mut result = compute(b, op, args);
         if sat {
-            result = cx.float(format.op(Kind::Saturate), &[result]);
+            result = b.float(format.op(Kind::Saturate), &[result]);
         }
         if has_relu {
-            result = relu(cx, format.layout(), result);
+            result = relu(b, format.layout(), result);
         }
         for &factor in if oob { &args[..2] } else { &[] } {
-            let magnitude = cx.magnitude(format.layout(), factor);
-            let is_outside = cx.eq(magnitude, OUT_OF_BOUNDS_NAN);
-            result = cx.select32(is_outside, 0, result);
+            let magnitude = b.magnitude(format.layout(), factor);
+            let is_outside = b.eq(magnitude, OUT_OF_BOUNDS_NAN);
+            result = b.select32(is_outside, 0, result);
         }
         result
     });
@@ -203,14 +203,14 @@ fn estimate(cx: &mut Context, ty: Ty, function: Estimate) -> Result {
     let kind = Kind::Estimate(function);
     let d = cx.operand()?;
     let operands = sources(cx, ty, format.op(kind).arg_types().len())?;
-    let result = each_element(cx, ty, &operands, |cx, args| {
+    let result = each_element(cx, ty, &operands, |b, args| {
         if matches!(format, Format::F32 | Format::F64) {
-            return cx.float(format.op(kind).flushing_if(ftz), args);
+            return b.float(format.op(kind).flushing_if(ftz), args);
         }
-        let (wide, a) = cx.promote(format, args[0]);
+        let (wide, a) = b.promote(format, args[0]);
         // No f32 subnormal is an f16, so flushing one changes nothing and saves work.
-        let result = cx.float(wide.op(kind).flushing_if(ftz || format == Format::F16), &[a]);
-        cx.float(format.op(Kind::Convert(wide)), &[result])
+        let result = b.float(wide.op(kind).flushing_if(ftz || format == Format::F16), &[a]);
+        b.float(format.op(Kind::Convert(wide)), &[result])
     });
     cx.write(d, ty, result)
 }
@@ -224,9 +224,9 @@ fn sign_change(cx: &mut Context, ty: Ty, kind: Kind) -> Result {
     let result = match (ty, kind, ftz) {
         (F16x2, Kind::Neg, false) => cx.float(Format::F16x2.op(kind), &[a]),
         (F16x2 | Bf16x2, Kind::Abs, false) => cx.and(a, 0x7fff_7fff),
-        _ => each_element(cx, ty, &[a], |cx, args| {
-            let a = cx.flush_if(ftz, format, args[0]);
-            cx.float(format.op(kind), &[a])
+        _ => each_element(cx, ty, &[a], |b, args| {
+            let a = b.flush_if(ftz, format, args[0]);
+            b.float(format.op(kind), &[a])
         }),
     };
     cx.write(d, ty, result)
@@ -245,26 +245,26 @@ fn extremum(cx: &mut Context, ty: Ty, kind: Kind) -> Result {
         return Err(cx.error("`.xorsign` and `.abs` go together on two operands"));
     }
     let operands = sources(cx, ty, count)?;
-    let result = each_element(cx, ty, &operands, |cx, args| {
-        let prepare = |cx: &mut Context, arg| {
-            let arg = cx.flush_if(ftz, format, arg);
-            if abs { cx.float(format.op(Kind::Abs), &[arg]) } else { arg }
+    let result = each_element(cx, ty, &operands, |b, args| {
+        let prepare = |b: &mut Builder, arg| {
+            let arg = b.flush_if(ftz, format, arg);
+            if abs { b.float(format.op(Kind::Abs), &[arg]) } else { arg }
         };
-        let mut result = prepare(cx, args[0]);
+        let mut result = prepare(b, args[0]);
         for &arg in &args[1..] {
-            let pair = [result, prepare(cx, arg)];
-            result = cx.float(format.op(kind), &pair);
+            let pair = [result, prepare(b, arg)];
+            result = b.float(format.op(kind), &pair);
             if keeps_nan {
-                let [(wide, a), (_, b)] = pair.map(|bits| cx.promote(format, bits));
-                let ordered = cx.float(wide.op(Kind::Compare(Relation::Ordered)), &[a, b]);
-                result = cx.select(ordered, result, layout.nan());
+                let [(wide, x), (_, y)] = pair.map(|bits| b.promote(format, bits));
+                let ordered = b.float(wide.op(Kind::Compare(Relation::Ordered)), &[x, y]);
+                result = b.select(ordered, result, layout.nan());
             }
         }
         if xorsign {
-            let signs = cx.xor(args[0], args[1]);
-            let signed = cx.with_sign_of(layout, result, signs);
-            let is_nan = cx.is_nan(layout, result);
-            result = cx.select(is_nan, result, signed);
+            let signs = b.xor(args[0], args[1]);
+            let signed = b.with_sign_of(layout, result, signs);
+            let is_nan = b.is_nan(layout, result);
+            result = b.select(is_nan, result, signed);
         }
         result
     });

@@ -1,6 +1,5 @@
 //! Instructions that only advise the hardware. Their operands are checked, and they do nothing.
 
-use super::address::Segment;
 use super::{Context, Family, Result, Ty, immediate, plain, typed};
 
 pub static FAMILY: Family = Family {
@@ -19,7 +18,7 @@ pub static FAMILY: Family = Family {
 };
 
 fn take_address(cx: &mut Context) -> Result {
-    let segment = cx.take_segment(Segment::Param);
+    let segment = cx.take_segment();
     let a = cx.operand()?;
     cx.address(a, segment).map(drop)
 }

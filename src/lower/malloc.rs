@@ -9,7 +9,7 @@
 
 use smallvec::smallvec;
 
-use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
+use crate::ir::memory::{Access, AtomicOp, Scope};
 use crate::ir::service::Service;
 use crate::ir::{Builder, FaultKind, Input, Op, Value};
 
@@ -19,9 +19,8 @@ const FIRST_CHUNK: u32 = 256;
 const HEADER_BYTES: u32 = 16;
 const NEXT_FIELD: u32 = 4;
 
-fn relaxed(bytes: u8) -> Access {
-    Access { order: Order::Relaxed(Scope::Device), ..Access::weak(Space::Global, bytes) }
-}
+const WORD: Access = Access::relaxed_global(4);
+const PAIR: Access = Access::relaxed_global(8);
 
 fn heap(b: &mut Builder) -> Value {
     b.input64(|half| Input::Service(Service::Malloc, half))
@@ -41,7 +40,7 @@ fn update_list(
 ) -> Value {
     let offset = b.shl(class, 3);
     let list = in_heap(b, offset, 0);
-    let head = b.load(relaxed(8), list);
+    let head = b.load(PAIR, list);
     let head = b.pack(head[0], head[1]);
     let last = b.repeat(&[head], |b, carried| {
         let (first, changes) = (b.low(carried[0]), b.high(carried[0]));
@@ -49,7 +48,7 @@ fn update_list(
         let (replacement, changes) = (replace(b, first), b.add(changes, 1));
         b.inst(Op::Fence(Scope::Device), &[]);
         let new = b.pack(replacement, changes);
-        let seen = b.atomic(AtomicOp::CompareExchange, relaxed(8), list, &[carried[0], new]);
+        let seen = b.atomic(AtomicOp::CompareExchange, PAIR, list, &[carried[0], new]);
         (b.ne(seen, carried[0]), smallvec![seen])
     });
     b.low(last[0])
@@ -59,13 +58,13 @@ fn update_list(
 fn reuse(b: &mut Builder, class: Value) -> Value {
     let offset = b.shl(class, 3);
     let list = in_heap(b, offset, 0);
-    let first = b.load(relaxed(8), list)[0];
+    let first = b.load(PAIR, list)[0];
     let may_have_one = b.ne(first, 0);
     let pop = |b: &mut Builder| {
         smallvec![update_list(b, class, |b, first| {
             // For an empty list this reads the word after the count of bytes, which is zero.
             let next = in_heap(b, first, NEXT_FIELD);
-            b.load(relaxed(4), next)[0]
+            b.load(WORD, next)[0]
         })]
     };
     b.if_else(may_have_one, pop, |_| smallvec![first])[0]
@@ -81,10 +80,10 @@ fn cut(b: &mut Builder, class: Value) -> Value {
         b.le_u(end, HEAP_BYTES - FIRST_CHUNK)
     };
     // Asking first keeps a request that is too large from using up the room that is left.
-    let used = b.load(relaxed(4), heap)[0];
+    let used = b.load(WORD, heap)[0];
     let may_fit = fits_after(b, used);
     let claim = b.select(may_fit, size, 0);
-    let used = b.atomic(AtomicOp::Add, relaxed(4), heap, &[claim]);
+    let used = b.atomic(AtomicOp::Add, WORD, heap, &[claim]);
     let fits = fits_after(b, used);
     let (fits, chunk) = (b.and(may_fit, fits), b.add(used, FIRST_CHUNK));
     b.select(fits, chunk, 0)
@@ -105,7 +104,7 @@ pub fn malloc(b: &mut Builder, bytes: Value) -> Value {
     let found = b.ne(chunk, 0);
     let hand_out = |b: &mut Builder| {
         let header = in_heap(b, chunk, 0);
-        b.store(relaxed(4), header, &[class]);
+        b.store(WORD, header, &[class]);
         smallvec![b.add(header, HEADER_BYTES)]
     };
     b.if_else(found, hand_out, |b| smallvec![b.b64(0)])[0]
@@ -118,10 +117,10 @@ pub fn free(b: &mut Builder, pointer: Value) {
         let chunk = b.sub(header, heap);
         let is_foreign = b.ge_u(chunk, HEAP_BYTES);
         b.abort_if(is_foreign, FaultKind::GlobalAddress);
-        let (chunk, class) = (b.low(chunk), b.load(relaxed(4), header)[0]);
+        let (chunk, class) = (b.low(chunk), b.load(WORD, header)[0]);
         update_list(b, class, |b, first| {
             let next = b.add(header, NEXT_FIELD);
-            b.store(relaxed(4), next, &[first]);
+            b.store(WORD, next, &[first]);
             chunk
         });
     });

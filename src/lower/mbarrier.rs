@@ -1,9 +1,8 @@
 //! Barriers in shared memory, which count arrivals and bytes.
 
-use super::address::Segment;
 use super::{Context, Family, Result, Ty, typed};
 use crate::ir::asynchronous::Async;
-use crate::ir::{Op, Value, mbarrier};
+use crate::ir::{Op, mbarrier};
 
 const B64: &[Ty] = &[Ty::B64];
 
@@ -11,7 +10,7 @@ pub static FAMILY: Family = Family {
     title: "Mbarriers",
     entries: &[
         typed("mbarrier.init", B64, init),
-        typed("mbarrier.inval", B64, |cx, _| take_barrier(cx).map(drop)),
+        typed("mbarrier.inval", B64, |cx, _| cx.take_shared_address().map(drop)),
         typed("mbarrier.arrive", B64, |cx, _| arrive(cx, false)),
         typed("mbarrier.arrive_drop", B64, |cx, _| arrive(cx, true)),
         typed("mbarrier.expect_tx", B64, |cx, _| transaction(cx, false)),
@@ -24,16 +23,6 @@ pub static FAMILY: Family = Family {
 };
 
 impl Context<'_> {
-    /// Takes an address that must lie in shared memory, though it may be a generic one.
-    pub(super) fn shared_operand(&mut self, named: Segment) -> Result<Value> {
-        let operand = self.operand()?;
-        match self.address(operand, named)? {
-            (Segment::Shared, address) => Ok(address),
-            (Segment::Generic, address) => Ok(self.low(address)),
-            _ => Err(self.error("expected an address in shared memory")),
-        }
-    }
-
     /// Lowers the asynchronous form of a store or reduction, which may count its bytes on an
     /// mbarrier.
     pub(super) fn counted_on_mbarrier(
@@ -42,22 +31,16 @@ impl Context<'_> {
         write: fn(&mut Context, Ty) -> Result,
     ) -> Result {
         let is_counted = self.take("mbarrier::complete_tx::bytes");
-        let is_named = self.modifiers().contains(&"shared::cluster");
+        self.take("mmio");
         let lanes = self.modifiers().iter().find_map(|word| word.strip_prefix('v')?.parse().ok());
         write(self, ty)?;
         if is_counted {
-            let named = if is_named { Segment::Shared } else { Segment::Generic };
-            let (barrier, bytes) = (self.shared_operand(named)?, ty.bytes() * lanes.unwrap_or(1));
+            let (barrier, bytes) = (self.shared_operand()?, ty.bytes() * lanes.unwrap_or(1));
             let bytes = self.b32(bytes);
             mbarrier::complete_transaction(self, barrier, bytes);
         }
         Ok(())
     }
-}
-
-fn take_barrier(cx: &mut Context) -> Result<Value> {
-    let named = cx.take_segment(Segment::Param);
-    cx.shared_operand(named)
 }
 
 /// Takes the scope and the semantics, and tells whether they are the `fenced` ones.
@@ -67,7 +50,7 @@ fn is_fenced(cx: &mut Context, fenced: &str) -> bool {
 }
 
 fn init(cx: &mut Context, _: Ty) -> Result {
-    let (barrier, count) = (take_barrier(cx)?, cx.source(Ty::U32)?);
+    let (barrier, count) = (cx.take_shared_address()?, cx.source(Ty::U32)?);
     mbarrier::init(cx, barrier, count);
     Ok(())
 }
@@ -75,7 +58,7 @@ fn init(cx: &mut Context, _: Ty) -> Result {
 fn arrive(cx: &mut Context, drops: bool) -> Result {
     let (releases, expects) = (is_fenced(cx, "release"), cx.take("expect_tx"));
     let is_counted = !expects && (cx.take("noComplete") || cx.remaining_operands().len() > 2);
-    let (state, barrier) = (cx.operand()?, take_barrier(cx)?);
+    let (state, barrier) = (cx.operand()?, cx.take_shared_address()?);
     let bytes = expects.then(|| cx.source(Ty::U32)).transpose()?;
     let count = if is_counted { cx.source(Ty::U32)? } else { cx.b32(1) };
     if drops {
@@ -90,7 +73,7 @@ fn arrive(cx: &mut Context, drops: bool) -> Result {
 
 fn transaction(cx: &mut Context, completes: bool) -> Result {
     cx.take_ordering(&["relaxed"]);
-    let (barrier, bytes) = (take_barrier(cx)?, cx.source(Ty::U32)?);
+    let (barrier, bytes) = (cx.take_shared_address()?, cx.source(Ty::U32)?);
     let (none, change) = (cx.b32(0), if completes { cx.neg(bytes) } else { bytes });
     mbarrier::update(cx, barrier, none, Some(change));
     Ok(())
@@ -99,7 +82,7 @@ fn transaction(cx: &mut Context, completes: bool) -> Result {
 fn test(cx: &mut Context) -> Result {
     is_fenced(cx, "acquire");
     let ty = if cx.take("parity") { Ty::U32 } else { Ty::B64 };
-    let (d, barrier, phase) = (cx.operand()?, take_barrier(cx)?, cx.source(ty)?);
+    let (d, barrier, phase) = (cx.operand()?, cx.take_shared_address()?, cx.source(ty)?);
     let parity = cx.resize(phase, Ty::U32);
     let has_passed = cx.value(Op::Async(Async::Test), &[barrier, parity]);
     cx.write(d, Ty::Pred, has_passed)
@@ -118,7 +101,7 @@ fn pending_count(cx: &mut Context, ty: Ty) -> Result {
 
 /// Without `.noinc` the arrival only undoes an increment, and the copies are over by then.
 fn arrive_after_copies(cx: &mut Context, _: Ty) -> Result {
-    let barrier = take_barrier(cx)?;
+    let barrier = cx.take_shared_address()?;
     cx.inst(Op::Async(Async::WaitAll), &[]);
     if cx.take("noinc") {
         mbarrier::arrive(cx, barrier, 1);

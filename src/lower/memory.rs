@@ -32,6 +32,13 @@ pub static FAMILY: Family = Family {
 /// The widest access that the IR has.
 const MAX_ACCESS_BYTES: usize = 16;
 
+/// What limits a fence to some accesses. A fence without it does as well.
+const RESTRICTIONS: &[&str] = &[
+    "sync_restrict::shared::cta",
+    "sync_restrict::shared::cluster",
+    "sync_restrict::shared::cluster::read",
+];
+
 /// How an instruction orders its access among others.
 #[derive(Clone, Copy)]
 pub struct Ordering {
@@ -61,6 +68,11 @@ impl Context<'_> {
         let device = ["cluster", "gpu", "gl", "sys"];
         self.choose(&[("cta", Scope::Block)])
             .or_else(|| self.take_any(&device).then_some(Scope::Device))
+    }
+
+    /// Takes the scope of a fence.
+    pub(super) fn require_scope(&mut self) -> Result<Scope> {
+        self.take_scope().ok_or_else(|| self.error("a fence needs a scope"))
     }
 
     /// Takes the scope, and whichever of `semantics` is there. Gives `None` if none is.
@@ -101,8 +113,8 @@ impl Context<'_> {
 
 /// What `ld` and `st` have in common. `fenced` is `acquire` or `release`.
 fn take_form(cx: &mut Context, fenced: &str) -> (Segment, Ordering, usize) {
-    let param = if cx.function().is_kernel { Segment::Param } else { Segment::Local };
-    let segment = cx.take_segment(param);
+    let is_functions_own = !cx.function().is_kernel && cx.take("param");
+    let segment = if is_functions_own { Segment::Local } else { cx.take_segment() };
     cx.take("mmio");
     let ordering = cx.take_ordering(&["relaxed", fenced]).unwrap_or_else(|| {
         let order = cx.choose(&[("volatile", Order::Volatile), ("weak", Order::Weak)]);
@@ -207,8 +219,8 @@ fn fence(cx: &mut Context) -> Result {
         cx.expect("cluster")?;
         return mark(cx, Async::Release);
     }
-    cx.take_any(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
-    let scope = cx.take_scope().ok_or_else(|| cx.error("a fence needs a scope"))?;
+    cx.take_any(RESTRICTIONS);
+    let scope = cx.require_scope()?;
     cx.fence(Some(scope));
     Ok(())
 }
@@ -217,7 +229,7 @@ fn fence(cx: &mut Context) -> Result {
 fn proxy_fence(cx: &mut Context) -> Result {
     cx.require(&["alias", "async", "async::generic", "tensormap::generic"].map(|kind| (kind, ())))?;
     cx.take_any(&["global", "shared::cta", "shared::cluster"]);
-    cx.take_any(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
+    cx.take_any(RESTRICTIONS);
     cx.take_any(&["acquire", "release"]);
     cx.take_scope();
     if let Some(address) = cx.optional_operand() {

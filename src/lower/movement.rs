@@ -81,7 +81,7 @@ fn mov(cx: &mut Context, ty: Ty) -> Result {
 }
 
 fn named_segment(cx: &mut Context) -> Result<Segment> {
-    match cx.take_segment(Segment::Param) {
+    match cx.take_segment() {
         Segment::Generic => Err(cx.error(format!("`{}` needs a state space", cx.opcode()))),
         segment => Ok(segment),
     }

@@ -3,7 +3,8 @@
 
 use smallvec::smallvec;
 
-use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
+use super::compare::is_among;
+use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::service::{self, Service};
 use crate::ir::{Axis, Builder, FaultKind, Input, Special, Type, Value, Values, Var};
 
@@ -65,18 +66,11 @@ fn record(b: &mut Builder, kind: u32, contents: impl FnOnce(&mut Builder, Writer
 
 /// Returns the position of `length` new words. A full buffer's counter stays put, lest it wrap.
 fn claim(b: &mut Builder, buffer: Value, length: Value) -> Value {
-    let counter = Access { order: Order::Relaxed(Scope::Device), ..Access::weak(Space::Global, 4) };
+    let counter = Access::relaxed_global(4);
     let used = b.load(counter, buffer)[0];
     let has_room = b.le_u(used, CAPACITY);
     let length = b.select(has_room, length, 0);
     b.atomic(AtomicOp::Add, counter, buffer, &[length])
-}
-
-fn is_among(b: &mut Builder, byte: Value, set: &[u8]) -> Value {
-    set.iter().fold(b.pred(false), |found, &member| {
-        let equal = b.eq(byte, u32::from(member));
-        b.or(found, equal)
-    })
 }
 
 /// Where the scan of a format stands.

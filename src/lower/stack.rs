@@ -6,7 +6,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::declaration::{Declaration, MAX_PRIVATE_BYTES};
+use super::declaration::{Declaration, MAX_PRIVATE_BYTES, check_alignment};
 use super::scope::{Binding, Memory, Place};
 use super::{Context, Result, Ty, immediate};
 use crate::ir::memory::{Access, LocalObject, ObjectLayout, Space};
@@ -86,9 +86,7 @@ pub fn alloca(cx: &mut Context, ty: Ty) -> Result {
     let d = cx.operand()?;
     let size = cx.source(ty)?;
     let align = cx.optional_operand().map_or(Ok(DEFAULT_ALIGN), immediate)?.max(DEFAULT_ALIGN);
-    if !align.is_power_of_two() || align > MAX_PRIVATE_BYTES {
-        return Err(cx.error("an alignment must be a power of two, up to 16 MiB"));
-    }
+    check_alignment(align, cx.span)?;
     let size = cx.min_u(size, MAX_PRIVATE_BYTES);
     let size = cx.resize(size, Ty::U32);
     cx.stack.frame.has_alloca = true;
@@ -191,7 +189,7 @@ impl Context<'_> {
         self.stack_address(start, align)
     }
 
-    pub(super) fn round_up(&mut self, value: Value, align: u32) -> Value {
+    fn round_up(&mut self, value: Value, align: u32) -> Value {
         let raised = self.add(value, align - 1);
         self.and(raised, -i64::from(align))
     }

@@ -1,10 +1,9 @@
 //! Tensor maps that a kernel writes for itself.
 
-use super::address::Segment;
+use super::warp::sync_whole_warp;
 use super::{Context, Family, Result, Ty, immediate, plain, typed};
-use crate::ir::Op;
 use crate::ir::memory::{Access, Space};
-use crate::ir::sync::{Collective, WARP_SIZE};
+use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor_map::{BYTES, Element, MAX_RANK, field};
 
 pub static FAMILY: Family = Family {
@@ -39,10 +38,10 @@ const FIELDS: &[(&str, Field)] = &[
 ];
 
 fn replace(cx: &mut Context, ty: Ty) -> Result {
-    let (field, named) = (cx.require(FIELDS)?, cx.take_segment(Segment::Param));
+    let (field, named) = (cx.require(FIELDS)?, cx.take_segment());
     let map = cx.operand()?;
     let (segment, map) = cx.address(map, named)?;
-    if !matches!(segment, Segment::Generic | Segment::Global | Segment::Shared) {
+    if !segment.is_common() {
         return Err(cx.error("a tensor map can change only in global and shared memory"));
     }
     let (offset, value) = match field {
@@ -75,18 +74,18 @@ fn replace(cx: &mut Context, ty: Ty) -> Result {
 /// Each lane copies a word of the map.
 fn publish(cx: &mut Context) -> Result {
     ["tensormap::generic", "release", "sync", "aligned"].iter().try_for_each(|it| cx.expect(it))?;
-    cx.take_scope().ok_or_else(|| cx.error("a fence needs a scope"))?;
-    let (to, from) = (cx.global_operand()?, cx.shared_operand(Segment::Shared)?);
+    cx.require_scope()?;
+    let (to, from) = (cx.global_operand()?, cx.shared_operand()?);
     if immediate(cx.operand()?)? != BYTES as u64 {
         return Err(cx.error("a tensor map has 128 bytes"));
     }
-    let (everyone, lane) = (cx.b32(u32::MAX), cx.lane());
+    let lane = cx.lane();
     let offset = cx.mul(lane, BYTES as u32 / WARP_SIZE);
     let (from, offset) = (cx.add(from, offset), cx.zero_extend(offset));
     let to = cx.add(to, offset);
-    cx.inst(Op::Collective(Collective::Sync), &[everyone]);
+    sync_whole_warp(cx);
     let word = cx.load(Access::weak(Space::Shared, 4), from);
     cx.store(Access::weak(Space::Global, 4), to, &word);
-    cx.inst(Op::Collective(Collective::Sync), &[everyone]);
+    sync_whole_warp(cx);
     Ok(())
 }

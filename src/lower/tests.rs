@@ -70,6 +70,9 @@ fn bad_instructions_are_explained() {
         ("ld.shared.b32 r, [n];", "another state space"),
         ("ld.global.b32 r, [r];", "32-bit addressing is not supported"),
         ("atom.local.add.u32 r, [r], 1;", "global and shared memory"),
+        ("mbarrier.inval.global.b64 [d];", "works on shared memory"),
+        ("mbarrier.inval.b64 [n];", "another state space"),
+        ("tcgen05.mma.cta_group::2.kind::f16 [r], d, d, r, {r, r}, p;", "pairs of blocks"),
         ("bar.sync 16;", "numbered from 0 to 15"),
         (".local .b8 big[4000000000];", "larger than the limit of 16 MiB"),
         (".local .align 3 .b8 odd[3];", "power of two"),
@@ -81,6 +84,19 @@ fn bad_instructions_are_explained() {
     ] {
         let error = lower_body(body).expect_err(body);
         assert!(error.contains(expected), "{body} gave: {error}");
+    }
+}
+
+#[test]
+fn forms_that_ptxas_takes_are_taken() {
+    for body in [
+        "getctarank.shared::cluster.u32 r, d;",
+        "cp.async.mbarrier.arrive.noinc.b64 [r];",
+        "red.async.mmio.release.sys.global.add.u32 [d], r;",
+        "cp.async.bulk.global.shared::cta.weak.bulk_group [d], [r], 16;",
+        "fence.proxy.async::generic.release.sync_restrict::shared::cluster::read.cta;",
+    ] {
+        lower_body(body).expect(body);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Context, Family, Result, Ty, plain, split_pair, typed};
 use crate::ir::sync::{Collective, Reduction, WARP_SIZE};
-use crate::ir::{Op, Value};
+use crate::ir::{Builder, Op, Value};
 use crate::syntax::ast::Operand;
 
 pub static FAMILY: Family = Family {
@@ -185,6 +185,12 @@ fn elect(cx: &mut Context) -> Result {
     let (leader, lane) = (cx.leading_zeros(reversed), cx.lane());
     let is_leader = cx.eq(lane, leader);
     write_pair(cx, d, leader, is_leader)
+}
+
+/// Waits for all 32 lanes, and orders their accesses.
+pub fn sync_whole_warp(b: &mut Builder) {
+    let everyone = b.b32(u32::MAX);
+    b.inst(Op::Collective(Collective::Sync), &[everyone]);
 }
 
 fn sync(cx: &mut Context) -> Result {

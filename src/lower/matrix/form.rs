@@ -5,6 +5,7 @@ use crate::ir::float::Rounding;
 use crate::ir::matrix::{Element, Product};
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::{Value, Values};
+use crate::lower::float::ROUNDINGS;
 use crate::syntax::Diagnostic;
 use crate::syntax::ast::Operand;
 
@@ -75,12 +76,7 @@ impl Form {
                 product.xor = cx.require(&[("and", false), ("xor", true)])?;
                 cx.expect("popc")?;
             }
-            F64 => {
-                use Rounding::{Down, Nearest, Up, Zero};
-                let rounding =
-                    cx.choose(&[("rn", Nearest), ("rz", Zero), ("rm", Down), ("rp", Up)]);
-                product.rounding = rounding.unwrap_or(Nearest);
-            }
+            F64 => product.rounding = cx.choose(&ROUNDINGS).unwrap_or(Rounding::Nearest),
             _ => product.saturates = d == S32 && cx.take("satfinite"),
         }
         Ok(Self { shape, row_major, product, c, d })

@@ -8,8 +8,6 @@ use crate::ir::memory::Space;
 use crate::ir::sync::Aligned;
 use crate::ir::{Builder, Op, Value, Values};
 use crate::lower::Ty;
-use crate::lower::address::Segment;
-use crate::syntax::ast::Operand;
 
 /// An 8x8 matrix of 16-bit elements.
 fn halves() -> Fragment {
@@ -56,15 +54,6 @@ impl Matrices {
     }
 }
 
-fn shared_address<'a>(cx: &mut Context<'a>, operand: &Operand<'a>) -> Result<Value> {
-    let named =
-        if cx.take_any(&["shared", "shared::cta"]) { Segment::Shared } else { Segment::Generic };
-    match cx.address(operand, named)? {
-        (Segment::Shared | Segment::Generic, address) => Ok(cx.resize(address, Ty::U32)),
-        _ => Err(cx.error("this variable is not in shared memory")),
-    }
-}
-
 pub(super) fn ldmatrix(cx: &mut Context) -> Result {
     let matrices = match cx.require(&[("m8n8", None), ("m8n16", Some(8)), ("m16n16", Some(16))])? {
         None => cx.expect("b16").and_then(|()| Matrices::take(cx, halves(), 8, [16; 2]))?,
@@ -82,8 +71,7 @@ pub(super) fn ldmatrix(cx: &mut Context) -> Result {
             )?
         }
     };
-    let [d, p] = cx.operands()?;
-    let address = shared_address(cx, p)?;
+    let (d, address) = (cx.operand()?, cx.take_shared_address()?);
     let words: Values = synchronized(cx, |cx| {
         if let Some(tiles) = matrices.as_tiles().filter(|_| cx.target.tile_loads().is_some()) {
             let row = tiles.own_row(cx);
@@ -103,8 +91,7 @@ pub(super) fn stmatrix(cx: &mut Context) -> Result {
     let (ty, fragment, lines, bits) = cx.require(&forms)?;
     cx.expect(ty)?;
     let matrices = Matrices::take(cx, fragment, lines, [bits; 2])?;
-    let [p, r] = cx.operands()?;
-    let address = shared_address(cx, p)?;
+    let (address, r) = (cx.take_shared_address()?, cx.operand()?);
     let words = cx.read_vector(r, Ty::B32, matrices.count as usize)?;
     synchronized(cx, |cx| {
         for (matrix, word) in (0..).zip(words) {

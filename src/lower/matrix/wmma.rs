@@ -5,10 +5,9 @@ use super::tiles::Transfer;
 use super::{Context, Form, Result, register_type, synchronized};
 use crate::ir::matrix::{Element, Fragment, Product, TILE_LINES};
 use crate::ir::memory::Space;
-use crate::ir::sync::Collective;
-use crate::ir::{Builder, Op, Type, Value, Values};
+use crate::ir::{Builder, Type, Value, Values};
 use crate::lower::Ty;
-use crate::lower::address::Segment;
+use crate::lower::warp::sync_whole_warp;
 use crate::syntax::ast::Operand;
 
 /// A fragment of f16 factors is repeated to fill this many registers.
@@ -93,14 +92,9 @@ impl Matrix {
         let matrix = matrix
             .filter(|it| it.exists() && (it.element.bits() >= 8 || row_major == it.lines().2));
         let matrix = matrix.ok_or_else(|| cx.error("`wmma` has no such matrix"))?;
-        let spaces = [
-            ("global", Segment::Global),
-            ("shared", Segment::Shared),
-            ("shared::cta", Segment::Shared),
-        ];
-        let named = cx.choose(&spaces).unwrap_or(Segment::Generic);
+        let named = cx.take_segment();
         let (segment, base) = cx.address(p, named)?;
-        if !matches!(segment, Segment::Generic | Segment::Global | Segment::Shared) {
+        if !segment.is_common() {
             return Err(cx.error("a matrix must lie in global or shared memory"));
         }
 
@@ -143,8 +137,7 @@ pub(super) fn store(cx: &mut Context) -> Result {
     let words = cx.join_words(&registers, register_type(matrix.element));
     synchronized(cx, |cx| transfer.store(cx, &rows, &words));
     if transfer.space != Space::Shared {
-        let everyone = cx.b32(u32::MAX);
-        cx.inst(Op::Collective(Collective::Sync), &[everyone]);
+        sync_whole_warp(cx);
     }
     Ok(())
 }

@@ -3,11 +3,10 @@
 mod multiply;
 mod registers;
 
-use super::address::Segment;
+use super::warp::sync_whole_warp;
 use super::{Context, Family, Result, Ty, plain, typed};
 use crate::ir::asynchronous::{Async, Request};
 use crate::ir::matrix::{Descriptor, Element};
-use crate::ir::sync::Collective;
 use crate::ir::tensor::{Rows, Work};
 use crate::ir::{FaultKind, Op, Value};
 
@@ -33,7 +32,7 @@ pub static FAMILY: Family = Family {
     ],
 };
 
-fn take_group(cx: &mut Context) -> Result {
+pub(super) fn take_group(cx: &mut Context) -> Result {
     if cx.take("cta_group::2") {
         return Err(cx.error("`.cta_group::2` is not supported (pairs of blocks)"));
     }
@@ -42,7 +41,7 @@ fn take_group(cx: &mut Context) -> Result {
 
 /// Takes `[address]`, which like a shared address has 32 bits.
 fn take_address(cx: &mut Context) -> Result<Value> {
-    cx.shared_operand(Segment::Shared)
+    cx.shared_operand()
 }
 
 fn take_descriptor(cx: &mut Context) -> Result<Descriptor> {
@@ -56,12 +55,11 @@ fn take_descriptor(cx: &mut Context) -> Result<Descriptor> {
 
 fn request(cx: &mut Context, work: Work, args: &[Value]) -> Result {
     cx.inst(Op::Request(Request::Tensor(work)), args);
-    take_group(cx)
+    Ok(())
 }
 
 fn alloc(cx: &mut Context, ty: Ty) -> Result {
-    let named = cx.take_segment(Segment::Param);
-    let args = [cx.shared_operand(named)?, cx.source(ty)?];
+    let args = [cx.take_shared_address()?, cx.source(ty)?];
     cx.inst(Op::Async(Async::Allocate), &args);
     take_group(cx)
 }
@@ -74,12 +72,12 @@ fn dealloc(cx: &mut Context, ty: Ty) -> Result {
 
 /// A load or store is the whole warp's, so any lane may go on to announce that it is done.
 fn wait(cx: &mut Context) -> Result {
-    let everyone = cx.b32(u32::MAX);
-    cx.inst(Op::Collective(Collective::Sync), &[everyone]);
+    sync_whole_warp(cx);
     Ok(())
 }
 
 fn copy(cx: &mut Context) -> Result {
+    take_group(cx)?;
     let shapes = ["128x256b", "128x128b", "64x128b", "32x128b", "4x256b"];
     let shape = cx.require(&shapes.map(|shape| (shape, shape)))?;
     let rows = match shape {
@@ -100,13 +98,14 @@ fn copy(cx: &mut Context) -> Result {
 }
 
 fn shift(cx: &mut Context) -> Result {
+    take_group(cx)?;
     let address = take_address(cx)?;
     request(cx, Work::Shift, &[address])
 }
 
 fn commit(cx: &mut Context, _: Ty) -> Result {
-    let named = cx.take_segment(Segment::Param);
-    let mut args = vec![cx.shared_operand(named)?];
+    take_group(cx)?;
+    let mut args = vec![cx.take_shared_address()?];
     if cx.take("multicast::cluster") {
         cx.inst(Op::Async(Async::ReachPeers), &[]);
         args.push(cx.source(Ty::B16)?);

@@ -1,8 +1,9 @@
 //! `tcgen05.mma`, and its instruction descriptor.
 
-use super::{Context, Result, Ty, request, take_address, take_descriptor};
+use super::{Context, Result, Ty, request, take_address, take_descriptor, take_group};
 use crate::ir::tensor::{Field, Kind, Multiply, Operands, Work};
 use crate::ir::{Builder, FaultKind, Value};
+use crate::lower::compare::is_among;
 use crate::lower::immediate;
 use crate::syntax::ast::OperandKind;
 
@@ -26,6 +27,7 @@ fn take_kind(cx: &mut Context) -> Result<(Kind, u8)> {
 }
 
 pub(super) fn multiply(cx: &mut Context) -> Result {
+    take_group(cx)?;
     let ((kind, blocks), is_sparse) = (take_kind(cx)?, cx.take("sp"));
     // The collector is only a cache.
     cx.take_with(|word| {
@@ -103,18 +105,12 @@ fn decode(b: &mut Builder, form: Multiply, descriptor: Value, operands: &mut Ope
 }
 
 fn is_valid(b: &mut Builder, form: Multiply, descriptor: Value, operands: &Operands) -> Value {
-    let mut is_among = |value: Value, allowed: &[u32]| {
-        let never = b.pred(false);
-        allowed.iter().fold(never, |found, &it| {
-            let is_this = b.eq(value, it);
-            b.or(found, is_this)
-        })
-    };
+    let heights: &[u32] = if form.blocks > 0 { &[128] } else { &[64, 128] };
     let codes: Vec<u32> = form.kind.elements().iter().map(|&(code, _)| code).collect();
     let mut tests = vec![
-        is_among(operands[Field::AType], &codes),
-        is_among(operands[Field::BType], &codes),
-        is_among(operands[Field::Rows], if form.blocks > 0 { &[128] } else { &[64, 128] }),
+        is_among(b, operands[Field::AType], &codes),
+        is_among(b, operands[Field::BType], &codes),
+        is_among(b, operands[Field::Rows], heights),
     ];
     let (last_column, sparsity) = (b.sub(operands[Field::Columns], 1), b.field(descriptor, 2, 1));
     tests.extend([b.lt_u(last_column, 256), b.eq(sparsity, form.is_sparse)]);

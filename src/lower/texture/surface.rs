@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::descriptor::Mode;
 use super::{GEOMETRIES, Site};
 use crate::ir::float::{Format, Kind, Rounding};
-use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
+use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::texture::mode;
 use crate::ir::{Builder, FaultKind, Value, Values};
 use crate::lower::{Context, Result, Ty};
@@ -19,13 +19,13 @@ enum Outside {
 }
 
 /// An instruction's operand in memory.
-struct Target {
+struct Surface {
     site: Site,
     mode: Mode,
     outside: Outside,
 }
 
-impl Target {
+impl Surface {
     fn take(cx: &mut Context) -> Result<Self> {
         let geometry = cx.require(&GEOMETRIES[..5])?;
         let choices = [("trap", Outside::Trap), ("clamp", Outside::Clamp), ("zero", Outside::Zero)];
@@ -107,36 +107,36 @@ fn take_access(cx: &mut Context, ty: Ty) -> Result<(Access, usize)> {
 
 pub fn load(cx: &mut Context, ty: Ty) -> Result {
     let (d, (access, lanes)) = (cx.operand()?, take_access(cx, ty)?);
-    let target = Target::take(cx)?;
-    let column = target.by_bytes(cx, access.bytes);
-    let words = target.access(cx, column, |b, address| b.load(access, address), access.words());
+    let surface = Surface::take(cx)?;
+    let column = surface.by_bytes(cx, access.bytes);
+    let words = surface.access(cx, column, |b, address| b.load(access, address), access.words());
     let values = cx.split_words(&words, ty, lanes);
     let elements = cx.elements(d, lanes)?;
     elements.iter().zip(values).try_for_each(|(element, it)| cx.write_relaxed(element, ty, it))
 }
 
 pub fn store(cx: &mut Context, ty: Ty) -> Result {
-    let ((access, lanes), target) = (take_access(cx, ty)?, Target::take(cx)?);
+    let ((access, lanes), surface) = (take_access(cx, ty)?, Surface::take(cx)?);
     let source = cx.operand()?;
     let elements = cx.elements(source, lanes)?;
     let values = elements.iter().map(|it| cx.read_relaxed(it, ty)).collect::<Result<Values>>()?;
-    let (words, column) = (cx.join_words(&values, ty), target.by_bytes(cx, access.bytes));
+    let (words, column) = (cx.join_words(&values, ty), surface.by_bytes(cx, access.bytes));
     let store = |b: &mut Builder, address| {
         b.store(access, address, &words);
         smallvec![]
     };
-    target.access(cx, column, store, 0);
+    surface.access(cx, column, store, 0);
     Ok(())
 }
 
 /// Converts each element to the surface's format. The channels that it lacks become zero.
 pub fn store_texel(cx: &mut Context, ty: Ty) -> Result {
-    let ((_, lanes), target) = (take_access(cx, ty)?, Target::take(cx)?);
+    let ((_, lanes), surface) = (take_access(cx, ty)?, Surface::take(cx)?);
     let source = cx.operand()?;
     let mut values = cx.read_vector(source, ty, lanes)?;
     values.resize(4, cx.b32(0));
-    let mode = target.mode;
-    let column = (target.site.coordinates[0], mode.texel_shift(cx));
+    let mode = surface.mode;
+    let column = (surface.site.coordinates[0], mode.texel_shift(cx));
     let store = |b: &mut Builder, address| {
         let width = mode.field(b, mode::WIDTH);
         for bytes in [1u8, 2, 4] {
@@ -154,7 +154,7 @@ pub fn store_texel(cx: &mut Context, ty: Ty) -> Result {
         }
         smallvec![]
     };
-    target.access(cx, column, store, 0);
+    surface.access(cx, column, store, 0);
     Ok(())
 }
 
@@ -182,22 +182,16 @@ fn take_reduction(cx: &mut Context, names: &[&str]) -> Result<[AtomicOp; 2]> {
 }
 
 fn reduce_with(b: &mut Builder, op: AtomicOp, ty: Ty, address: Value, operand: Value) -> Values {
-    let order = Order::Relaxed(Scope::Device);
-    b.atomic(
-        op,
-        Access { order, ..Access::weak(Space::Global, ty.bytes() as u8) },
-        address,
-        &[operand],
-    );
+    b.atomic(op, Access::relaxed_global(ty.bytes() as u8), address, &[operand]);
     smallvec![]
 }
 
 pub fn reduce(cx: &mut Context, ty: Ty) -> Result {
     let names = if ty == Ty::B32 { &["and", "or"][..] } else { &["add", "min", "max"] };
     let op = take_reduction(cx, names)?[usize::from(ty.is_signed())];
-    let (target, operand) = (Target::take(cx)?, cx.source(ty)?);
-    let column = target.by_bytes(cx, ty.bytes() as u8);
-    target.access(cx, column, |b, address| reduce_with(b, op, ty, address, operand), 0);
+    let (surface, operand) = (Surface::take(cx)?, cx.source(ty)?);
+    let column = surface.by_bytes(cx, ty.bytes() as u8);
+    surface.access(cx, column, |b, address| reduce_with(b, op, ty, address, operand), 0);
     Ok(())
 }
 
@@ -205,14 +199,14 @@ pub fn reduce(cx: &mut Context, ty: Ty) -> Result {
 pub fn reduce_texel(cx: &mut Context, ty: Ty) -> Result {
     let names = ["min", "max", "add", "and", "or"];
     let ops = take_reduction(cx, &names[..if ty == Ty::B64 { 2 } else { 5 }])?;
-    let (target, operand) = (Target::take(cx)?, cx.source(ty)?);
-    let column = (target.site.coordinates[0], cx.b32(ty.bytes().ilog2()));
-    let is_signed = target.mode.has(cx, mode::SIGNED);
+    let (surface, operand) = (Surface::take(cx)?, cx.source(ty)?);
+    let column = (surface.site.coordinates[0], cx.b32(ty.bytes().ilog2()));
+    let is_signed = surface.mode.has(cx, mode::SIGNED);
     let reduce = |b: &mut Builder, address| {
         let [unsigned, signed] =
             ops.map(|op| move |b: &mut Builder| reduce_with(b, op, ty, address, operand));
         b.if_else(is_signed, signed, unsigned)
     };
-    target.access(cx, column, reduce, 0);
+    surface.access(cx, column, reduce, 0);
     Ok(())
 }
