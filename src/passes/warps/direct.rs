@@ -1,6 +1,6 @@
 //! The direct tier of the matrix primitive: a lane's registers go straight to the matrix unit.
 
-use crate::ir::float::{Format, Kind, Layout};
+use crate::ir::float::{Format, Kind, Layout, Relation};
 use crate::ir::matrix::Mma;
 use crate::ir::sync::SubgroupOp;
 use crate::ir::{Builder, Op, Value, Values};
@@ -22,45 +22,29 @@ pub(super) fn multiply(
     }
     // With each tf32 in two parts, (a + a')(b + b') is (ab + a'b) + (ab' + a'b').
     let (factors, sums) = words.split_at(Mma::A_WORDS + Mma::B_WORDS);
-    let (mut first, mut second) = (Values::new(), Values::new());
-    for (index, &word) in factors.iter().enumerate() {
-        let Split { high, finite_high, low } = Split::new(b, word);
-        let pairs = match index < Mma::A_WORDS {
-            true => [(high, low), (finite_high, low)],
-            false => [(high, finite_high), (low, low)],
-        };
-        for (words, (upper, lower)) in [&mut first, &mut second].into_iter().zip(pairs) {
-            let lower = b.shr_u(lower, 16);
-            words.push(b.or(upper, lower));
-        }
-    }
+    let split = |(index, &word)| split(b, word, index < Mma::A_WORDS);
+    let (first, second): (Values, Values) = factors.iter().enumerate().map(split).unzip();
     let sums = b.inst(op, &[&second, sums].concat());
     Some(b.inst(op, &[first, sums].concat()))
 }
 
-/// The parts of a tf32, as f32s that are bf16s too. An infinity or a NaN is only in `high`, and
-/// meets only the other factor's `high`, since its product with a `low` of zero would be a NaN.
-struct Split {
-    high: Value,
-    finite_high: Value,
-    low: Value,
-}
-
-impl Split {
-    fn new(b: &mut Builder, word: Value) -> Self {
-        const F32: Layout = Layout::F32;
-        let keeping = |layout: Layout| u32::MAX << (F32.fraction_bits - layout.fraction_bits);
-        let (whole, high) =
-            (b.and(word, keeping(Layout::TF32)), b.and(word, keeping(Layout::BF16)));
-        let negated = b.float(Format::F32.op(Kind::Neg), &[high]);
-        let rest = b.add_f32(whole, negated);
-        let rest = b.and(rest, keeping(Layout::BF16));
-        let (is_finite, is_nan) =
-            (b.magnitude_within(F32, whole, 0..F32.infinity()), b.is_nan(F32, whole));
-        Self {
-            high: b.select32(is_nan, keeping(Layout::BF16), high),
-            finite_high: b.select(is_finite, high, 0),
-            low: b.select(is_finite, rest, 0),
-        }
-    }
+/// The pairs of bf16s that stand for a tf32 of A or of B in the two products.
+///
+/// An infinity or a NaN is only in the upper half of the first pair. There it meets only the other
+/// factor's high part, since its product with a low part of zero would be a NaN.
+fn split(b: &mut Builder, word: Value, is_of_a: bool) -> (Value, Value) {
+    let keeping = |layout: Layout| u32::MAX << (Layout::F32.fraction_bits - layout.fraction_bits);
+    let (whole, high) = (b.and(word, keeping(Layout::TF32)), b.and(word, keeping(Layout::BF16)));
+    let negated = b.float(Format::F32.op(Kind::Neg), &[high]);
+    let low = b.add_f32(whole, negated);
+    let is_finite = b.float(Format::F32.op(Kind::Compare(Relation::Ordered)), &[low, low]);
+    // Doubling keeps an infinity, and makes a NaN quiet, which its upper half then shows.
+    let special = b.add_f32(whole, whole);
+    let mut pair = |upper, lower| {
+        let (upper, lower) = (b.and(upper, keeping(Layout::BF16)), b.shr_u(lower, 16));
+        b.or(upper, lower)
+    };
+    let [first, second] =
+        if is_of_a { [pair(word, low); 2] } else { [pair(word, word), pair(low, low)] };
+    (b.select(is_finite, first, special), b.select(is_finite, second, 0))
 }
