@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::Context;
-use crate::ir::matrix::Fragment;
+use crate::ir::matrix::{Fragment, TILE_LINES, Tiles};
 use crate::ir::memory::{Access, Space};
 use crate::ir::{Builder, Type, Value, Values};
 
@@ -89,6 +89,39 @@ impl Transfer {
             filled = (filled + self.bits) % 32;
         }
         words
+    }
+
+    /// The same, for rows that are aligned to the size of a lane's registers. Where that is 16 bytes,
+    /// the device's own `ldmatrix` may serve.
+    pub fn load_aligned(&self, cx: &mut Context, rows: Rows) -> Values {
+        let tiles = Tiles { count: 4, transposed: self.transposed };
+        let (elements, at_once) = (self.fragment.elements(self.lines), 2 * u32::from(tiles.count));
+        let has_tiles = (self.space, self.bits) == (Space::Shared, 16) && elements % at_once == 0;
+        if !has_tiles || cx.target.tile_loads().is_none() {
+            return self.load(cx, rows);
+        }
+        // The row and column in memory at which an element of the first lane lies.
+        let corner = |element| {
+            let (line, along) = self.fragment.place(0, element);
+            if self.transposed { [along, line] } else { [line, along] }
+        };
+        let own = tiles.own_row(cx);
+        let (tile, within) = (cx.div_u(own, TILE_LINES), cx.rem_u(own, TILE_LINES));
+        let (odd, upper) = (cx.and(tile, 1), cx.shr_u(tile, 1));
+        let [row, column] = [0, 1].map(|axis| {
+            let (near, far) = (cx.mul(odd, corner(2)[axis]), cx.mul(upper, corner(4)[axis]));
+            cx.add(near, far)
+        });
+        let (row, offset) = (cx.add(row, within), cx.mul(column, 2));
+        let load = |first| {
+            let [skipped, column] = corner(first);
+            let row = cx.add(row, skipped);
+            let start = rows(cx, row);
+            let start = cx.add(start, offset);
+            let address = cx.add(start, 2 * column);
+            tiles.load(cx, address)
+        };
+        (0..elements).step_by(at_once as usize).flat_map(load).collect()
     }
 
     fn access(&self, bits: u32) -> Access {

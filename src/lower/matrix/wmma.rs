@@ -123,7 +123,7 @@ pub(super) fn load(cx: &mut Context) -> Result {
     let role = cx.require(&[("a", Role::A), ("b", Role::B), ("c", Role::Sums)])?;
     let [r, p] = cx.operands()?;
     let (matrix, transfer, rows) = Matrix::take_in_memory(cx, role, p)?;
-    let words = synchronized(cx, |cx| transfer.load(cx, &rows));
+    let words = synchronized(cx, |cx| transfer.load_aligned(cx, &rows));
     let (ty, (distinct, named)) = (register_type(matrix.element), matrix.registers());
     let registers = cx.split_words(&words, ty, distinct);
     cx.write_vector(r, ty, &registers.repeat(named / distinct))
