@@ -59,6 +59,7 @@ impl Element {
 
 #[derive(Clone, Copy)]
 pub(super) struct View {
+    space: Space,
     array: Handle<Expression>,
     pub element: Element,
 }
@@ -143,7 +144,7 @@ impl Emitter<'_> {
         if let Some(&view) = self.views.declared.get(&key) {
             return view;
         }
-        let view = View { array: self.declare_view(space, element, read_only), element };
+        let view = View { space, array: self.declare_view(space, element, read_only), element };
         self.views.declared.insert(key, view);
         view
     }
@@ -230,10 +231,18 @@ impl Emitter<'_> {
     pub(super) fn element(&mut self, view: View, address: Expr, offset: u32) -> Handle<Expression> {
         let shift = view.element.bytes().ilog2();
         let mut index = address;
-        // Drivers fold a constant that is added last into the access.
-        for (op, operand) in
-            [(BinaryOperator::ShiftRight, shift), (BinaryOperator::Add, offset >> shift)]
-        {
+        // Drivers fold a constant that is added last into the access. Without a mask, which changes
+        // nothing, NVIDIA's adds it first and then clears the low bits of each address.
+        let is_masked = view.space == Space::Shared && shift > 2 && offset != 0;
+        let mask = (self.target.max_shared_bytes.next_power_of_two() - 1) >> shift;
+        for (op, operand) in [
+            (BinaryOperator::ShiftRight, shift),
+            (
+                BinaryOperator::And,
+                if is_masked && self.target.finishing.is_some() { mask } else { 0 },
+            ),
+            (BinaryOperator::Add, offset >> shift),
+        ] {
             if operand != 0 {
                 let operand = self.b.u32(operand);
                 index = self.b.binary(op, index, operand);

@@ -36,7 +36,11 @@ pub fn run(func: &mut Function, target: &Target) {
         let tile = b.div_u(row, TILE_LINES);
         let shifted = b.shr_u(ahead, tile);
         let lead = b.and(shifted, ROW_BYTES);
-        let address = b.sub(inst.args[0], lead);
+        // An address that has an offset must not be negative.
+        let borrowed = access.offset.min(ROW_BYTES);
+        let (lag, access) =
+            (b.sub(lead, borrowed), Access { offset: access.offset - borrowed, ..access });
+        let address = b.sub(inst.args[0], lag);
         let words = b.inst(Op::Subgroup(SubgroupOp::LoadMatrix(tiles, access)), &[address]);
         Some(layouts.iter().map(|it| words[usize::from(it.register)]).collect())
     });
