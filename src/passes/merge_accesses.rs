@@ -1,6 +1,7 @@
 //! Merges a thread's loads, and its stores, at adjacent addresses into wider ones, where those would be aligned.
 //!
 //! A narrow store costs an atomic on some devices, and only 16-byte accesses reach full bandwidth.
+//! A load that repeats an earlier one is dropped, since a driver would not find it in the wider one.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +14,18 @@ use crate::ir::{Builder, Function, Inst, Op, Value, Values, cfg};
 
 /// Returns whether anything was merged.
 pub fn run(func: &mut Function, threads: u32) -> bool {
-    let mut runs = Vec::new();
+    let (mut runs, mut repeats) = (Vec::new(), FxHashMap::default());
     for block in cfg::reverse_postorder(func) {
         find_stores(func, &func.blocks[block].insts, &mut runs);
-        find_loads(func, &func.blocks[block].insts, &mut runs);
+        find_loads(func, &func.blocks[block].insts, &mut runs, &mut repeats);
+    }
+    if !repeats.is_empty() {
+        Builder::rewrite(func, |b, inst, _| {
+            Some(b.func.insts[*repeats.get(&inst)?].results.clone())
+        });
     }
     if runs.is_empty() {
-        return false;
+        return !repeats.is_empty();
     }
     let facts = Facts::new(func, threads);
     let groups: Vec<Vec<Site>> = runs.iter().flat_map(|run| run.groups(func, &facts)).collect();
@@ -44,7 +50,7 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
         }
         Some(smallvec![])
     });
-    !groups.is_empty()
+    !(groups.is_empty() && repeats.is_empty())
 }
 
 /// A plain load or store, at an offset from some base.
@@ -153,7 +159,13 @@ fn find_stores(func: &Function, insts: &[Inst], finished: &mut Vec<Run>) {
     close(&mut open, &|_| true);
 }
 
-fn find_loads(func: &Function, insts: &[Inst], finished: &mut Vec<Run>) {
+/// `repeats` gets the earlier load for each that reads the same again.
+fn find_loads(
+    func: &Function,
+    insts: &[Inst],
+    finished: &mut Vec<Run>,
+    repeats: &mut FxHashMap<Inst, Inst>,
+) {
     // Each space that a store may change has an epoch, and a run lies within one.
     let (mut shared_epoch, mut global_epoch) = (0, 0);
     let (mut runs, mut places) = (Vec::new(), FxHashMap::default());
@@ -171,8 +183,13 @@ fn find_loads(func: &Function, insts: &[Inst], finished: &mut Vec<Run>) {
                 if place == runs.len() {
                     runs.push(Run { space: access.space, base, sites: BTreeMap::new() });
                 }
-                if runs[place].misses(base, &site) {
-                    runs[place].sites.insert(site.start, site);
+                let run = &mut runs[place];
+                if run.misses(base, &site) {
+                    run.sites.insert(site.start, site);
+                } else if let Some(same) =
+                    run.sites.get(&site.start).filter(|it| it.end() == site.end())
+                {
+                    repeats.insert(inst, same.inst);
                 }
             }
             Op::Store(access) if access.is_plain() => {
