@@ -1,6 +1,7 @@
-//! Conversions to integers without naga's clamp, for devices whose own instruction saturates.
+//! Conversions that naga lacks: to integers without its clamp, and to bf16.
 
 use rspirv::dr::Error;
+use rspirv::spirv::{Capability, FPEncoding, Word};
 
 use super::editor::Editor;
 
@@ -15,5 +16,21 @@ pub(super) fn finish(editor: &mut Editor) -> Result<(), Error> {
         };
         editor.ret_value(whole)?;
     }
+    if let Some(parameters) = editor.begin_new_body("native_f32_to_bf16")? {
+        editor.require(Capability::Int16);
+        let (float, half) = (editor.type_float(32, None), bf16_type(editor));
+        let (short, word) = (editor.type_int(16, 0), editor.type_int(32, 0));
+        let number = editor.bitcast(float, None, parameters[0])?;
+        let rounded = editor.f_convert(half, None, number)?;
+        let bits = editor.bitcast(short, None, rounded)?;
+        let widened = editor.u_convert(word, None, bits)?;
+        editor.ret_value(widened)?;
+    }
     Ok(())
+}
+
+pub(super) fn bf16_type(editor: &mut Editor) -> Word {
+    editor.require_extension("SPV_KHR_bfloat16");
+    editor.require(Capability::BFloat16TypeKHR);
+    editor.type_float(16, Some(FPEncoding::BFloat16KHR))
 }

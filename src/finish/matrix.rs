@@ -4,10 +4,10 @@
 
 use rspirv::dr::Error;
 use rspirv::spirv::{
-    Capability, CooperativeMatrixOperands as Signs, CooperativeMatrixUse as Use, FPEncoding, Scope,
-    Word,
+    Capability, CooperativeMatrixOperands as Signs, CooperativeMatrixUse as Use, Scope, Word,
 };
 
+use super::conversions::bf16_type;
 use super::editor::Editor;
 use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
@@ -30,23 +30,21 @@ pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, 
 pub(super) fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
     editor.require_extension("SPV_KHR_cooperative_matrix");
     editor.require(Capability::CooperativeMatrixKHR);
-    let encoding = match mma {
+    let factor = match mma {
         Mma::F16 => {
             editor.require(Capability::Float16);
-            None
+            editor.type_float(16, None)
         }
         Mma::Bf16 => {
-            editor.require_extension("SPV_KHR_bfloat16");
-            editor.require(Capability::BFloat16TypeKHR);
             editor.require(Capability::BFloat16CooperativeMatrixKHR);
-            Some(FPEncoding::BFloat16KHR)
+            bf16_type(editor)
         }
         _ => {
             editor.require(Capability::Int8);
             return [8, 32].map(|bits| editor.type_int(bits, (mma == Mma::S8).into()));
         }
     };
-    [editor.type_float(16, encoding), editor.type_float(32, None)]
+    [factor, editor.type_float(32, None)]
 }
 
 /// `operands` are vectors of the words of A, B and C.

@@ -30,15 +30,36 @@ impl Legalizer<'_> {
         if let Some((kind, args)) = self.simpler_than_fma(op, args) {
             return self.nearest(format, kind, &args);
         }
-        let wide = self.in_f32(format, kind, args);
-        let result = self.nearest(format, Kind::Convert(F32), &[wide]);
-        if (format, kind) != (Bf16, Kind::Fma) {
-            return result;
+        let wide = if (format, kind) == (Bf16, Kind::Fma) {
+            self.bf16_fma(args)
+        } else {
+            self.in_f32(format, kind, args)
+        };
+        self.nearest(format, Kind::Convert(F32), &[wide])
+    }
+
+    /// An f32 that rounds to the result. The nearest one does, unless it lies just between two bf16s.
+    fn bf16_fma(&mut self, args: &[Value]) -> Value {
+        if !self.device.fuses(F32) {
+            return self.careful_bf16_fma(args);
         }
-        // A bf16 has an f32's range, so its product may not be exact there.
-        let wide_args = self.widen_all(format, args);
-        let is_right = self.errors_are_exact(F32, kind, &wide_args);
-        self.or_soft(is_right, result, op, args)
+        let wide = self.widen_all(Bf16, args);
+        let nearest = self.nearest(F32, Kind::Fma, &wide);
+        let dropped = self.and(nearest, 0xffff);
+        let is_tie = self.eq(dropped, 0x8000);
+        self.unless(is_tie, nearest, |it| it.careful_bf16_fma(args))
+    }
+
+    /// A bf16 has an f32's range, so its product may not be exact there.
+    fn careful_bf16_fma(&mut self, args: &[Value]) -> Value {
+        let wide = self.widen_all(Bf16, args);
+        let odd = self.fma_to_odd(F32, &wide);
+        let is_right = self.errors_are_exact(F32, Kind::Fma, &wide);
+        let is_wrong = self.not(is_right);
+        self.unless(is_wrong, odd, |it| {
+            let exact = it.soft(Bf16.op(Kind::Fma), args);
+            it.shl(exact, 16)
+        })
     }
 
     /// Code for sm_80, which has no other bf16 arithmetic, writes sums and products as fmas.
