@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ir::heap::Rooms;
 use crate::ir::memory::{Scope, Space};
 use crate::ir::{Fault, FaultKind, Input, Op};
 use crate::passes::Legalized;
@@ -35,6 +36,8 @@ pub struct Interface {
     pub inputs: Vec<Input>,
     /// How many of the first `inputs` are immediates.
     pub immediates: usize,
+    /// The shader is safe only for pointers that have this much room.
+    pub rooms: Rooms,
     pub workgroup_size: u32,
     /// How many consecutive blocks along x a workgroup runs. The grid is dispatched narrower by this
     /// factor, rounded up.
@@ -91,6 +94,7 @@ impl Interface {
             clears_scratch: func.peers > 1,
             inputs,
             immediates,
+            rooms: kernel.rooms.clone(),
             workgroup_size: kernel.threads,
             blocks_per_workgroup: kernel.blocks,
             scratch_bytes: func.scratch_bytes,

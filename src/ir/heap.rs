@@ -14,6 +14,7 @@
 //! its check is sent into the first guard, where it harms nothing. In an arena of several windows
 //! each access has a check of its own, which needs no guards.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
@@ -28,6 +29,9 @@ pub const GUARD_BYTES: u32 = 1 << 20;
 
 /// A pointer that passes its check is at least this far from both ends of its window.
 pub const MARGIN: i64 = GUARD_BYTES as i64 / 2;
+
+/// For each pointer, how many bytes may be added to it with [`MARGIN`] still left in its window.
+pub type Rooms = BTreeMap<RootSource, u32>;
 
 /// The heap that a launch sees, as far as it shapes the code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

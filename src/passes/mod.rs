@@ -21,6 +21,7 @@ mod memcheck;
 mod merge_accesses;
 mod narrow;
 mod optimize;
+mod paired_halves;
 mod params;
 mod reducible;
 mod replacements;
@@ -42,7 +43,7 @@ pub use floats::choose_subnormal_mode;
 
 use self::asynchronous::{bulk, clusters, copies, elections, idle_barriers, mbarriers, requests};
 use crate::ir::asynchronous::Async;
-use crate::ir::heap::HeapShape;
+use crate::ir::heap::{HeapShape, Rooms};
 use crate::ir::memory::Space;
 use crate::ir::sync::Collective;
 use crate::ir::{self, Function, Input, Op};
@@ -68,6 +69,8 @@ pub struct Shape {
     pub texture_modes: [u32; 2],
     /// Inputs whose values the shader may assume, sorted.
     pub known: Vec<(Input, u32)>,
+    /// The most room that the shader may assume. Its interface says how much it does.
+    pub rooms: Rooms,
 }
 
 impl Shape {
@@ -90,6 +93,7 @@ impl Shape {
             texture_modes: [0; 2],
             heap: HeapShape::default(),
             known: Vec::new(),
+            rooms: Rooms::new(),
         }
     }
 
@@ -130,6 +134,8 @@ pub struct Legalized {
     pub blocks: u32,
     /// The number of the heap window in each slot.
     pub windows: Vec<u16>,
+    /// The room that unchecked accesses rely on.
+    pub rooms: Rooms,
 }
 
 /// Runs a pass, and then logs and verifies its result.
@@ -190,7 +196,7 @@ pub fn run(
         func = tidy(func);
     }
     pass!(floats::contract, func);
-    if optimizes && pass!(merge_accesses::run, func, threads) {
+    if optimizes && pass!(merge_accesses::run, func, threads) | pass!(paired_halves::run, func) {
         func = tidy(func);
     }
     let coarsen::Workgroup { invocations: threads, blocks } =
@@ -238,7 +244,7 @@ pub fn run(
     if func.peers > 1 {
         pass!(clusters::join_memories, func);
     }
-    let windows = pass!(bounds::run, func, threads, &shape.heap, target);
+    let (windows, rooms) = pass!(bounds::run, func, threads, shape, target);
     pass!(tensor::place, func);
     pass!(warps::run, func, threads, shape.is_suspendable, target, &options.force)?;
     if func.peers > 1 {
@@ -260,5 +266,5 @@ pub fn run(
     pass!(exits::share_aborts, func);
 
     let structure = structurize::run(&func)?;
-    Ok(Legalized { function: func, structure, threads: invocations, blocks, windows })
+    Ok(Legalized { function: func, structure, threads: invocations, blocks, windows, rooms })
 }

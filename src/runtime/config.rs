@@ -2,7 +2,7 @@
 
 use super::error::{Error, Result};
 use crate::compile::Shape;
-use crate::ir::heap::HeapShape;
+use crate::ir::heap::{HeapShape, Rooms};
 use crate::lower;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
@@ -71,6 +71,7 @@ impl LaunchConfig {
             heap,
             is_suspendable: false,
             known: Vec::new(),
+            rooms: Rooms::new(),
         }
     }
 

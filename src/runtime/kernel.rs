@@ -33,6 +33,8 @@ pub(super) struct Lowered {
     pub shaders: Mutex<Shaders<Arc<Variant>>>,
     /// Whether one block may outlast a submission, so that launches need the suspendable build.
     pub runs_long: Arc<AtomicBool>,
+    /// Whether a pointer has had less room than a shader assumed, so that none may assume any.
+    pub is_cramped: AtomicBool,
     pub samples_textures: bool,
 }
 
@@ -67,6 +69,7 @@ impl Kernel {
             key,
             shaders,
             runs_long,
+            is_cramped: false.into(),
             samples_textures,
         })))
     }

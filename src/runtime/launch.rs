@@ -15,12 +15,12 @@ use super::heap::{Heap, Window};
 use super::kernel::Lowered;
 use super::lock;
 use super::paced::{Paced, Terms};
+use super::pointers::Pointers;
 use super::recurring::Choice;
 use super::resources::Resources;
 use super::stream::StreamId;
 use super::variant::Variant;
 use crate::compile::{Resource, Shape};
-use crate::ir::heap::{GUARD_BYTES, MARGIN, RootSource};
 use crate::ir::service::Service;
 use crate::ir::{Axis, Half, Input};
 
@@ -57,8 +57,16 @@ pub fn launch(
         let mut resources = lock(&kernel.context.resources);
         let (shape, scalars) = describe(kernel, &resources, config, parameters);
         let choice = lock(&kernel.shaders).choose(shape, &scalars);
+        let pointers = Pointers { kernel, parameters };
         match choice {
+            Choice::Run(variant, _)
+                if !pointers.have(resources.heap(), &variant.interface.rooms) =>
+            {
+                kernel.is_cramped.store(true, Ordering::Relaxed);
+                lock(&kernel.shaders).retain(|variant| variant.interface.rooms.is_empty());
+            }
             Choice::Run(variant, wish) => {
+                let wish = wish.map(|shape| pointers.with_rooms(resources.heap(), shape));
                 Launch { stream, kernel, variant, config, parameters, order }
                     .record(&mut resources)?;
                 drop((resources, printing));
@@ -66,6 +74,7 @@ pub fn launch(
                 return kernel.context.submitter.limit_backlog();
             }
             Choice::Build(shape) => {
+                let shape = pointers.with_rooms(resources.heap(), shape);
                 drop((resources, printing));
                 kernel.build_variant(shape)?;
             }
@@ -81,8 +90,10 @@ pub fn first_shape<'a>(
 ) -> Result<Shape> {
     config.check(&kernel.ir)?;
     let parameters = pack(kernel, arguments)?;
-    let (shape, scalars) = describe(kernel, &lock(&kernel.context.resources), config, &parameters);
-    Ok(Shape { known: scalars.to_vec(), ..shape })
+    let resources = lock(&kernel.context.resources);
+    let (shape, scalars) = describe(kernel, &resources, config, &parameters);
+    let shape = Shape { known: scalars.to_vec(), ..shape };
+    Ok(Pointers { kernel, parameters: &parameters }.with_rooms(resources.heap(), shape))
 }
 
 /// What a launch's shader must suit, and the scalars that it may also build in.
@@ -92,7 +103,8 @@ fn describe(
     config: &LaunchConfig,
     parameters: &[u8],
 ) -> (Shape, Scalars) {
-    let mut shape = config.shape(&kernel.ir, resources.shape(possible_roots(kernel, parameters)));
+    let mut shape =
+        config.shape(&kernel.ir, resources.shape(Pointers { kernel, parameters }.all()));
     shape.is_suspendable = kernel.runs_long.load(Ordering::Relaxed);
     if kernel.samples_textures {
         shape.texture_modes = kernel.context.texture_modes.get();
@@ -144,12 +156,6 @@ pub fn pack<'a>(
         packed[*offset as usize..][..bytes.len()].copy_from_slice(bytes);
     }
     Ok(packed)
-}
-
-fn possible_roots(kernel: &Lowered, parameters: &[u8]) -> impl Iterator<Item = (RootSource, u64)> {
-    let words = parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-    let sources = (0..).step_by(8).map(RootSource::Param);
-    sources.zip(words).chain([(RootSource::ModuleData, kernel.module_data.address())])
 }
 
 /// The words of the parameters that are not part of an address, and then the grid's size.
@@ -253,6 +259,7 @@ impl Launch<'_> {
 
     /// An input's value, or zero for one that each [`Step`] has its own of.
     fn value(&self, resources: &Resources, id: u32, input: Input) -> u32 {
+        let pointers = Pointers { kernel: self.kernel, parameters: self.parameters };
         let Self { kernel, config, parameters, .. } = self;
         let window = |slot| self.window(resources, slot);
         let half = |number: u64, half| match half {
@@ -271,13 +278,9 @@ impl Launch<'_> {
                 half(resources.heap().device_address(window(slot)), part)
             }
             Input::RootAddress(source, part) => {
-                let (window, offset) = self.before_root(resources, source);
-                half(resources.heap().device_address(Some(window)) + offset, part)
+                half(pointers.device_address(resources.heap(), source), part)
             }
-            Input::RootRoom(source) => {
-                let (window, offset) = self.before_root(resources, source);
-                (window.bytes - u64::from(GUARD_BYTES) - offset) as u32 & !15
-            }
+            Input::RootRoom(source) => pointers.room(resources.heap(), source),
             Input::ScratchAddress(part) => half(resources.scratch_address(), part),
             Input::WindowSize(slot) => window(slot).map_or(0, |window| window.bytes as u32),
             Input::HeapBase => half(resources.heap().base(), Half::High),
@@ -292,17 +295,6 @@ impl Launch<'_> {
             | Input::Resumed
             | Input::Budget => 0,
         }
-    }
-
-    /// The window of a pointer that the shader was built for, and the offset a margin before it.
-    fn before_root<'r>(&self, resources: &'r Resources, source: RootSource) -> (&'r Window, u64) {
-        let Self { kernel, parameters, .. } = self;
-        let address = match source {
-            RootSource::Param(at) => u64::from_le_bytes(parameters.as_chunks().0[at as usize / 8]),
-            RootSource::ModuleData => kernel.module_data.address(),
-        };
-        let window = resources.heap().window_of_root(address);
-        (window, address - window.address - MARGIN as u64)
     }
 
     fn window<'r>(&self, resources: &'r Resources, slot: u16) -> Option<&'r Window> {

@@ -29,6 +29,7 @@ mod module;
 mod options;
 mod pace;
 mod paced;
+mod pointers;
 mod printf;
 mod probe;
 mod profile;

@@ -98,11 +98,16 @@ impl<S: Clone> Shaders<S> {
 
     pub fn insert(&mut self, mut shape: Shape, shader: S) {
         let assumed = std::mem::take(&mut shape.known);
+        shape.rooms.clear();
         let built = self.built.entry(shape).or_default();
         if built.iter().all(|(other, _)| *other != assumed) {
             let place = built.partition_point(|(other, _)| other.len() >= assumed.len());
             built.insert(place, (assumed, shader));
         }
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(&S) -> bool) {
+        self.built.values_mut().for_each(|built| built.retain(|(_, shader)| keeps(shader)));
     }
 }
 

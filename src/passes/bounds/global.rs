@@ -8,10 +8,11 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::Faults;
+use super::reach::Prover;
 use super::roots::{self, Origin};
 use super::terms::{self, Anchor, Terms};
 use crate::ir::cfg::{self, Cfg, Dominators};
-use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, HeapShape, MARGIN, RootSource, Windows};
+use crate::ir::heap::{ARENA_BITS, GUARD_BYTES, MARGIN, RootSource, Windows};
 use crate::ir::memory::{Access, Scope, Space};
 use crate::ir::{
     Block, Builder, Edge, FaultKind, Function, Half, Input, Inst, InstData, Op, Special, Value,
@@ -44,11 +45,11 @@ struct Binder<'a> {
 
 pub(super) fn run(
     func: &mut Function,
-    facts: &Facts,
+    prover: &mut Prover,
     faults: Faults,
-    heap: &HeapShape,
     target: &Target,
 ) -> Vec<u16> {
+    let (facts, heap) = (prover.facts, &prover.shape.heap);
     let origins = roots::trace(func, facts, heap);
     let mut plans = FxHashMap::default();
     let mut home = SecondaryMap::<Inst, Option<(Block, Origin)>>::new();
@@ -58,10 +59,9 @@ pub(super) fn run(
             if let Some(access) = data.op.access().filter(|it| it.space == Space::Global) {
                 home[inst] = Some((block, origins[data.args[0]]));
                 if let Origin::Arena(Windows { first: window, count: 1 }) = origins[data.args[0]] {
-                    plans.insert(
-                        inst,
-                        (window, terms::split(func, facts, heap, data.args[0], access.bytes)),
-                    );
+                    let terms = terms::split(func, facts, heap, data.args[0], access.bytes);
+                    let proved = prover.prove(func, &terms, access.bytes);
+                    plans.insert(inst, (window, proved.unwrap_or(terms)));
                 }
             }
         }

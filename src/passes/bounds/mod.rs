@@ -7,25 +7,29 @@
 mod arrays;
 mod global;
 mod loops;
+mod reach;
 mod roots;
 mod terms;
 
+use self::reach::{Prover, Walks};
 use super::facts::Facts;
-use super::{exits, ssa};
+use super::{Shape, exits, ssa};
 use crate::ir::asynchronous::Async;
-use crate::ir::heap::HeapShape;
+use crate::ir::heap::Rooms;
 use crate::ir::{Builder, FaultKind, Function, Op, Type, Value, Var};
 use crate::target::Target;
 
-/// Returns the number of the heap window that each slot must hold.
-pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target) -> Vec<u16> {
+/// Returns the number of the heap window that each slot must hold, and the room that pointers need.
+pub fn run(func: &mut Function, threads: u32, shape: &Shape, target: &Target) -> (Vec<u16>, Rooms) {
+    let walks = if shape.rooms.is_empty() { Walks::default() } else { Walks::measure(func) };
     let mut facts = Facts::new(func, threads);
     let guards = loops::Guards::plan(func, &facts);
     let faults = Faults { code: func.vars.push(Type::B32) };
     let known_faults = func.faults.len();
     arrays::run(func, &facts, faults);
     facts.update(func);
-    let windows = global::run(func, &facts, faults, heap, target);
+    let mut prover = Prover { facts: &facts, shape, walks, needed: Rooms::new() };
+    let windows = global::run(func, &mut prover, faults, target);
     if func.faults.len() > known_faults {
         faults.start(func);
         guards.build(func, faults);
@@ -40,7 +44,7 @@ pub fn run(func: &mut Function, threads: u32, heap: &HeapShape, target: &Target)
         });
         ssa::run(func);
     }
-    windows
+    (windows, prover.needed)
 }
 
 /// A thread's record of failed checks.

@@ -32,8 +32,16 @@ pub(super) struct Root {
 
 pub(super) struct Terms {
     pub anchor: Anchor,
+    /// What the anchor is the sum of, unless it needs no check.
+    pub large: Sum,
     pub offsets: Sum,
     pub constant: i64,
+}
+
+impl Terms {
+    /// The most that small offsets may add or take away. The access itself, and the rounding of a
+    /// check, each take up to 16 bytes more.
+    pub const MAX_REACH: i64 = MARGIN - 32;
 }
 
 struct Splitter<'a> {
@@ -81,7 +89,9 @@ pub(super) fn split(
     };
     let Splitter { large, offsets, constant, .. } = splitter;
     let align = if large.iter().all(|&term| is_aligned(facts, term, bytes)) { 1 } else { bytes };
-    Terms { anchor: known.unwrap_or(Anchor::Sum { terms: large, align }), offsets, constant }
+    let anchor = known.unwrap_or_else(|| Anchor::Sum { terms: large.clone(), align });
+    let large = if matches!(anchor, Anchor::Root(_)) { Sum::new() } else { large };
+    Terms { anchor, large, offsets, constant }
 }
 
 impl Splitter<'_> {
@@ -90,8 +100,7 @@ impl Splitter<'_> {
         let (least, greatest) = self.facts.signed(value);
         let reach =
             self.reach.saturating_add(least.saturating_abs().max(greatest.saturating_abs()));
-        // The access itself, and the rounding of a check, each take up to 16 bytes more.
-        let is_small = reach <= MARGIN - 32 && is_aligned(self.facts, value, self.bytes);
+        let is_small = reach <= Terms::MAX_REACH && is_aligned(self.facts, value, self.bytes);
         if is_small && least == greatest {
             (self.constant, self.reach) = (self.constant + least, reach);
             return true;

@@ -14,6 +14,7 @@ super::tests![
     module_variables_are_shared_with_the_host,
     large_parameters_hold_pointers_into_any_arena,
     bad_addresses_are_faults_with_a_line,
+    a_pointer_with_less_room_is_checked,
     bad_launches_are_refused,
     a_deadlock_names_every_waiting_line,
     blocks_of_a_cooperative_launch_wait_for_later_ones,
@@ -47,6 +48,23 @@ fn teams_stop_at_a_ragged_end() -> Result<()> {
         let wanted = brightened.chain(std::iter::repeat_n(0, bytes.len() - count));
         ensure!(stream.download(&y)?.into_iter().eq(wanted), "{count} bytes");
     }
+    Ok(())
+}
+
+/// The first shader needs no checks, and would leave the window if it ran for the later pointer.
+fn a_pointer_with_less_room_is_checked() -> Result<()> {
+    let device = small_windows()?;
+    let (stream, kernel) = (device.stream(), module(&device)?.kernel("sum_column")?);
+    let (words, sum) = (stream.upload(&vec![1u32; 5 * MIB / 4])?, stream.alloc_zeros::<u32>(1)?);
+    let from = |offset: usize| {
+        stream.launch(&kernel, &ONE_THREAD, &[&(words.address() + offset as u64), &sum])?;
+        stream.download(&sum)
+    };
+    assert_eq!(from(0)?, [5]);
+    assert_eq!(from(MIB / 2)?, [5]);
+    let overrun = from(4 * MIB);
+    ensure!(matches!(overrun, Err(Error::Fault { kind: FaultKind::GlobalAddress, .. })));
+    assert_eq!(from(0)?, [5]);
     Ok(())
 }
 

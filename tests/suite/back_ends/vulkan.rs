@@ -50,6 +50,7 @@ pub fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
         dynamic_shared_bytes: Shape::shared_bucket(launch.config.shared_bytes),
         heap: HeapShape { roots: roots.collect(), ..HeapShape::default() },
         known: Vec::new(),
+        rooms: Default::default(),
         max_team: 1,
         is_suspendable: false,
         texture_modes: [0; 2],

@@ -247,6 +247,7 @@ fn for_metal() -> Result<()> {
         dynamic_shared_bytes: 0,
         heap: Default::default(),
         known: Vec::new(),
+        rooms: Default::default(),
     };
     let shader = compile(&kernel, &shape, &target, &Default::default())?;
     let Code::Naga(module) = shader.code else {
