@@ -193,8 +193,13 @@ impl Emitter<'_> {
     fn block(&mut self, block: Block, variables: &mut Variables) {
         let func = self.func;
         for &param in &func.blocks[block].params {
-            let pointer = self.param(param, variables);
-            let expr = self.b.load(pointer, bits_of(func.ty(param)));
+            let scalar = bits_of(func.ty(param));
+            let expr = if block == func.entry {
+                self.b.argument(scalar, 1, None)
+            } else {
+                let pointer = self.param(param, variables);
+                self.b.load(pointer, scalar)
+            };
             self.define(param, expr, variables);
         }
         for inst in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {

@@ -58,10 +58,11 @@ impl Builder {
         &mut self,
         outer: Self,
         name: &str,
-        result: Expr,
+        results: &[Expr],
     ) -> Handle<naga::Function> {
+        let result = self.compose(results);
         self.statement(Statement::Return { value: Some(result.handle) });
-        let ty = self.vector_ty(result.scalar, 1);
+        let ty = self.vector_ty(result.scalar, results.len());
         let Self { module, function, block: body, .. } = std::mem::replace(self, outer);
         let (name, result) = (Some(name.into()), Some(naga::FunctionResult { ty, binding: None }));
         self.module = module;

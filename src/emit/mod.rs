@@ -14,9 +14,9 @@ mod library;
 mod memory;
 mod pairs;
 mod params;
-mod routines;
 mod staging;
 mod subgroup;
+mod subroutines;
 mod views;
 pub mod write;
 
@@ -40,6 +40,7 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
     let mut interface = Interface::new(kernel, target);
     let mut emitter = Emitter {
         func,
+        subroutines: subroutines::Subroutines::new(func),
         target,
         interface: &interface,
         b: Builder::default(),
@@ -75,7 +76,9 @@ enum Place {
 }
 
 struct Emitter<'a> {
+    /// The kernel, or the subroutine that is being emitted.
     func: &'a Function,
+    subroutines: subroutines::Subroutines<'a>,
     target: &'a Target,
     interface: &'a Interface,
     b: Builder,
@@ -137,7 +140,8 @@ impl Emitter<'_> {
             Op::Select => smallvec![self.select(args[0], args[1], args[2])],
             Op::Pack => smallvec![self.pack(args[0], args[1])],
             Op::Float(op) => smallvec![self.float(op, args)],
-            Op::Call(routine) => self.call_routine(routine, args),
+            Op::Call(routine) => self.call(routine.name, args, routine.results),
+            Op::Invoke(callee) => self.invoke(callee, args),
             Op::Special(special) => smallvec![self.special(special)],
             Op::Input(input) => smallvec![self.input(input)],
             Op::Load(access) => self.load(access, args[0]),

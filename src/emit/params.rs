@@ -30,7 +30,10 @@ impl Params {
         for block in params.cfg.order.clone().into_iter().rev() {
             for edge in func.blocks[block].terminator.edges() {
                 for (&param, &arg) in func.blocks[edge.block].params.iter().zip(&edge.args) {
-                    if let Def::Param(home) = func.def(arg) {
+                    // The entry's parameters are a subroutine's arguments, and have no variables.
+                    if let Def::Param(home) = func.def(arg)
+                        && home != func.entry
+                    {
                         params.join((edge.block, param), (home, arg));
                     }
                 }

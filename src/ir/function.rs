@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::memory::{LocalObject, ObjectLayout};
-use super::{Op, Routine};
+use super::{Op, Subroutine, SubroutineData};
 use crate::syntax::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -249,9 +249,8 @@ pub struct Function {
     /// Fault code `n` stands for `faults[n - 1]`.
     pub faults: Vec<Fault>,
     pub notes: Vec<Note>,
-    /// The routines that passes built. Each is one block, which takes the parameters and passes the
-    /// result along its edge.
-    pub routines: Vec<(&'static Routine, Function)>,
+    /// A kernel's subroutines. Their own bodies have none.
+    pub subroutines: PrimaryMap<Subroutine, SubroutineData>,
     /// The kernel's name in the source.
     pub span: Span,
     pub(super) values: PrimaryMap<Value, (Type, Def)>,
@@ -278,7 +277,7 @@ impl Function {
             param_bytes: 0,
             faults: Vec::new(),
             notes: Vec::new(),
-            routines: Vec::new(),
+            subroutines: PrimaryMap::new(),
             span,
             values: PrimaryMap::new(),
             constants: FxHashMap::default(),
@@ -341,11 +340,6 @@ impl Function {
             types => types.iter().map(define).collect(),
         };
         self.insts.push(InstData { op, args: copy_values(args), results, span })
-    }
-
-    /// The body of a routine that a pass built.
-    pub fn body_of(&self, routine: &Routine) -> Option<&Function> {
-        self.routines.iter().find(|built| built.0.name == routine.name).map(|built| &built.1)
     }
 
     /// Registers a fault and returns its code.

@@ -44,6 +44,7 @@ pub mod memory;
 mod op;
 mod print;
 pub mod service;
+mod subroutine;
 pub mod sync;
 pub mod tensor;
 pub mod tensor_map;
@@ -57,4 +58,5 @@ pub use function::{
 };
 pub use input::{Axis, Half, Input, Special};
 pub use op::{Binary, Compare, Op, Routine, Unary};
+pub use subroutine::{Callee, Subroutine, SubroutineData};
 pub use verify::verify;

@@ -6,7 +6,7 @@ use super::asynchronous::{Async, Request};
 use super::float::FloatOp;
 use super::memory::{Access, AtomicOp, LocalObject, Scope, Space, Variable};
 use super::sync::{Aligned, Barrier, Collective, SubgroupOp};
-use super::{Function, Input, Special, Type, Value, Var};
+use super::{Callee, Function, Input, Special, Type, Value, Var};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -19,8 +19,10 @@ pub enum Op {
     /// `low, high`: a B64 from its halves.
     Pack,
     Float(FloatOp),
-    /// Calls a pure function.
+    /// Calls a pure function in `shaders/`.
     Call(&'static Routine),
+    /// Calls a pure function that a pass built.
+    Invoke(Callee),
     Special(Special),
     /// A B32 that the runtime supplies, the same for a whole dispatch.
     Input(Input),
@@ -122,8 +124,8 @@ pub enum Compare {
     LeS,
 }
 
-/// A function in `shaders/` or in [`Function::routines`], which takes and returns `bool`, `u32` and
-/// `u64`. Several results come back as one vector.
+/// A function in `shaders/`, which takes and returns `bool`, `u32` and `u64`. Several results come
+/// back as one vector.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Routine {
     pub name: &'static str,
@@ -145,6 +147,7 @@ impl Op {
                 | Self::Pack
                 | Self::Float(_)
                 | Self::Call(_)
+                | Self::Invoke(_)
                 | Self::Special(_)
                 | Self::Input(_)
                 | Self::LocalAddress(_)
@@ -217,7 +220,7 @@ impl Op {
                 let operands = access.atomic_types().repeat(op.operands());
                 std::iter::once(address(access)).chain(operands).collect()
             }
-            Self::Request(_) => (0..args.len()).map(like).collect(),
+            Self::Request(_) | Self::Invoke(_) => (0..args.len()).map(like).collect(),
             Self::Async(op) => op.arg_types(),
             Self::Barrier(barrier) => barrier.arg_types().into(),
             Self::Collective(collective) => collective.arg_types(),
@@ -241,6 +244,7 @@ impl Op {
             Self::Select => smallvec![func.ty(args[1])],
             Self::Float(op) => smallvec![op.result_type()],
             Self::Call(routine) => routine.results.into(),
+            Self::Invoke(callee) => smallvec![callee.ty; callee.results.into()],
             Self::GetVar(var) => smallvec![func.vars[var]],
             Self::SetVar(_)
             | Self::Store(_)

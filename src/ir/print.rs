@@ -35,6 +35,7 @@ impl fmt::Display for Op {
             Self::Binary(op) => write!(f, "{op:?}"),
             Self::Compare(op) => write!(f, "{op:?}"),
             Self::Call(routine) => write!(f, "Call({})", routine.name),
+            Self::Invoke(callee) => write!(f, "Invoke({})", callee.subroutine),
             Self::Load(access) => write!(f, "Load({access})"),
             Self::Store(access) => write!(f, "Store({access})"),
             Self::Atomic(op, access) => write!(f, "Atomic({op:?}, {access})"),
@@ -68,6 +69,9 @@ impl fmt::Display for Function {
                 }
                 other => writeln!(f, "    {other:?}")?,
             }
+        }
+        for (subroutine, data) in &self.subroutines {
+            write!(f, "{subroutine}, {}:\n{}", data.name, data.body)?;
         }
         Ok(())
     }

@@ -141,9 +141,8 @@ impl Tidier<'_> {
 /// Whether an operation is safe and cheap for a thread that does not need it.
 pub fn may_speculate(op: Op) -> bool {
     match op {
-        Op::Binary(Binary::DivU | Binary::DivS | Binary::RemU | Binary::RemS) | Op::Call(_) => {
-            false
-        }
+        Op::Binary(Binary::DivU | Binary::DivS | Binary::RemU | Binary::RemS) => false,
+        Op::Call(_) | Op::Invoke(_) => false,
         Op::Float(op) => !matches!(op.kind, Kind::Div | Kind::Sqrt),
         _ => op.is_pure(),
     }

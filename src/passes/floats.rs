@@ -32,6 +32,8 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use self::bounds::{Bounds, Table};
+use self::guard::Origin;
+use self::outline::Outliner;
 use crate::ir::float::{FloatOp, Format, Int, Kind, Mode, Rounding};
 use crate::ir::{Binary, Builder, Function, Op, Type, Value, Values};
 use crate::target::{Options, Target};
@@ -40,13 +42,28 @@ use crate::target::{Options, Target};
 pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
     let device = Device { target, fast_math: options.fast_math };
     roll::run(func, device);
-    let mut table = speculate::run(func, device);
+    let table = speculate::run(func, device);
+    let mut outliner = Outliner::after(func.subroutines.clone());
+    for (subroutine, mut data) in std::mem::take(&mut func.subroutines) {
+        expand_all(&mut data.body, device, Table::default(), &mut outliner);
+        guard::place_in_subroutine(&mut data.body, device, Origin::Opaque);
+        for note in data.body.notes.drain(..) {
+            func.note(note.topic, note.text, note.span);
+        }
+        outliner.subroutines[subroutine] = data;
+    }
+    expand_all(func, device, table, &mut outliner);
+    guard::place(func, device);
+    func.subroutines = outliner.subroutines;
+}
+
+fn expand_all(func: &mut Function, device: Device, mut table: Table, outliner: &mut Outliner) {
     // The bits of a NaN matter only outside float operations, so those skip `keep_nan`.
     let mut magnitudes = FxHashMap::default();
     Builder::rewrite(func, |b, _, inst| match inst.op {
         Op::Float(op) if op.mode != Mode::Native => {
             let builder = Builder { func: b.func, block: b.block, span: b.span };
-            let mut legalizer = Legalizer { builder, device, table: &mut table };
+            let mut legalizer = Legalizer { builder, device, table: &mut table, outliner };
             let args: Values =
                 inst.args.iter().map(|arg| *magnitudes.get(arg).unwrap_or(arg)).collect();
             let mut result = legalizer.exact(op, &args);
@@ -63,7 +80,6 @@ pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
             None
         }
     });
-    guard::place(func, device);
 }
 
 /// What can be relied on. Fast math takes the device's answer wherever it has one.
@@ -112,6 +128,7 @@ struct Legalizer<'a> {
     builder: Builder<'a>,
     device: Device<'a>,
     table: &'a mut Table,
+    outliner: &'a mut Outliner,
 }
 
 impl<'a> Deref for Legalizer<'a> {
@@ -134,8 +151,10 @@ impl Legalizer<'_> {
         if let Some(bits) = constants.and_then(|constants| op.fold(&constants)) {
             return self.func.constant(op.result_type(), bits);
         }
-        let result =
-            if op.mode == Mode::Flush { self.flushing(op, args) } else { self.expand(op, args) };
+        let result = self.outlined_if_repeated(op, args, |it, args| match op.mode {
+            Mode::Flush => it.flushing(op, args),
+            _ => it.expand(op, args),
+        });
         self.table.record(self.builder.func, op, args, result);
         result
     }
@@ -237,10 +256,10 @@ impl Legalizer<'_> {
         usual: Value,
         rare: impl FnOnce(&mut Legalizer) -> Value,
     ) -> Value {
-        let (device, table) = (self.device, &mut *self.table);
+        let (device, table, outliner) = (self.device, &mut *self.table, &mut *self.outliner);
         let rare_arm = |b: &mut Builder| {
             let builder = Builder { func: b.func, block: b.block, span: b.span };
-            let mut legalizer = Legalizer { builder, device, table };
+            let mut legalizer = Legalizer { builder, device, table, outliner };
             let result = rare(&mut legalizer);
             b.block = legalizer.block;
             smallvec![result]

@@ -9,7 +9,7 @@ use crate::ir::{Function, InstData, Op, Type, Value};
 const FAR: i32 = 1 << 14;
 
 /// Exponents of two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bounds {
     /// A finite value is a multiple of this power.
     pub grain: i32,

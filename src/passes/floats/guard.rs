@@ -12,11 +12,11 @@ use smallvec::{SmallVec, smallvec};
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind};
-use crate::ir::{Binary, Builder, Def, Function, Op, Unary, Value, Values};
+use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values};
 
 /// What a driver can see of a value's origin, from the least harmful up.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
+pub enum Origin {
     #[default]
     Opaque,
     /// An fma, or a block parameter, which unrolling may show to be anything.
@@ -25,12 +25,33 @@ enum Origin {
     Tempting,
     /// A narrowing conversion, which drivers cancel against a widening one even in finished code.
     Narrowed,
+    /// A subroutine's parameter, which inlining may show to be any of these, or zero.
+    Unseen,
 }
 
 pub fn place(func: &mut Function, device: Device) {
+    place_after(func, device, Origin::Opaque);
+}
+
+/// `arguments` is the most harmful origin that a caller may pass. A subroutine cannot read inputs,
+/// so it takes the zero as a last parameter.
+pub fn place_in_subroutine(body: &mut Function, device: Device, arguments: Origin) {
+    place_after(body, device, arguments);
+    let zero = body.add_param(body.entry, Type::B32);
+    Builder::rewrite(body, |_, _, inst| {
+        (inst.op == Op::Input(Input::Zero)).then(|| smallvec![zero])
+    });
+}
+
+fn place_after(func: &mut Function, device: Device, arguments: Origin) {
     let mut origins = SecondaryMap::<Value, Origin>::new();
-    Builder::rewrite(func, |b, _, inst| {
+    func.blocks[func.entry].params.iter().for_each(|&param| origins[param] = arguments);
+    Builder::rewrite(func, |b, place, inst| {
         let origin_of = |func: &Function, value| origin(func, &origins, value);
+        if let Op::Invoke(_) = inst.op {
+            let zero = b.input(Input::Zero);
+            b.func.insts[place].args.push(zero);
+        }
         let Op::Float(written) = inst.op else {
             let seen: SmallVec<[_; 4]> =
                 inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
@@ -104,8 +125,8 @@ fn origin(func: &Function, origins: &SecondaryMap<Value, Origin>, value: Value) 
                 (layout.min_normal()..layout.infinity()).contains(&(bits & layout.nan()));
             if is_normal { Origin::Opaque } else { Origin::Tempting }
         }
-        Def::Param(_) => Origin::Chain,
-        Def::Result(_) => origins[value],
+        Def::Param(block) if block != func.entry => Origin::Chain,
+        _ => origins[value],
     }
 }
 
@@ -125,6 +146,7 @@ fn result_origin(func: &Function, op: Op, args: &[Value], seen: &[Origin]) -> Or
             Kind::Neg | Kind::Abs | Kind::Min | Kind::Max => variable(),
             _ => Origin::Opaque,
         },
+        Op::Invoke(_) => Origin::Tempting,
         Op::Select => seen[1].max(seen[2]),
         // A negated chain can cancel against its own terms.
         Op::Binary(Binary::Xor) if variable() == Origin::Chain => Origin::Tempting,
@@ -153,6 +175,9 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
     }
     match op.kind {
         Kind::Convert(_) if device.target.finishing.is_some() => Some(Origin::Narrowed),
+        Kind::Add | Kind::Mul | Kind::Fma if device.target.finishing.is_some() => {
+            Some(Origin::Unseen)
+        }
         _ if device.target.finishing.is_some() => None,
         // The probe does not show what a driver does where constants would fold.
         Kind::Fma if device.keeps_chains(op.format) && !has_constant(&args[..2], i32::MIN) => {

@@ -6,29 +6,8 @@
 
 use super::Legalizer;
 use super::bounds::constant_exponent;
-use crate::ir::Type::{B32, B64};
+use crate::ir::Value;
 use crate::ir::float::{FloatOp, Format, Kind};
-use crate::ir::{Routine, Value};
-
-/// The slow path of an operation.
-fn routine(op: FloatOp) -> &'static Routine {
-    match (op.kind, op.format == Format::F64) {
-        (Kind::Add, false) => &Routine { name: "scaled_sum", params: &[B32; 3], results: &[B32] },
-        (Kind::Mul, false) => {
-            &Routine { name: "scaled_product", params: &[B32; 3], results: &[B32] }
-        }
-        (_, false) => &Routine { name: "scaled_fma", params: &[B32; 4], results: &[B32] },
-        (Kind::Add, true) => {
-            &Routine { name: "scaled_double_sum", params: &[B64, B64, B32], results: &[B64] }
-        }
-        (Kind::Mul, true) => {
-            &Routine { name: "scaled_double_product", params: &[B64, B64, B32], results: &[B64] }
-        }
-        (_, true) => {
-            &Routine { name: "scaled_double_fma", params: &[B64, B64, B64, B32], results: &[B64] }
-        }
-    }
-}
 
 /// An even number of bits that lifts half of the least subnormal above the least normal number.
 pub fn headroom(format: Format) -> i32 {
@@ -82,7 +61,7 @@ impl Legalizer<'_> {
             }
         };
         self.unless(is_wrong, result, |it| {
-            it.outlined(routine(op), args, |it, args| it.scaled(op, args))
+            it.outlined_slow_path(op, args, |it, args| it.scaled(op, args))
         })
     }
 

@@ -7,39 +7,55 @@ use crate::ir::float::{Format, Kind};
 use crate::ir::matrix::{Mma, QUAD, TILE_LINES, Tiles};
 use crate::ir::{Builder, Value, Values};
 
+const FACTOR_WORDS: usize = Mma::A_WORDS + Mma::B_WORDS;
+
 /// `registers` are the lane's A, B and C, and `read` numbers the first two in the same way.
 pub(super) fn multiply(b: &mut Builder, mma: Mma, registers: &[Value], read: Read) -> Values {
     b.func.note("matrix tier", format!("shuffle, for {}", mma.name()), b.span);
-    const FACTOR_WORDS: usize = Mma::A_WORDS + Mma::B_WORDS;
-    let [a_layout, b_layout, c_layout] = mma.fragments();
-    let (row, first_column) = c_layout.first_place(b);
+    let (row, first_column) = mma.fragments()[2].first_place(b);
+    let columns = [first_column, b.add(first_column, 1)];
     let sums = numbers(b, mma, &registers[FACTOR_WORDS..]);
 
     // The lanes at one place in their quads hold the same inner indices as one another.
     let sums = b.fold(QUAD, &sums, |b, member, sums| {
-        let fetch = |b: &mut Builder, line: Value, words: std::ops::Range<usize>| -> Vec<Values> {
+        let mut operands = Values::new();
+        let column_words = columns.map(|column| (column, Mma::A_WORDS..FACTOR_WORDS));
+        for (line, words) in std::iter::once((row, 0..Mma::A_WORDS)).chain(column_words) {
             let lane = b.quad_lane(line, member);
-            let words: Values = words.map(|word| read(b, word, lane)).collect();
-            numbers(b, mma, &words).into_iter().map(|run| terms(b, mma, run)).collect()
-        };
-        let rows = fetch(b, row, 0..Mma::A_WORDS);
-        let columns = [0, 1].map(|skip| {
-            let column = b.add(first_column, skip);
-            fetch(b, column, Mma::A_WORDS..FACTOR_WORDS)
-        });
-        let accumulate = |(index, &sum): (u32, &Value)| {
-            let (row, column) = c_layout.place(0, index);
-            let left = (0..b_layout.stacks)
-                .flat_map(|stack| &rows[(stack * a_layout.stack + row / TILE_LINES) as usize]);
-            let pairs = left.zip(columns[column as usize].iter().flatten());
-            pairs.fold(sum, |sum, (&left, &right)| multiply_add(b, mma, left, right, sum))
-        };
-        (0..).zip(sums).map(accumulate).collect()
+            operands.extend(words.map(|word| read(b, word, lane)));
+        }
+        operands.extend_from_slice(sums);
+        let step = |b: &mut Builder, operands: &[Value]| accumulate(b, mma, operands);
+        match mma {
+            Mma::F64(_) => step(b, &operands),
+            _ => b.in_subroutine(format!("multiply_{}", mma.name()), &operands, step),
+        }
     });
     match mma {
         Mma::F64(_) => sums.into_iter().flat_map(|sum| [b.low(sum), b.high(sum)]).collect(),
         _ => sums,
     }
+}
+
+/// Adds one lane's share of the inner indices. `operands` are its words of A, those of B for each of
+/// two columns, and then the sums.
+fn accumulate(b: &mut Builder, mma: Mma, operands: &[Value]) -> Values {
+    let [a_layout, b_layout, c_layout] = mma.fragments();
+    let (rows, rest) = operands.split_at(Mma::A_WORDS);
+    let (columns, sums) = rest.split_at(2 * Mma::B_WORDS);
+    let mut runs = |words: &[Value]| -> Vec<Values> {
+        numbers(b, mma, words).into_iter().map(|run| terms(b, mma, run)).collect()
+    };
+    let rows = runs(rows);
+    let columns: Vec<_> = columns.chunks(Mma::B_WORDS).map(runs).collect();
+    let add_products = |(index, &sum): (u32, &Value)| {
+        let (row, column) = c_layout.place(0, index);
+        let left = (0..b_layout.stacks)
+            .flat_map(|stack| &rows[(stack * a_layout.stack + row / TILE_LINES) as usize]);
+        let pairs = left.zip(columns[column as usize].iter().flatten());
+        pairs.fold(sum, |sum, (&left, &right)| multiply_add(b, mma, left, right, sum))
+    };
+    (0..).zip(sums).map(add_products).collect()
 }
 
 /// `read` numbers the words of a lane's row.
