@@ -15,6 +15,7 @@ pub(super) fn finish(editor: &mut Editor) -> Result<(), Error> {
             false => editor.convert_f_to_u(word, None, number)?,
         };
         editor.ret_value(whole)?;
+        editor.end_function()?;
     }
     if let Some(parameters) = editor.begin_new_body("native_f32_to_bf16")? {
         editor.require(Capability::Int16);

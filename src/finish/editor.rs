@@ -2,23 +2,33 @@
 
 use std::ops::{Deref, DerefMut};
 
-use rspirv::dr::{Builder, Error, Instruction, Module, Operand};
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, StorageClass, Word};
+use rspirv::binary::{Assemble, ParseState};
+use rspirv::dr::{Builder, Error, Instruction, Operand};
+use rspirv::spirv::{
+    Capability, Decoration, ExecutionMode, FunctionControl, Op, StorageClass, Word,
+};
+
+use super::code::{self, Code};
 
 /// rspirv's builder, over a module that exists already.
-pub(super) struct Editor(Builder);
+pub(super) struct Editor {
+    /// The declarations, and the functions whose bodies are new.
+    builder: Builder,
+    /// The other functions.
+    functions: Vec<Code>,
+}
 
 impl Deref for Editor {
     type Target = Builder;
 
     fn deref(&self) -> &Builder {
-        &self.0
+        &self.builder
     }
 }
 
 impl DerefMut for Editor {
     fn deref_mut(&mut self) -> &mut Builder {
-        &mut self.0
+        &mut self.builder
     }
 }
 
@@ -34,12 +44,16 @@ pub(super) fn is_decoration(instruction: &Instruction, decoration: Decoration) -
 }
 
 impl Editor {
-    pub fn new(module: Module) -> Self {
-        Self(Builder::new_from_module(module))
+    pub fn new(module: &[Word]) -> Result<Self, ParseState> {
+        let (declarations, functions) = code::split(module);
+        let builder = Builder::new_from_module(rspirv::dr::load_words(declarations)?);
+        Ok(Self { builder, functions })
     }
 
-    pub fn into_module(self) -> Module {
-        self.0.module()
+    pub fn into_words(self) -> Vec<Word> {
+        let mut words = self.builder.module().assemble();
+        self.functions.iter().for_each(|function| words.extend(function.words()));
+        words
     }
 
     pub fn has(&self, capability: Capability) -> bool {
@@ -111,16 +125,26 @@ impl Editor {
     /// If there is a function of this name, empties it, starts a block in it and returns its
     /// parameters.
     pub fn begin_new_body(&mut self, name: &str) -> Result<Option<Vec<Word>>, Error> {
-        let id = self.named(|it| it == name).first().copied();
-        let functions = &mut self.module_mut().functions;
-        let Some(index) = functions.iter().position(|it| it.def_id() == id) else {
-            return Ok(None);
-        };
-        functions[index].blocks.clear();
-        let parameters = functions[index].parameters.iter().filter_map(|it| it.result_id).collect();
-        self.select_function(Some(index))?;
+        let Some(&id) = self.named(|it| it == name).first() else { return Ok(None) };
+        let has_id =
+            |it: &Code| matches!(it.instructions().next(), Some((_, [_, own, ..])) if *own == id);
+        let Some(index) = self.functions.iter().position(has_id) else { return Ok(None) };
+        let mut parameters = Vec::new();
+        for instruction in self.functions.remove(index).instructions() {
+            match instruction {
+                (Op::Function, &[result, _, _, signature]) => {
+                    self.begin_function(result, Some(id), FunctionControl::NONE, signature)?;
+                }
+                (op @ Op::FunctionParameter, &[ty, id]) => {
+                    parameters.push(Instruction::new(op, Some(ty), Some(id), Vec::new()));
+                }
+                _ => break,
+            }
+        }
+        let ids = parameters.iter().filter_map(|it| it.result_id).collect();
+        self.module_mut().functions.last_mut().expect("it has just begun").parameters = parameters;
         self.begin_block(None)?;
-        Ok(Some(parameters))
+        Ok(Some(ids))
     }
 
     pub fn u32_constant(&mut self, value: u32) -> Word {
@@ -128,20 +152,17 @@ impl Editor {
         self.constant_bit32(ty, value)
     }
 
-    /// Every instruction in every function.
-    pub fn code(&mut self) -> impl Iterator<Item = &mut Instruction> {
-        let blocks = self.module_mut().functions.iter_mut().flat_map(|it| &mut it.blocks);
-        blocks.flat_map(|block| &mut block.instructions)
+    /// Every instruction in the functions that naga wrote.
+    pub fn code(&self) -> impl Iterator<Item = (Op, &[Word])> {
+        self.functions.iter().flat_map(Code::instructions)
     }
 
-    /// Replaces each instruction with those that `edit` appends to the list that it is given.
-    pub fn rewrite(&mut self, mut edit: impl FnMut(&mut Self, Instruction, &mut Vec<Instruction>)) {
-        let mut functions = std::mem::take(&mut self.module_mut().functions);
-        for block in functions.iter_mut().flat_map(|function| &mut function.blocks) {
-            for instruction in std::mem::take(&mut block.instructions) {
-                edit(self, instruction, &mut block.instructions);
-            }
+    /// Replaces each of those with what `edit` pushes.
+    pub fn rewrite(&mut self, mut edit: impl FnMut(&mut Self, Op, &[Word], &mut Code)) {
+        for old in std::mem::take(&mut self.functions) {
+            let mut new = Code::sized_like(&old);
+            old.instructions().for_each(|(op, operands)| edit(self, op, operands, &mut new));
+            self.functions.push(new);
         }
-        self.module_mut().functions = functions;
     }
 }

@@ -1,70 +1,35 @@
 //! Stops the driver from changing the results of float arithmetic.
 
-use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op as Glsl, Op, Word};
-use rustc_hash::FxHashSet;
 
 use super::editor::Editor;
 use crate::target::Finishing;
 
-fn glsl(op: Glsl) -> Operand {
-    Operand::LiteralExtInstInteger(op as u32)
-}
-
-/// Writes each f32 fma as a product and a sum, which alone may then be contracted. Returns them.
-fn split_fmas(editor: &mut Editor) -> FxHashSet<Word> {
-    let single = Some(editor.type_float(32, None));
-    let mut halves = FxHashSet::default();
-    editor.rewrite(|editor, instruction, code| match &instruction.operands[..] {
-        [_, function, a, b, c]
-            if *function == glsl(Glsl::Fma) && instruction.result_type == single =>
-        {
-            let (product, sum) = (editor.id(), instruction.result_id);
-            halves.extend(sum.into_iter().chain([product]));
-            code.push(Instruction::new(
-                Op::FMul,
-                single,
-                Some(product),
-                vec![a.clone(), b.clone()],
-            ));
-            code.push(Instruction::new(
-                Op::FAdd,
-                single,
-                sum,
-                vec![Operand::IdRef(product), c.clone()],
-            ));
-        }
-        _ => code.push(instruction),
-    });
-    halves
-}
+const FMA: Word = Glsl::Fma as Word;
+const MIN: Word = Glsl::FMin as Word;
+const MAX: Word = Glsl::FMax as Word;
 
 pub(super) fn finish(editor: &mut Editor, finishing: &Finishing) {
-    let fusable = if finishing.split_fma { split_fmas(editor) } else { FxHashSet::default() };
-    let mut exact = Vec::new();
-    for instruction in editor.code() {
-        match instruction.class.opcode {
-            Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate => {
-                exact.extend(instruction.result_id);
-            }
-            Op::ExtInst => {
-                let function = &mut instruction.operands[1];
-                if *function == glsl(Glsl::Fma) {
-                    exact.extend(instruction.result_id);
-                }
-                // These give the other operand for a NaN, as PTX does.
-                for (open, defined) in [(Glsl::FMin, Glsl::NMin), (Glsl::FMax, Glsl::NMax)] {
-                    if *function == glsl(open) {
-                        *function = glsl(defined);
-                    }
-                }
-            }
-            _ => {}
+    let split_type = finishing.split_fma.then(|| editor.type_float(32, None));
+    editor.rewrite(|editor, op, operands, code| match (op, operands) {
+        // These two alone may then be contracted.
+        (Op::ExtInst, &[ty, sum, _, FMA, a, b, c]) if Some(ty) == split_type => {
+            let product = editor.id();
+            code.push(Op::FMul, &[ty, product, a, b]);
+            code.push(Op::FAdd, &[ty, sum, product, c]);
         }
-    }
-    for id in exact.into_iter().filter(|id| !fusable.contains(id)) {
-        editor.decorate(id, Decoration::NoContraction, []);
-    }
+        // These give the other operand for a NaN, as PTX does.
+        (Op::ExtInst, &[ty, id, set, function @ (MIN | MAX), a, b]) => {
+            let defined = if function == MIN { Glsl::NMin } else { Glsl::NMax };
+            code.push(op, &[ty, id, set, defined as Word, a, b]);
+        }
+        (Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate, &[_, id, ..])
+        | (Op::ExtInst, &[_, id, _, FMA, ..]) => {
+            editor.decorate(id, Decoration::NoContraction, []);
+            code.push(op, operands);
+        }
+        _ => code.push(op, operands),
+    });
 
     let modes = [
         (finishing.denorm_preserve, Capability::DenormPreserve, ExecutionMode::DenormPreserve),

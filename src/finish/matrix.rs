@@ -13,9 +13,8 @@ use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
 use crate::target::{DirectLayout, DirectMatrices};
 
-/// Swaps the bodies of the library's matrix functions, and returns whether the module has
-/// cooperative matrices, of these or of naga's.
-pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, Error> {
+/// Swaps the bodies of the library's matrix functions.
+pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<(), Error> {
     for (mma, layout) in Mma::DIRECT.into_iter().zip(unit) {
         if let Some(layout) = layout
             && let Some(operands) = editor.begin_new_body(&native_mma(mma))?
@@ -23,7 +22,7 @@ pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<bool, 
             multiply(editor, mma, layout, &operands)?;
         }
     }
-    Ok(editor.has(Capability::CooperativeMatrixKHR))
+    Ok(())
 }
 
 /// The types of a factor and of a sum.
@@ -97,7 +96,7 @@ fn multiply(
     let words = editor.type_vector(word, 4);
     let results = editor.composite_construct(words, None, results)?;
     editor.ret_value(results)?;
-    editor.select_function(None)
+    editor.end_function()
 }
 
 /// The elements in a vector of words, each of which holds `run` of this type.

@@ -3,6 +3,7 @@
 //! Finishing adds decorations and modes, narrows the views that stand for bytes, and swaps the
 //! bodies of the functions in `shaders/native.wgsl`. It knows nothing of PTX.
 
+mod code;
 mod conversions;
 mod editor;
 mod floats;
@@ -12,8 +13,7 @@ mod pointers;
 mod tiles;
 mod views;
 
-use rspirv::binary::Assemble;
-use rspirv::spirv::ExecutionMode;
+use rspirv::spirv::{Capability, ExecutionMode};
 
 use self::editor::Editor;
 use crate::target::Finishing;
@@ -23,18 +23,24 @@ pub fn spirv(module: &naga::Module, finishing: &Finishing) -> Result<Vec<u32>, S
     // Workgroup variables with an explicit layout need 1.4.
     let version = (1, if finishing.aliased_workgroup { 4 } else { 3 });
     let words = crate::emit::write::spirv_version(module, version)?;
-    let mut editor = Editor::new(rspirv::dr::load_words(words).map_err(|error| error.to_string())?);
-    views::finish(&mut editor);
-    tiles::finish(&mut editor);
-    let has_matrices = matrix::finish(&mut editor, finishing.direct_matrices)
-        .map_err(|error| error.to_string())?;
-    pointers::finish(&mut editor, has_matrices).map_err(|error| error.to_string())?;
-    conversions::finish(&mut editor).map_err(|error| error.to_string())?;
-    floats::finish(&mut editor, finishing);
-    ordering::finish(&mut editor, has_matrices);
+    let mut editor = Editor::new(&words).map_err(|error| error.to_string())?;
+    edit(&mut editor, finishing).map_err(|error| error.to_string())?;
+    Ok(editor.into_words())
+}
+
+fn edit(editor: &mut Editor, finishing: &Finishing) -> Result<(), rspirv::dr::Error> {
+    views::finish(editor);
+    tiles::finish(editor);
+    matrix::finish(editor, finishing.direct_matrices)?;
+    // Cooperative matrices, ours or naga's, need Vulkan's memory model.
+    let vulkan_model = editor.has(Capability::CooperativeMatrixKHR);
+    pointers::finish(editor, vulkan_model)?;
+    conversions::finish(editor)?;
+    floats::finish(editor, finishing);
+    ordering::finish(editor, vulkan_model);
     if finishing.maximal_reconvergence {
         editor.require_extension("SPV_KHR_maximal_reconvergence");
         editor.add_mode(ExecutionMode::MaximallyReconvergesKHR, &[]);
     }
-    Ok(editor.into_module().assemble())
+    Ok(())
 }

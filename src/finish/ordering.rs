@@ -1,30 +1,28 @@
 //! Gives barriers their true scope, and moves a module to the Vulkan memory model, which
 //! cooperative matrices need.
 
-use rspirv::dr::Operand;
 use rspirv::spirv::{
     Capability, Decoration, MemoryAccess, MemoryModel, MemorySemantics, Op, Scope, StorageClass,
     Word,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::editor::{Editor, id_at, is_decoration};
+use super::editor::{Editor, is_decoration};
 
 pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) {
     let mut finished = FxHashMap::default();
-    editor.rewrite(|editor, mut instruction, code| {
-        let opcode = instruction.class.opcode;
-        if opcode == Op::ControlBarrier {
-            // A barrier orders memory among the threads that it stops. naga asks for the device.
-            instruction.operands[1] = instruction.operands[0].clone();
+    let mut finish = |editor: &mut Editor, original| {
+        *finished.entry(original).or_insert_with(|| semantics(editor, original, vulkan_model))
+    };
+    editor.rewrite(|editor, op, operands, code| match (op, operands) {
+        // A barrier orders memory among the threads that it stops. naga asks for the device.
+        (Op::ControlBarrier, &[scope, _, semantics]) => {
+            code.push(op, &[scope, scope, finish(editor, semantics)]);
         }
-        if matches!(opcode, Op::ControlBarrier | Op::MemoryBarrier) {
-            let last = instruction.operands.len() - 1;
-            let id = id_at(&instruction, last);
-            let id = finished.entry(id).or_insert_with(|| semantics(editor, id, vulkan_model));
-            instruction.operands[last] = Operand::IdMemorySemantics(*id);
+        (Op::MemoryBarrier, &[scope, semantics]) => {
+            code.push(op, &[scope, finish(editor, semantics)]);
         }
-        code.push(instruction);
+        _ => code.push(op, operands),
     });
     if vulkan_model {
         use_vulkan_model(editor);
@@ -55,25 +53,31 @@ fn use_vulkan_model(editor: &mut Editor) {
         .filter(|variable| !read_only.contains(variable))
         .collect();
     let device = editor.u32_constant(Scope::Device as u32);
-    for instruction in editor.code() {
-        let published = match instruction.class.opcode {
-            Op::AccessChain => {
+    editor.rewrite(|_, op, operands, code| {
+        let (pointer, published) = match (op, operands) {
+            (Op::Load | Op::CooperativeMatrixLoadKHR, &[_, _, pointer, ..]) => {
+                (pointer, MemoryAccess::MAKE_POINTER_VISIBLE)
+            }
+            (Op::Store | Op::CooperativeMatrixStoreKHR, &[pointer, ..]) => {
+                (pointer, MemoryAccess::MAKE_POINTER_AVAILABLE)
+            }
+            (Op::AccessChain, &[_, pointer, base, ..]) => {
                 for pointers in [&mut common, &mut coherent] {
-                    if pointers.contains(&id_at(instruction, 0)) {
-                        pointers.extend(instruction.result_id);
+                    if pointers.contains(&base) {
+                        pointers.insert(pointer);
                     }
                 }
-                continue;
+                return code.push(op, operands);
             }
-            Op::Load | Op::CooperativeMatrixLoadKHR => MemoryAccess::MAKE_POINTER_VISIBLE,
-            Op::Store | Op::CooperativeMatrixStoreKHR => MemoryAccess::MAKE_POINTER_AVAILABLE,
-            _ => continue,
+            _ => return code.push(op, operands),
         };
-        let (pointer, access) = (id_at(instruction, 0), MemoryAccess::NON_PRIVATE_POINTER);
+        let access = MemoryAccess::NON_PRIVATE_POINTER;
         if coherent.contains(&pointer) {
-            instruction.operands.extend([(access | published).into(), Operand::IdScope(device)]);
+            code.push(op, &[operands, &[(access | published).bits(), device]].concat());
         } else if common.contains(&pointer) {
-            instruction.operands.push(access.into());
+            code.push(op, &[operands, &[access.bits()]].concat());
+        } else {
+            code.push(op, operands);
         }
-    }
+    });
 }

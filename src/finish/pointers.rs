@@ -17,7 +17,7 @@ pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) -> Result<(), Erro
         for bytes in [1, 2, 4, 8, 16] {
             if let Some(parameters) = editor.begin_new_body(&transfer.function(bytes))? {
                 body(editor, transfer, bytes.into(), &parameters, vulkan_model)?;
-                editor.select_function(None)?;
+                editor.end_function()?;
             }
         }
     }

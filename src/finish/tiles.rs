@@ -3,10 +3,10 @@
 //! Vulkan wants one pointer for the subgroup. A driver that builds the load on `ldmatrix` has each
 //! lane supply a row anyway, and then takes each lane's own. Only a probe can show that.
 
-use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{CooperativeMatrixLayout as Layout, CooperativeMatrixUse as Use, Op, Word};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::editor::{Editor, id_at};
+use super::editor::Editor;
 use super::matrix::{element_types, matrix_type};
 use crate::emit::native_tiles;
 use crate::ir::matrix::{Mma, Tiles};
@@ -32,30 +32,33 @@ pub(super) fn finish(editor: &mut Editor) {
             false => Layout::RowMajorKHR,
         };
         let [layout, zero] = [layout as u32, 0].map(|it| editor.u32_constant(it));
-        editor.rewrite(|editor, call, code| {
-            if call.class.opcode != Op::FunctionCall || id_at(&call, 0) != function {
-                return code.push(call);
+        let row_of = |instruction: (Op, &[Word])| match instruction {
+            (Op::FunctionCall, &[_, _, callee, row]) if callee == function => Some(row),
+            _ => None,
+        };
+        let rows: FxHashSet<Word> = editor.code().filter_map(row_of).collect();
+        let mut pointers = FxHashMap::default();
+        editor.rewrite(|editor, op, operands, code| match (op, operands) {
+            (Op::Load, &[_, row, pointer]) if rows.contains(&row) => {
+                pointers.insert(row, pointer);
             }
-            let load = code.iter().rposition(|it| it.result_id == Some(id_at(&call, 1)));
-            let pointer = id_at(&code.remove(load.expect("a row is loaded in the call")), 0);
-            let mut add = |op, ty, operands: &[Operand]| {
-                let id = editor.id();
-                code.push(Instruction::new(op, Some(ty), Some(id), operands.to_vec()));
-                Operand::IdRef(id)
-            };
-            let operands = [pointer, layout, zero].map(Operand::IdRef);
-            let matrix = add(Op::CooperativeMatrixLoadKHR, ty, &operands);
-            let register = |index: u32| {
-                let halves = [0, 1].map(|it| {
-                    add(Op::CompositeExtract, half, &[matrix.clone(), (2 * index + it).into()])
-                });
-                let both = add(Op::CompositeConstruct, pair, &halves);
-                add(Op::Bitcast, word, &[both])
-            };
-            let mut words: Vec<_> = (0..tiles.count.into()).map(register).collect();
-            words.resize(4, Operand::IdRef(zero));
-            let compose = Op::CompositeConstruct;
-            code.push(Instruction::new(compose, call.result_type, call.result_id, words));
+            (Op::FunctionCall, &[result_type, result, callee, row]) if callee == function => {
+                let mut add = |op, ty, operands: &[Word]| {
+                    let id = editor.id();
+                    code.push(op, &[&[ty, id], operands].concat());
+                    id
+                };
+                let matrix = add(Op::CooperativeMatrixLoadKHR, ty, &[pointers[&row], layout, zero]);
+                let mut words = [zero; 4];
+                for (index, register) in (0..Word::from(tiles.count)).zip(&mut words) {
+                    let halves =
+                        [0, 1].map(|it| add(Op::CompositeExtract, half, &[matrix, 2 * index + it]));
+                    let both = add(Op::CompositeConstruct, pair, &halves);
+                    *register = add(Op::Bitcast, word, &[both]);
+                }
+                code.push(Op::CompositeConstruct, &[&[result_type, result], &words[..]].concat());
+            }
+            _ => code.push(op, operands),
         });
     }
 }

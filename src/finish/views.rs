@@ -129,44 +129,40 @@ fn redirect_accesses(editor: &mut Editor, wrapped: &[Word], byte_views: &[Word])
     if wrapped.is_empty() && byte_views.is_empty() {
         return;
     }
-    let zero = Operand::IdRef(editor.u32_constant(0));
-    let byte = (!byte_views.is_empty()).then(|| byte_type(editor));
+    let zero = editor.u32_constant(0);
+    let byte_pointer_type = |&view: &Word| {
+        let (class, byte) =
+            (editor.global(view).operands[0].unwrap_storage_class(), byte_type(editor));
+        (view, (editor.type_pointer(None, class, byte), byte))
+    };
+    let byte_views: FxHashMap<_, _> = byte_views.iter().map(byte_pointer_type).collect();
     // naga reaches a buffer's array through a chain of its own, which the next chain absorbs.
-    let mut arrays = FxHashMap::<Word, Word>::default();
-    let mut byte_pointers = FxHashSet::<Word>::default();
-    editor.rewrite(|editor, mut instruction, code| {
-        let result = instruction.result_id.unwrap_or_default();
-        match instruction.class.opcode {
-            Op::AccessChain => {
-                let base = id_at(&instruction, 0);
-                let is_wrapped = wrapped.contains(&base);
-                if byte_views.contains(&base) && !is_wrapped {
-                    arrays.insert(result, base);
-                    return;
-                }
-                let view = arrays.get(&base).copied().or(is_wrapped.then_some(base));
-                if let Some(view) = view {
-                    instruction.operands.splice(..1, [Operand::IdRef(view), zero.clone()]);
-                    if let Some(byte) = byte.filter(|_| byte_views.contains(&view)) {
-                        let class = editor.global(view).operands[0].unwrap_storage_class();
-                        instruction.result_type = Some(editor.type_pointer(None, class, byte));
-                        byte_pointers.insert(result);
-                    }
-                }
+    let mut views: FxHashMap<Word, Word> = wrapped.iter().map(|&view| (view, view)).collect();
+    // With the type that each points to.
+    let mut byte_pointers = FxHashMap::<Word, Word>::default();
+    editor.rewrite(|editor, op, operands, code| match (op, operands) {
+        (Op::AccessChain, &[mut ty, id, base, ref indices @ ..])
+            if let Some(&view) = views.get(&base) =>
+        {
+            if let Some(&(pointer_type, byte)) = byte_views.get(&view) {
+                ty = pointer_type;
+                byte_pointers.insert(id, byte);
             }
-            // The one use of such a load widens it, from whatever width.
-            Op::Load if byte_pointers.contains(&id_at(&instruction, 0)) => {
-                instruction.result_type = byte;
-            }
-            Op::Store if byte_pointers.contains(&id_at(&instruction, 0)) => {
-                let narrowed = editor.id();
-                let wide =
-                    std::mem::replace(&mut instruction.operands[1], Operand::IdRef(narrowed));
-                code.push(Instruction::new(Op::UConvert, byte, Some(narrowed), vec![wide]));
-            }
-            _ => {}
+            code.push(op, &[&[ty, id, view, zero], indices].concat());
         }
-        code.push(instruction);
+        (Op::AccessChain, &[_, id, base, ..]) if byte_views.contains_key(&base) => {
+            views.insert(id, base);
+        }
+        // The one use of such a load widens it, from whatever width.
+        (Op::Load, &[_, id, pointer]) if let Some(&byte) = byte_pointers.get(&pointer) => {
+            code.push(op, &[byte, id, pointer]);
+        }
+        (Op::Store, &[pointer, wide]) if let Some(&byte) = byte_pointers.get(&pointer) => {
+            let narrowed = editor.id();
+            code.push(Op::UConvert, &[byte, narrowed, wide]);
+            code.push(op, &[pointer, narrowed]);
+        }
+        _ => code.push(op, operands),
     });
 }
 
@@ -197,7 +193,13 @@ fn skip_zeroing_local_arrays(editor: &mut Editor) {
         .filter(|zero| arrays.contains(&zero.result_type))
         .filter_map(|zero| zero.result_id)
         .collect();
-    for variable in editor.code().filter(|it| it.class.opcode == Op::Variable) {
-        variable.operands.pop_if(|it| it.id_ref_any().is_some_and(|id| zeros.contains(&id)));
+    if zeros.is_empty() {
+        return;
     }
+    editor.rewrite(|_, op, operands, code| match (op, operands) {
+        (Op::Variable, &[ty, id, class, initial]) if zeros.contains(&initial) => {
+            code.push(op, &[ty, id, class]);
+        }
+        _ => code.push(op, operands),
+    });
 }
