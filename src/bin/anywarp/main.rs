@@ -17,6 +17,11 @@ use anywarp::internal::launch;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
+/// With glibc's allocator, a quarter of the time to compile goes to it and to page faults.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs NVIDIA PTX kernels on any GPU.
 #[derive(Parser)]
 #[command(version, after_help = AFTER_HELP)]
