@@ -5,8 +5,10 @@
 //! Behind the structurizer's flags a driver cannot see which paths are real, and would keep a
 //! register for each block's copy all round a loop.
 
+use std::mem::replace;
+
 use cranelift_entity::SecondaryMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Def, Function, Value};
@@ -20,12 +22,15 @@ pub(super) struct Params {
     leaders: SecondaryMap<Value, Option<Value>>,
     /// The member in each block, of each group that has several.
     groups: FxHashMap<Value, FxHashMap<Block, Value>>,
+    /// The number of the last search that came to each block.
+    visits: SecondaryMap<Block, u32>,
+    searches: u32,
 }
 
 impl Params {
     pub fn new(func: &Function) -> Self {
-        let (leaders, groups) = Default::default();
-        let mut params = Self { cfg: Cfg::new(func), leaders, groups };
+        let (leaders, groups, visits, searches) = Default::default();
+        let mut params = Self { cfg: Cfg::new(func), leaders, groups, visits, searches };
         // Back edges come first, since a copy there is made on every trip.
         for block in params.cfg.order.clone().into_iter().rev() {
             for edge in func.blocks[block].terminator.edges() {
@@ -68,18 +73,20 @@ impl Params {
     }
 
     /// Whether, at the end of `from`, the variable of `param` holds `arg` already.
-    pub fn holds(&self, func: &Function, from: Block, param: Value, arg: Value) -> bool {
+    pub fn holds(&mut self, func: &Function, from: Block, param: Value, arg: Value) -> bool {
         let Def::Param(home) = func.def(arg) else { return false };
         if self.owner(arg) != self.owner(param) {
             return false;
         }
         let members = self.groups.get(&self.owner(param));
-        let (mut work, mut seen) = (vec![from], FxHashSet::default());
+        self.searches += 1;
+        let (mut work, mut seen) = (vec![from], 0);
         while let Some(block) = work.pop() {
-            if block == home || !seen.insert(block) {
+            if block == home || replace(&mut self.visits[block], self.searches) == self.searches {
                 continue;
             }
-            if members.is_some_and(|it| it.contains_key(&block)) || seen.len() > MAX_SEARCH {
+            seen += 1;
+            if members.is_some_and(|it| it.contains_key(&block)) || seen > MAX_SEARCH {
                 return false;
             }
             work.extend(&self.cfg.predecessors[block]);

@@ -143,8 +143,13 @@ impl Exchange {
         let Turn { array: first, is_last } =
             self.turns.get(&inst).copied().unwrap_or(Turn { array: 0, is_last: true });
         let (words, thread) = (lanes::published(b, op, args), b.special(Special::ThreadIndex));
-        let existing = lanes::existing(b, self.machine);
-        let participants = b.and(existing, args[0]);
+        let participants = match op {
+            Collective::Shuffle | Collective::Mma(_) | Collective::Distribute(_) => args[0],
+            _ => {
+                let existing = lanes::existing(b, self.machine);
+                b.and(existing, args[0])
+            }
+        };
         if op == Collective::Ballot {
             let warp = warp_index(b);
             let [votes] = self.ballots(b, args[1], [warp]);
