@@ -19,7 +19,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(subgroup_id) subgr
     if subgroup == 0 {
         let a = coopLoadT<MATRIX<f16, A>>(&factors[0], SIDE);
         let b = coopLoad<MATRIX<f16, B>>(&factors[COUNT], SIDE);
-        let c = coopLoadT<MATRIX<f32, C>>(&sums[0], SIDE);
+        // Unless a variable holds a matrix, naga leaves their extension out of its SPIR-V.
+        var c = coopLoadT<MATRIX<f32, C>>(&sums[0], SIDE);
         coopStoreT(coopMultiplyAdd(a, b, c), &sums[0], SIDE);
     }
     workgroupBarrier();
