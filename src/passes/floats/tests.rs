@@ -145,3 +145,13 @@ fn a_product_is_fused_only_if_nothing_else_needs_it() {
         assert_eq!(ops(&func).into_iter().filter(is_fma).count(), fmas);
     }
 }
+
+#[test]
+fn a_repeated_long_sequence_is_written_out_once_and_then_called() {
+    let widen = F32.op(Kind::Convert(Format::F16));
+    let widen_all = |b: &mut Builder, x: [Value; 3]| _ = x.map(|half| b.float(widen, &[half]));
+    let func = legalized(&Target::generic(), widen_all);
+    assert_eq!(ops(&func).iter().filter(|op| matches!(op, Op::Invoke(_))).count(), 2);
+    assert_eq!(func.subroutines.len(), 1);
+    assert!(legalized(&capable(), widen_all).subroutines.is_empty());
+}
