@@ -99,7 +99,9 @@ impl Legalizer<'_> {
             return self.native(format, Kind::BareToInt(int), &[a]);
         }
         let value_bits = int.max().count_ones() as i32;
-        let mut whole = if self.device.converts(format, int) {
+        // NVIDIA's compiler takes this one's low word from a conversion to u32, which saturates.
+        let is_f32_to_u64 = (format, int.ty, int.signed) == (F32, Type::B64, false);
+        let mut whole = if self.device.converts(format, int) && !is_f32_to_u64 {
             self.native(format, op.kind, &[a, for_nan])
         } else {
             self.soft_to_int(format, int, a)
