@@ -1,5 +1,7 @@
 //! Every folder with a `launch.toml` is a test, in each configuration.
 
+use std::path::PathBuf;
+
 use anywarp::internal::conform::passes;
 use anywarp::internal::launch::Launch;
 use libtest_mimic::Trial;
@@ -18,11 +20,16 @@ pub fn trials() -> Vec<Trial> {
     trials
 }
 
-fn folder(prefix: &str, root: &str, configurations: &[&'static Configuration]) -> Vec<Trial> {
+/// The name and launch file of each case under a folder of the repository.
+pub fn launch_files(root: &str) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let root = in_repository(root);
+    let files = Launch::find(&root).expect("a folder of cases").into_iter();
+    files.map(move |file| (name_below(&root, file.parent().expect("a file in a folder")), file))
+}
+
+fn folder(prefix: &str, root: &str, configurations: &[&'static Configuration]) -> Vec<Trial> {
     let mut trials = Vec::new();
-    for file in Launch::find(&root).expect("a folder of cases") {
-        let case = name_below(&root, file.parent().expect("a file in a folder"));
+    for (case, file) in launch_files(root) {
         for &configuration in configurations {
             let (name, file) = (format!("{prefix}::{case}::{}", configuration.name), file.clone());
             trials.push(trial(name, move || {

@@ -10,6 +10,7 @@ use anywarp::internal::target::Profile;
 use anywarp::{Device, DeviceOptions};
 use libtest_mimic::Trial;
 
+use crate::cases::launch_files;
 use crate::{in_repository, trial};
 
 struct Platform {
@@ -83,17 +84,10 @@ const PLATFORMS: [Platform; 7] = [
 fn launches() -> Vec<(String, PathBuf)> {
     // The larger collection, where one lies beside the repository, holds the project's own.
     let larger = Some("../shared/cases").filter(|it| in_repository(it).is_dir());
-    let roots = ["assets", larger.unwrap_or("tests/cases")];
-    let files = roots.map(|root| Launch::find(&in_repository(root)).expect("a folder of cases"));
-    let named = |file: PathBuf| {
-        let folders = file.parent().into_iter().flatten().rev().take(2);
-        let mut names: Vec<_> = folders.map(|name| name.to_string_lossy()).collect();
-        names.reverse();
-        (names.join("/"), file)
-    };
+    let assets = launch_files("assets").map(|(name, file)| (format!("assets/{name}"), file));
     let race =
         |name| (format!("races/{name}"), in_repository(&format!("tests/filetests/{name}.ptx")));
-    files.into_iter().flatten().map(named).chain(RACES.map(race)).collect()
+    assets.chain(launch_files(larger.unwrap_or("tests/cases"))).chain(RACES.map(race)).collect()
 }
 
 pub fn trials() -> Vec<Trial> {

@@ -9,22 +9,11 @@ use anywarp::internal::launch::Launch;
 use regex_lite::Regex;
 
 use super::engine::{list, number};
-use super::{Translated, succeeds};
+use super::{Translated, check_nesting, succeeds};
 use crate::in_repository;
 
-/// Metal's compiler and DXC are both clang, which stops here.
-const MAX_NESTING: i32 = 256;
 const BUFFER_SLOTS: usize = 31;
 const THREADGROUP_BYTES: usize = 32 << 10;
-
-pub fn check_nesting(source: &str) -> Result<()> {
-    let mut depth = 0;
-    for character in source.chars() {
-        depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
-        ensure!(depth < MAX_NESTING, "brackets nest {depth} deep");
-    }
-    Ok(())
-}
 
 fn clang(file: &Path) -> Result<()> {
     let mut clang = Command::new("clang++");

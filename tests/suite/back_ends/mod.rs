@@ -24,7 +24,11 @@ use tempfile::TempDir;
 
 use self::engine::Engine;
 use self::gpu::Code;
+use crate::cases::launch_files;
 use crate::{in_repository, name_below, trial};
+
+/// Metal's compiler and DXC are both clang, which stops here.
+const MAX_NESTING: i32 = 256;
 
 type Check = fn(&Launch) -> Result<()>;
 
@@ -70,10 +74,8 @@ pub fn trials() -> Vec<Trial> {
 fn cases() -> BTreeMap<String, PathBuf> {
     let mut cases = BTreeMap::new();
     for (prefix, root) in [("", "../shared/cases"), ("", "tests/cases"), ("assets/", "assets")] {
-        let root = in_repository(root);
-        for file in Launch::find(&root).unwrap_or_default() {
-            let name = name_below(&root, file.parent().expect("a file in a folder"));
-            cases.insert(format!("{prefix}{name}"), file);
+        if in_repository(root).is_dir() {
+            cases.extend(launch_files(root).map(|(name, file)| (format!("{prefix}{name}"), file)));
         }
     }
     let root = in_repository("tests");
@@ -126,6 +128,15 @@ fn succeeds(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+fn check_nesting(source: &str) -> Result<()> {
+    let mut depth = 0;
+    for character in source.chars() {
+        depth += i32::from("([{".contains(character)) - i32::from(")]}".contains(character));
+        ensure!(depth < MAX_NESTING, "brackets nest {depth} deep");
+    }
+    Ok(())
+}
+
 fn spirv_runs(launch: &Launch) -> Result<()> {
     let translated = Translated::new(launch, "spirv")?;
     translated.runs(Code::spirv(&fs::read(&translated.shader)?), launch)
@@ -146,7 +157,7 @@ fn hlsl_compiles(launch: &Launch) -> Result<()> {
 
 fn hlsl_runs(launch: &Launch) -> Result<()> {
     let translated = Translated::new(launch, "hlsl")?;
-    metal::check_nesting(&fs::read_to_string(&translated.shader)?)?;
+    check_nesting(&fs::read_to_string(&translated.shader)?)?;
     let compiled = translated.folder.path().join("kernel.spv");
     let mut slang = Command::new("python3");
     slang.arg(in_repository("tests/back_ends/hlsl_to_spirv.py"));
