@@ -158,6 +158,7 @@ impl Emitter<'_> {
             | Op::Aligned(_)
             | Op::Yield(_)
             | Op::Suspend
+            | Op::Part
             | Op::Gather
             | Op::Async(_)
             | Op::Request(_)

@@ -53,6 +53,8 @@ pub enum Op {
     Yield(Scope),
     /// Ends the block's dispatch, to go on in the next. Only passes make this.
     Suspend,
+    /// From here to the next [`Self::Gather`], threads may block apart. Only passes make this.
+    Part,
     /// Waits until all of the block's threads have come here. Only passes make this.
     Gather,
     /// The device's own form of a collective or barrier. Only passes make these.
@@ -209,6 +211,7 @@ impl Op {
             | Self::GetVar(_)
             | Self::Yield(_)
             | Self::Suspend
+            | Self::Part
             | Self::Gather
             | Self::Fence(_) => smallvec![],
             Self::SetVar(var) => smallvec![func.vars[var]],
@@ -251,6 +254,7 @@ impl Op {
             | Self::Fence(_)
             | Self::Yield(_)
             | Self::Suspend
+            | Self::Part
             | Self::Gather
             | Self::Fault => {
                 smallvec![]

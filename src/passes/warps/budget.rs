@@ -41,11 +41,11 @@ pub(super) fn run(func: &mut Function, threads: u32) {
         let (earlier, budget) = (b.get(account), b.input(Input::Budget));
         let spent = b.add(earlier, costs[header]);
         b.set(account, spent);
-        let is_spent = b.gt_u(spent, budget);
-        b.if_then(is_spent, |b| {
-            b.set(account, 0);
-            b.inst(Op::Suspend, &[]);
-        });
+        let (is_spent, suspending) = (b.gt_u(spent, budget), b.func.add_block());
+        b.branch(is_spent, suspending, onward.edges()[0].clone());
+        b.block = suspending;
+        b.set(account, 0);
+        b.inst(Op::Suspend, &[]);
         b.terminate(onward);
     }
     ssa::run(func);

@@ -22,9 +22,15 @@ pub(super) struct Carrier {
     args: FxHashMap<Inst, Values>,
 }
 
+/// A blocking point, with values that are defined before it and used after it.
+pub(super) struct Crossing {
+    pub point: Inst,
+    pub values: Vec<Value>,
+}
+
 impl Carrier {
-    /// Makes the function read each value that outlives a blocking point from a variable.
-    pub fn new(func: &mut Function, points: &EntitySet<Inst>) -> Self {
+    /// Makes the function read each of these values from a variable.
+    pub fn new(func: &mut Function, crossings: Vec<Crossing>) -> Self {
         let cfg = Cfg::new(func);
         let mut carrier = Self {
             carried: FxHashMap::default(),
@@ -35,7 +41,7 @@ impl Carrier {
         let (slots, mut last_slot) = (&mut carrier.slots, FxHashMap::default());
         let kin = kinship(func, &cfg);
         let family = |value: Value| kin[value].unwrap_or(value);
-        for (inst, live) in live_across(func, &cfg, points) {
+        for Crossing { point: inst, values: live } in crossings {
             // A value that stays in its slot needs no move.
             let (mut taken, mut slot_of) = (FxHashSet::default(), FxHashMap::default());
             let stays = |&value: &Value| {
@@ -126,8 +132,9 @@ fn needed_after(op: Op, args: &[Value]) -> &[Value] {
     if matches!(op, Op::Collective(_)) { args } else { &[] }
 }
 
-/// Each blocking point, with the values that are defined before it and used after it.
-fn live_across(func: &Function, cfg: &Cfg, blocking: &EntitySet<Inst>) -> Vec<(Inst, Vec<Value>)> {
+/// Each blocking point, with all its values but those that are cheap to compute again.
+pub(super) fn crossings(func: &Function, blocking: &EntitySet<Inst>) -> Vec<Crossing> {
+    let cfg = Cfg::new(func);
     let mut home = SecondaryMap::<Value, Option<Block>>::new();
     let mut uses = Vec::new();
     for &block in &cfg.order {
@@ -176,7 +183,7 @@ fn live_across(func: &Function, cfg: &Cfg, blocking: &EntitySet<Inst>) -> Vec<(I
                 live.extend(needed_after(op, args).iter().copied().filter(is_computed));
                 let mut values: Vec<Value> = live.iter().copied().collect();
                 values.sort_unstable();
-                points.push((inst, values));
+                points.push(Crossing { point: inst, values });
             }
             live.extend(args.iter().copied().filter(is_computed));
         }

@@ -103,10 +103,11 @@ impl Cuts {
             _ => None,
         });
         let global = Op::Subgroup(SubgroupOp::WorkgroupBarrier { global: true });
+        let crossings = carry::crossings(func, &points);
         let mut cuts = Self {
             fence: scopes.max().map(Op::Fence),
             orders_global: func.any_op(|op| op == global),
-            carrier: Carrier::new(func, &points),
+            carrier: Carrier::new(func, crossings),
             places: vec![func.entry],
             turn_end: func.add_block(),
             next_place: func.vars.push(Type::B32),

@@ -89,6 +89,9 @@ pub fn run(
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);
     }
+    if plan.scheduler.is_some() {
+        plan.scheduled.mark(func);
+    }
     if let Some(size) = target.subgroup_size.filter(|&size| size < WARP_SIZE) {
         native::near_butterflies(func, size, |inst| {
             plan.scheduler.is_none() || plan.is_in_step(inst)
@@ -140,15 +143,11 @@ fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan) {
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
-    let is_together =
-        |inst| plan.scheduler.is_none() || plan.together.contains(inst) || serving.contains(inst);
+    let is_together = |inst| !plan.scheduled.contains(inst);
     let mut exchange = Exchange::new(machine);
     exchange.find_runs(func, is_together);
     Builder::rewrite(func, |b, inst, data| {
         let global = after_stores.contains(inst) || (serving.contains(inst) && stores_anywhere);
-        if plan.gathering.contains(inst) {
-            b.inst(Op::Gather, &[]);
-        }
         match data.op {
             Op::Collective(Collective::ActiveMask) if plan.warp_converged.contains(inst) => {
                 Some(smallvec![lanes::existing(b, machine)])

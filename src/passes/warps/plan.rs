@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 use cranelift_entity::EntitySet;
 
+use super::scheduler::{Extent, Service};
 use super::{
     Machine, early_exits, insts_with_blocks, involves_others, native, pairing, scheduler, steps,
 };
@@ -30,16 +31,8 @@ pub(super) struct Plan {
     pub warp_converged: EntitySet<Inst>,
     /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
     pub out_of_step: EntitySet<Inst>,
-    /// Those that the whole block runs in one round, and that so need no scheduling.
-    pub together: EntitySet<Inst>,
-    /// Those of them, all barriers, for which the scheduler must first gather the block.
-    pub gathering: EntitySet<Inst>,
-    /// The yields and suspensions that the whole block makes in one round.
-    pub pauses: EntitySet<Inst>,
-    /// Whether all threads exit in one round.
-    pub ends_together: bool,
-    /// Whether that is so, or threads meet anywhere else than in the scheduler.
-    pub meets_unscheduled: bool,
+    /// The code that the scheduler runs.
+    pub scheduled: Extent,
 }
 
 struct Survey<'a> {
@@ -143,13 +136,7 @@ impl Plan {
         if plan.scheduler.is_some() {
             plan.lockstep = None;
             plan.find_warp_steps(func, cfg, &partings);
-            // Queued requests are served at meetings, so none of those may be left out.
-            // Where fences block, lavapipe gets barriers between meetings wrong.
-            let fences_block =
-                !survey.target.divergent_fence && func.any_op(|op| matches!(op, Op::Fence(_)));
-            if forced.is_none() && scheduler::Service::find(func).is_none() && !fences_block {
-                plan.find_block_steps(&survey);
-            }
+            plan.scheduled = plan.find_extent(&survey, forced.is_some());
         }
         plan
     }
@@ -159,7 +146,7 @@ impl Plan {
         let converged = &self.warp_converged;
         let is_collective = |inst: Inst| matches!(func.insts[inst].op, Op::Collective(_));
         let gathers = |inst| converged.contains(inst) && steps::gathers_warp(func, inst);
-        self.out_of_step = steps::out_of_step(func, cfg, |it| partings.contains(it), gathers).insts;
+        self.out_of_step = steps::out_of_step(func, cfg, |it| partings.contains(it), gathers);
         let can_be_native = |inst: Inst| match converged.contains(inst) {
             true if func.insts[inst].op == Op::Collective(Collective::ActiveMask) => true,
             true if steps::gathers_warp(func, inst) => true,
@@ -170,48 +157,42 @@ impl Plan {
         if !self.native_collectives {
             let parts =
                 |it| partings.contains(it) || (is_collective(it) && !converged.contains(it));
-            self.out_of_step = steps::out_of_step(func, cfg, parts, gathers).insts;
+            self.out_of_step = steps::out_of_step(func, cfg, parts, gathers);
         }
     }
 
-    /// Confines the scheduler to the stretches between a parting and the next barrier of the block.
-    fn find_block_steps(&mut self, survey: &Survey) {
+    /// Confines the scheduler to the code between a parting and the next barrier of the block.
+    fn find_extent(&self, survey: &Survey, is_forced: bool) -> Extent {
         let Survey { func, cfg, block, target, .. } = survey;
-        let op = |inst: Inst| func.insts[inst].op;
-        let is_barrier = |inst: Inst| matches!(op(inst), Op::Barrier(_));
-        let (mut partings, mut converged, mut pauses) = (EntitySet::new(), Vec::new(), Vec::new());
+        let serving = Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
+        let (mut partings, mut barriers) = (EntitySet::new(), Vec::new());
         // Threads at a barrier with one of these numbers may pair with others that are elsewhere.
         let mut contested = 0;
-        for (home, inst) in insts_with_blocks(func, cfg) {
-            let is_blocked = survey.obstacle(home, inst).is_some();
-            if is_barrier(inst) && (is_blocked || survey.numbers(inst).count_ones() > 1) {
-                contested |= survey.numbers(inst);
-            }
-            match (op(inst), block.is_converged(home)) {
-                (Op::Yield(_) | Op::Suspend, true) => pauses.push(inst),
-                (Op::Collective(_), false) if !self.native_collectives => _ = partings.insert(inst),
-                _ if is_blocked => _ = partings.insert(inst),
-                (op, true) if involves_others(op, target) => converged.push(inst),
-                _ => {}
+        for (home, inst) in insts_with_blocks(func, cfg).filter(|it| !serving.contains(it.1)) {
+            let (op, is_converged) = (func.insts[inst].op, block.is_converged(home));
+            let parts = match op {
+                Op::Async(Async::Serving) => false,
+                _ if is_forced => involves_others(op, target),
+                Op::Suspend => !is_converged,
+                Op::Collective(_) if !is_converged && !self.native_collectives => true,
+                _ => survey.obstacle(home, inst).is_some(),
+            };
+            partings.extend(parts.then_some(inst));
+            if matches!(op, Op::Barrier(_)) {
+                let numbers = survey.numbers(inst);
+                contested |= if parts || numbers.count_ones() > 1 { numbers } else { 0 };
+                barriers.push(inst);
             }
         }
-        let is_contested = |&inst: &Inst| is_barrier(inst) && survey.numbers(inst) & contested != 0;
-        partings.extend(converged.extract_if(.., |inst| is_contested(inst)));
-        let gathers = |inst| {
-            is_barrier(inst)
-                && !partings.contains(inst)
-                && survey.is_whole(func.insts[inst].args[1])
-        };
-        let apart = steps::out_of_step(func, cfg, |inst| partings.contains(inst), gathers);
-        for inst in converged {
-            let is_apart = apart.insts.contains(inst);
-            self.gathering.extend((is_apart && gathers(inst)).then_some(inst));
-            self.together.extend((!is_apart || gathers(inst)).then_some(inst));
+        let mut gatherings = EntitySet::new();
+        for inst in barriers {
+            if survey.numbers(inst) & contested != 0 {
+                partings.insert(inst);
+            } else if survey.is_whole(func.insts[inst].args[1]) {
+                gatherings.insert(inst);
+            }
         }
-        self.pauses.extend(pauses.into_iter().filter(|&inst| !apart.insts.contains(inst)));
-        self.ends_together = !apart.at_exit;
-        let is_local = |inst| matches!(op(inst), Op::Collective(_)) && self.native_collectives;
-        self.meets_unscheduled = self.ends_together || !self.together.iter().all(is_local);
+        Extent::new(func, cfg, block, &partings, &gatherings)
     }
 
     /// Whether a whole warp runs the instruction, in one round of the scheduler.

@@ -1,4 +1,4 @@
-//! Finds where the threads of a warp, or of a block, may be in different rounds of the scheduler.
+//! Finds where the threads of a warp may be in different rounds of the scheduler.
 //!
 //! Threads fall out of step when only some of them block. They are in step again after a barrier or a
 //! collective that all of them reach, provided that the scheduler gathers them for it.
@@ -7,21 +7,15 @@ use cranelift_entity::EntitySet;
 
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::sync::Collective;
-use crate::ir::{Function, Inst, Op, Terminator};
+use crate::ir::{Function, Inst, Op};
 
-#[derive(Default)]
-pub(super) struct OutOfStep {
-    /// The instructions that threads may come to in different rounds.
-    pub insts: EntitySet<Inst>,
-    pub at_exit: bool,
-}
-
+/// The instructions that lanes may come to in different rounds.
 pub(super) fn out_of_step(
     func: &Function,
     cfg: &Cfg,
     parts: impl Fn(Inst) -> bool,
     gathers: impl Fn(Inst) -> bool,
-) -> OutOfStep {
+) -> EntitySet<Inst> {
     let after = |is_apart: u32, inst: Inst| match parts(inst) {
         true => 1,
         false if gathers(inst) => 0,
@@ -30,14 +24,13 @@ pub(super) fn out_of_step(
     let at_start = cfg::propagate(func, cfg, false, |block, is_apart| {
         func.blocks[block].insts.iter().copied().fold(is_apart, after)
     });
-    let mut found = OutOfStep::default();
+    let mut found = EntitySet::new();
     for &block in &cfg.order {
         let mut is_apart = at_start[block];
         for &inst in &func.blocks[block].insts {
-            found.insts.extend((is_apart != 0).then_some(inst));
+            found.extend((is_apart != 0).then_some(inst));
             is_apart = after(is_apart, inst);
         }
-        found.at_exit |= is_apart != 0 && func.blocks[block].terminator == Terminator::Exit;
     }
     found
 }

@@ -76,8 +76,6 @@ pub(super) struct Barriers {
     requests: Words,
     exited_lanes: Words,
     exited_warps: Words,
-    /// The thread count that this thread waits for.
-    pub count: Var,
     /// From [`defer_arrivals`].
     arrivals: Option<Var>,
     /// What this thread must write to `served` when the block next meets, and where.
@@ -87,7 +85,7 @@ pub(super) struct Barriers {
 
 impl Barriers {
     pub fn new(func: &mut Function, machine: Machine, arrivals: Option<Var>) -> Self {
-        let [count, number, value] = [(); 3].map(|()| func.vars.push(Type::B32));
+        let [number, value] = [(); 2].map(|()| func.vars.push(Type::B32));
         Self {
             machine,
             counts_votes: func.any_op(|op| op == Op::Barrier(Barrier::Count)),
@@ -97,11 +95,20 @@ impl Barriers {
             requests: Words::new(func, machine.warps()),
             exited_lanes: Words::new(func, machine.warps()),
             exited_warps: Words::new(func, 1),
-            count,
             arrivals,
             update: [number, value],
             has_update: func.vars.push(Type::Pred),
         }
+    }
+
+    pub fn defers_arrivals(&self) -> bool {
+        self.arrivals.is_some()
+    }
+
+    /// A region's last meeting leaves nothing to write.
+    pub fn start(&self, b: &mut Builder) {
+        let vars = self.update.into_iter().chain([self.has_update]).chain(self.arrivals);
+        vars.for_each(|var| b.set(var, 0));
     }
 
     /// Writes what changed in the last round, and the request of a thread that has just arrived.
@@ -157,9 +164,14 @@ impl Barriers {
     }
 
     /// Returns whether the thread's ticket is served, and the votes of the warps served with it.
-    pub fn resolve(&self, b: &mut Builder, request: Value, stalled: Value) -> [Value; 2] {
-        let (number, count, warp) =
-            (b.and(request, BARRIERS - 1), b.get(self.count), warp_index(b));
+    pub fn resolve(
+        &self,
+        b: &mut Builder,
+        request: Value,
+        count: Value,
+        stalled: Value,
+    ) -> [Value; 2] {
+        let (number, warp) = (b.and(request, BARRIERS - 1), warp_index(b));
         let (is_whole_block, count) = (b.eq(count, 0), b.add(count, WARP_SIZE - 1));
         let named = b.div_u(count, WARP_SIZE);
         let needed = b.select32(is_whole_block, self.machine.warps(), named);

@@ -1,23 +1,25 @@
 //! Lets a block save its whole state in scratch and stop, to be dispatched again.
 //!
-//! A block that waits for another cannot count on that one running at the same time. Between rounds
-//! of the scheduler, a thread's registers are just the parameters of the loop's header.
+//! A block that waits for another cannot count on that one running at the same time. By now the whole
+//! block comes to each [`Op::Suspend`] together. To resume, it skips from the entry to the header of
+//! each loop around that place in turn, so no loop gains a second entry.
 
+use cranelift_entity::EntitySet;
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use crate::ir::memory::{Access, Space};
-use crate::ir::{Block, Builder, Edge, Function, Input, Special, Terminator, Type, Value};
-use crate::passes::warps::Machine;
+use super::patience;
+use crate::ir::cfg::{Cfg, Loops};
+use crate::ir::memory::{Access, Space, status};
+use crate::ir::{Block, Builder, Edge, Function, Input, Op, Special, Terminator, Type, Value, Var};
+use crate::passes::warps::carry::{self, Crossing};
 use crate::passes::warps::exchange::barrier;
+use crate::passes::warps::variables::Variables;
+use crate::passes::warps::{Machine, insts_with_blocks};
+use crate::passes::{exits, ssa};
 
-pub(super) struct Blocks {
-    /// Jumps to the header for the first round.
-    pub preheader: Block,
-    /// Jumps to the header where the block should stop instead.
-    pub suspended: Block,
-    /// Where the block has finished.
-    pub done: Block,
-}
+/// The number of the place at which a block has suspended, if it has finished instead.
+const FINISHED: u32 = 0;
 
 /// Has the block's threads share out the words of `bytes`.
 pub(super) fn for_each_word(
@@ -33,6 +35,7 @@ pub(super) fn for_each_word(
 }
 
 /// Moves a block's state in one direction, and lays out the scratch as it goes.
+#[derive(Clone, Copy)]
 struct Transfer {
     machine: Machine,
     saves: bool,
@@ -109,34 +112,142 @@ impl Transfer {
     }
 }
 
-pub(super) fn run(func: &mut Function, machine: Machine, blocks: &Blocks) {
+/// The entry block must be from [`hoist_invariants`].
+pub(super) fn run(func: &mut Function, machine: Machine) {
     func.note("warp form", "blocks suspend while they wait for others", func.span);
-    let edge_from = |block: Block| func.blocks[block].terminator.edges()[0].clone();
-    let (first_round, next_round) = (edge_from(blocks.preheader), edge_from(blocks.suspended));
+    let (done, entry) = (exits::unify(func), func.entry);
+    let cfg = Cfg::new(func);
+    let loops = Loops::new(&cfg);
+    let mut homes = FxHashMap::default();
+    let suspensions = insts_with_blocks(func, &cfg).filter(|it| func.insts[it.1].op == Op::Suspend);
+    homes.extend(suspensions.map(|(block, inst)| (inst, block)));
+    let mut points = EntitySet::new();
+    points.extend(homes.keys().copied());
+
+    let (mut crossings, mut variables) = (carry::crossings(func, &points), Variables::default());
+    let invariants = func.blocks[entry].insts.iter().flat_map(|&it| &func.insts[it].results);
+    let mut is_invariant = EntitySet::new();
+    is_invariant.extend(invariants.copied());
+    for Crossing { values, .. } in &mut crossings {
+        values.retain(|&value| !is_invariant.contains(value));
+        values.iter().for_each(|&value| _ = variables.add(func, value));
+    }
+    variables.install(func);
+
     let mut layout = Transfer { machine, saves: true, end: func.scratch_bytes };
-    let is_unfinished = layout.reserve(4);
-    let mut restore = Transfer { saves: false, ..layout };
+    let (place, zero) = (layout.reserve(4), func.constant(Type::B32, 0));
+    let mut routes = Vec::new();
+    for (number, Crossing { point, values }) in (FINISHED + 1..).zip(crossings) {
+        let (home, resumed) = (homes[&point], func.add_block());
+        let insts = &mut func.blocks[home].insts;
+        let index = insts.iter().position(|&inst| inst == point).expect("it is in its block");
+        let rest = insts.split_off(index).split_off(1);
+        let onward = std::mem::take(&mut func.blocks[home].terminator);
 
-    let mut b = Builder::new(func, blocks.suspended);
-    let (zero, one) = (b.b32(0), b.b32(1));
-    layout.state(&mut b, &next_round.args);
-    b.store(is_unfinished, zero, &[one]);
-    b.terminate(Terminator::Exit);
-    b.block = blocks.done;
-    b.store(is_unfinished, zero, &[zero]);
+        let (mut b, mut save) = (Builder::new(func, home), layout);
+        barrier(&mut b, false);
+        let current: Vec<Value> = values.iter().map(|&it| variables.read(&mut b, it)).collect();
+        save.state(&mut b, &current);
+        let number = b.b32(number);
+        b.store(place, zero, &[number]);
+        b.func.scratch_bytes = b.func.scratch_bytes.max(save.end.next_multiple_of(16));
 
-    b.block = blocks.preheader;
-    let [resumed, unfinished, finished] = [(); 3].map(|()| b.func.add_block());
+        b.block = resumed;
+        let blanks: Vec<Value> = values.iter().map(|&it| b.like(it, 0)).collect();
+        let restored = Transfer { saves: false, ..layout }.state(&mut b, &blanks);
+        values.iter().zip(restored).for_each(|(&it, kept)| variables.write(&mut b, it, kept));
+        barrier(&mut b, false);
+        b.func.blocks[b.block].insts.extend(rest);
+        // A block that suspends between two trips comes back to that loop from outside.
+        let is_skipped = |&it: &Block| matches!(&onward, Terminator::Jump(to) if to.block == it);
+        let mut headers: Vec<Block> = loops.around(home).skip_while(is_skipped).collect();
+        headers.reverse();
+        b.terminate(onward);
+        routes.push(Route { number, headers, resumed });
+    }
+
+    let mut b = Builder::new(func, done);
+    let finished = b.b32(FINISHED);
+    b.store(place, zero, &[finished]);
+    if b.func.peers > 1 {
+        let moved = b.b32(status::MOVED);
+        patience::report(&mut b, moved);
+    }
+
+    let (kernel, resuming) =
+        (b.func.blocks[entry].terminator.edges()[0].clone(), b.func.add_block());
+    b.block = entry;
     let is_resumed = b.input(Input::Resumed);
     let is_resumed = b.ne(is_resumed, 0);
-    b.branch(is_resumed, resumed, first_round.clone());
-    b.block = resumed;
-    let flag = b.load(is_unfinished, zero)[0];
-    let flag = b.ne(flag, 0);
-    b.branch(flag, unfinished, finished);
-    b.block = unfinished;
-    let args = restore.state(&mut b, &first_round.args);
-    barrier(&mut b, false);
-    b.jump(Edge { args, ..first_round });
-    func.scratch_bytes = layout.end.next_multiple_of(16);
+    b.branch(is_resumed, resuming, kernel);
+    b.block = resuming;
+    let (wanted, number) = (b.var(Type::B32), b.load(place, zero)[0]);
+    b.set(wanted, number);
+    lead_back(func, resuming, wanted, &routes);
+    ssa::repair(func);
+}
+
+/// The way from the entry back to a place at which a block may suspend.
+struct Route {
+    number: Value,
+    /// The loops to enter, from the outermost in.
+    headers: Vec<Block>,
+    resumed: Block,
+}
+
+/// Tests for each route's number at the end of `start`, and at each header on the way.
+fn lead_back(func: &mut Function, start: Block, wanted: Var, routes: &[Route]) {
+    // The block in which the next test goes, by the header whose tests those are.
+    let mut tests = FxHashMap::from_iter([(start, start)]);
+    let mut bodies = Vec::new();
+    for route in routes {
+        let mut from = start;
+        for &next in route.headers.iter().chain([&route.resumed]) {
+            let otherwise = func.add_block();
+            let mut b = Builder::new(func, tests[&from]);
+            let params = b.func.blocks[next].params.clone();
+            let args = params.into_iter().map(|param| b.like(param, 0)).collect();
+            let number = b.get(wanted);
+            let is_wanted = b.eq(number, route.number);
+            b.branch(is_wanted, Edge { block: next, args }, otherwise);
+            tests.insert(from, otherwise);
+            tests.entry(next).or_insert_with(|| {
+                let data = &mut func.blocks[next];
+                bodies.push((next, std::mem::take(&mut data.insts), data.terminator.clone()));
+                next
+            });
+            from = next;
+        }
+    }
+    for (block, insts, terminator) in bodies {
+        let mut b = Builder::new(func, tests[&block]);
+        b.set(wanted, FINISHED);
+        b.func.blocks[b.block].insts.extend(insts);
+        b.terminate(terminator);
+    }
+}
+
+/// Moves what the kernel's first blocks compute from the thread and the launch alone into a new entry
+/// block. A block that resumes computes it again, and so need not save it.
+pub(super) fn hoist_invariants(func: &mut Function) {
+    let (cfg, hoisted) = (Cfg::new(func), func.add_block());
+    let mut invariant = EntitySet::new();
+    let mut next = Some(func.entry);
+    while let Some(block) = next {
+        for inst in std::mem::take(&mut func.blocks[block].insts) {
+            let data = &func.insts[inst];
+            let is_known = |&arg: &Value| func.as_const(arg).is_some() || invariant.contains(arg);
+            let moves = data.op.is_pure() && data.args.iter().all(is_known);
+            if moves {
+                invariant.extend(data.results.iter().copied());
+            }
+            func.blocks[if moves { hoisted } else { block }].insts.push(inst);
+        }
+        next = match &func.blocks[block].terminator {
+            Terminator::Jump(edge) if cfg.predecessors[edge.block].len() == 1 => Some(edge.block),
+            _ => None,
+        };
+    }
+    let kernel = std::mem::replace(&mut func.entry, hoisted);
+    Builder::new(func, hoisted).jump(kernel);
 }
