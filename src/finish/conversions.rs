@@ -26,6 +26,7 @@ pub(super) fn finish(editor: &mut Editor) -> Result<(), Error> {
         let bits = editor.bitcast(short, None, rounded)?;
         let widened = editor.u_convert(word, None, bits)?;
         editor.ret_value(widened)?;
+        editor.end_function()?;
     }
     Ok(())
 }
