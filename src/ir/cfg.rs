@@ -3,16 +3,20 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
+use super::function::table;
 use super::{Block, Edge, Function, Terminator};
+
+/// Room for this many spares most walks from growing their lists.
+const USUAL_BLOCKS: usize = 512;
 
 /// The nodes that `roots` reach, each before its successors except along back edges.
 pub fn reverse_postorder_from<I: Iterator<Item = Block>>(
     roots: impl IntoIterator<Item = Block>,
     successors: impl Fn(Block) -> I,
 ) -> Vec<Block> {
-    let mut seen = SecondaryMap::<Block, bool>::new();
-    let mut order = Vec::new();
-    let mut stack = Vec::new();
+    let mut seen = table::<Block, _>(USUAL_BLOCKS, false);
+    let mut order = Vec::with_capacity(USUAL_BLOCKS);
+    let mut stack = Vec::with_capacity(USUAL_BLOCKS);
     for root in roots {
         if !std::mem::replace(&mut seen[root], true) {
             stack.push((root, successors(root)));
@@ -52,8 +56,8 @@ pub struct Cfg {
 impl Cfg {
     pub fn new(func: &Function) -> Self {
         let order = reverse_postorder(func);
-        let mut position = SecondaryMap::with_default(usize::MAX);
-        let mut predecessors = SecondaryMap::<Block, SmallVec<_>>::new();
+        let mut position = func.block_table(usize::MAX);
+        let mut predecessors = func.block_table(SmallVec::new());
         for (index, &block) in order.iter().enumerate() {
             position[block] = index;
             for next in successors(func, block) {
@@ -74,6 +78,11 @@ impl Cfg {
 
     pub fn is_back_edge(&self, from: Block, to: Block) -> bool {
         self.position[to] <= self.position[from]
+    }
+
+    /// Whether a back edge leads to the block.
+    pub fn is_header(&self, block: Block) -> bool {
+        self.latches(block).next().is_some()
     }
 
     /// The source of each back edge into a block.
@@ -102,7 +111,7 @@ impl Dominators {
         predecessors: impl Fn(Block) -> I,
     ) -> Self {
         const UNKNOWN: usize = usize::MAX;
-        let mut position = SecondaryMap::with_default(UNKNOWN);
+        let mut position = table(order.len(), UNKNOWN);
         for (index, &block) in order.iter().enumerate() {
             position[block] = index;
         }
@@ -112,15 +121,15 @@ impl Dominators {
         // does no parent change, which would leave them stale.
         let mut jumps = vec![(0, 0); order.len()];
         let mut is_first_sweep = true;
+        let mut known = Vec::new();
         loop {
             for (index, &block) in order.iter().enumerate().skip(1) {
-                let mut known: SmallVec<[usize; 4]> = predecessors(block)
-                    .map(|from| position[from])
-                    .filter(|&from| from != UNKNOWN && above[from] != UNKNOWN)
-                    .collect();
+                known.clear();
+                let from = predecessors(block).map(|from| position[from]);
+                known.extend(from.filter(|&from| from != UNKNOWN && above[from] != UNKNOWN));
                 // Deepest first, so that many predecessors along one chain walk it only once.
-                known.sort_unstable_by(|a, b| b.cmp(a));
-                let common = known.into_iter().reduce(|mut a, mut b| {
+                known.sort_unstable_by(|a: &usize, b| b.cmp(a));
+                let common = known.iter().copied().reduce(|mut a, mut b| {
                     while a != b {
                         (a, b) = (a.max(b), a.min(b));
                         a = if is_first_sweep && jumps[a].0 >= b { jumps[a].0 } else { above[a] };
@@ -152,7 +161,8 @@ impl Dominators {
         for index in (1..order.len()).rev() {
             size[above[index]] += size[index];
         }
-        let mut result = Self { parent: SecondaryMap::new(), subtree: SecondaryMap::new() };
+        let mut result =
+            Self { parent: table(order.len(), None), subtree: table(order.len(), (0, 0)) };
         let mut next_free = vec![1; order.len()];
         result.subtree[order[0]] = (0, size[0]);
         for (index, &block) in order.iter().enumerate().skip(1) {

@@ -1,10 +1,11 @@
 //! The graph itself: values, instructions and blocks.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl, packed_option::PackedOption};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::builder::Hints;
 use super::memory::{LocalObject, ObjectLayout};
 use super::{Op, Subroutine, SubroutineData};
 use crate::syntax::Span;
@@ -36,6 +37,7 @@ pub fn copy_values(values: &[Value]) -> Values {
         [a] => Values::from_buf_and_len([a; 4], 1),
         [a, b] => Values::from_buf_and_len([a, b, b, b], 2),
         [a, b, c] => Values::from_buf_and_len([a, b, c, c], 3),
+        [a, b, c, d] => Values::from_buf([a, b, c, d]),
         _ => Values::from_slice(values),
     }
 }
@@ -255,6 +257,7 @@ pub struct Function {
     pub span: Span,
     pub(super) values: PrimaryMap<Value, (Type, Def)>,
     pub(super) constants: FxHashMap<(Type, u64), Value>,
+    pub(super) hints: Hints,
 }
 
 impl Function {
@@ -281,11 +284,22 @@ impl Function {
             span,
             values: PrimaryMap::new(),
             constants: FxHashMap::default(),
+            hints: Hints::default(),
         }
     }
 
     pub fn value_count(&self) -> usize {
         self.values.len()
+    }
+
+    /// A table that already has room for each value.
+    pub fn value_table<T: Clone>(&self, default: T) -> SecondaryMap<Value, T> {
+        table(self.values.len(), default)
+    }
+
+    /// A table that already has room for each block.
+    pub fn block_table<T: Clone>(&self, default: T) -> SecondaryMap<Block, T> {
+        table(self.blocks.len(), default)
     }
 
     pub fn ty(&self, value: Value) -> Type {
@@ -336,6 +350,7 @@ impl Function {
         let types = op.result_types(self, args);
         let mut define = |&ty: &Type| self.values.push((ty, Def::Result(inst)));
         let results = match &types[..] {
+            [] => Values::new(),
             [only] => copy_values(&[define(only)]),
             types => types.iter().map(define).collect(),
         };
@@ -364,24 +379,15 @@ impl Function {
 
     /// Whether the entry reaches an operation that passes `test`.
     pub fn any_op(&self, test: impl Fn(Op) -> bool) -> bool {
-        self.reachable_insts().any(|inst| test(self.insts[inst].op))
+        let holds = |data: &BlockData| data.insts.iter().any(|&inst| test(self.insts[inst].op));
+        // Mostly no block at all has one, which takes no walk of the graph to see.
+        self.blocks.values().any(holds)
+            && super::cfg::reverse_postorder(self).into_iter().any(|it| holds(&self.blocks[it]))
     }
+}
 
-    /// Replaces every use of a value that `replacements` maps, following chains.
-    pub fn replace_uses(&mut self, replacements: &SecondaryMap<Value, PackedOption<Value>>) {
-        let resolve = |mut value: Value| {
-            while let Some(next) = replacements[value].expand() {
-                value = next;
-            }
-            value
-        };
-        for block in self.blocks.values_mut() {
-            for &inst in &block.insts {
-                for arg in &mut self.insts[inst].args {
-                    *arg = resolve(*arg);
-                }
-            }
-            block.terminator.map_uses(resolve);
-        }
-    }
+pub(super) fn table<K: EntityRef, T: Clone>(len: usize, default: T) -> SecondaryMap<K, T> {
+    let mut table = SecondaryMap::with_default(default);
+    table.resize(len);
+    table
 }

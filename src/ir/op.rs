@@ -157,6 +157,15 @@ impl Op {
         )
     }
 
+    pub fn commutes(self) -> bool {
+        use Binary::{Add, And, MaxS, MaxU, MinS, MinU, Mul, Or, Xor};
+        matches!(
+            self,
+            Self::Binary(Add | Mul | MinU | MinS | MaxU | MaxS | And | Or | Xor)
+                | Self::Compare(Compare::Eq | Compare::Ne)
+        )
+    }
+
     /// Whether the instruction may be dropped when nothing uses its results.
     pub fn is_removable(self) -> bool {
         match self {
@@ -171,6 +180,10 @@ impl Op {
             Self::Load(access) | Self::Store(access) | Self::Atomic(_, access) => Some(access),
             _ => None,
         }
+    }
+
+    pub fn accesses(self, space: Space) -> bool {
+        self.access().is_some_and(|access| access.space == space)
     }
 
     /// The same memory operation with another access.

@@ -14,7 +14,8 @@ use crate::target::Target;
 pub fn run(func: &mut Function, target: &Target) {
     let finishing = target.finishing.unwrap_or_default();
     let in_halves = spaces_in_halves(func, target);
-    Builder::rewrite(func, |b, inst, data| {
+    let is_access = |op: Op| op == Op::Fault || op.access().is_some();
+    Builder::rewrite_where(func, is_access, |b, inst, data| {
         match data.op {
             Op::Fault => return Some(report_fault(b, data.args[0], &data.args[1..])),
             Op::Atomic(AtomicOp::AddFloat(_), _) => return None,

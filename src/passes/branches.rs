@@ -5,29 +5,28 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::replacements::Replacements;
-use crate::ir::cfg::{self, Cfg};
+use crate::ir::cfg::Cfg;
 use crate::ir::float::Kind;
-use crate::ir::{Binary, Block, Builder, Edge, Function, Inst, Op, Terminator};
+use crate::ir::{Binary, Block, Builder, Edge, Function, Inst, Op, Replacements, Terminator};
 
 /// The most instructions that an arm may have, if every thread is to run it.
 const MAX_ARM: usize = 6;
 /// The most selections that may replace a branch.
 const MAX_SELECTS: usize = 6;
 
-/// Returns whether anything changed.
+/// Returns whether any value was made, moved or replaced, which may leave something to simplify.
 pub fn run(func: &mut Function) -> bool {
     let cfg = Cfg::new(func);
     let mut tidier = Tidier {
+        arrivals: func.block_table(0),
         func,
-        arrivals: SecondaryMap::new(),
         headers: EntitySet::new(),
         replacements: Replacements::default(),
-        changed: false,
+        changed_values: false,
     };
     for &block in &cfg.order {
         tidier.arrivals[block] = cfg.predecessors[block].len();
-        if cfg.latches(block).next().is_some() {
+        if cfg.is_header(block) {
             tidier.headers.insert(block);
         }
     }
@@ -40,11 +39,9 @@ pub fn run(func: &mut Function) -> bool {
     for &block in &cfg.order {
         while tidier.absorb_successor(block, usize::MAX) {}
     }
-    let Tidier { mut replacements, changed, .. } = tidier;
-    if changed {
-        replacements.apply(func, &cfg::reverse_postorder(func));
-    }
-    changed
+    let Tidier { mut replacements, changed_values, .. } = tidier;
+    replacements.apply(func);
+    changed_values
 }
 
 struct Tidier<'f> {
@@ -53,7 +50,7 @@ struct Tidier<'f> {
     arrivals: SecondaryMap<Block, usize>,
     headers: EntitySet<Block>,
     replacements: Replacements,
-    changed: bool,
+    changed_values: bool,
 }
 
 impl Tidier<'_> {
@@ -79,7 +76,6 @@ impl Tidier<'_> {
                 self.arrivals[onward.block] += 1;
             }
             self.func.blocks[block].terminator.edges_mut()[index] = onward;
-            self.changed = true;
         }
     }
 
@@ -117,7 +113,7 @@ impl Tidier<'_> {
         }
         self.arrivals[merged.block] -= 1;
         b.jump(merged);
-        self.changed = true;
+        self.changed_values = true;
     }
 
     /// Appends the next block, if nothing else leads there and it has at most `limit` instructions.
@@ -129,11 +125,11 @@ impl Tidier<'_> {
         }
         for (&param, &arg) in self.func.blocks[next].params.iter().zip(&edge.args) {
             self.replacements.insert(param, arg);
+            self.changed_values = true;
         }
         let data = std::mem::take(&mut self.func.blocks[next]);
         self.func.blocks[block].insts.extend(data.insts);
         self.func.blocks[block].terminator = data.terminator;
-        self.changed = true;
         true
     }
 }

@@ -12,7 +12,8 @@ use crate::ir::{Builder, Function, Input, Op, Special, Type, Value};
 use crate::target::Target;
 
 pub fn run(func: &mut Function, target: &Target) {
-    Builder::rewrite(func, |b, _, inst| {
+    let is_sum = |op| matches!(op, Op::Atomic(AtomicOp::AddFloat(_), _));
+    Builder::rewrite_where(func, is_sum, |b, _, inst| {
         let Op::Atomic(AtomicOp::AddFloat(mode), access) = inst.op else { return None };
         let (address, operand) = (inst.args[0], inst.args[1]);
         let format = if access.bytes == 8 { Format::F64 } else { Format::F32 };

@@ -14,7 +14,8 @@ const MAX_LOCAL_BYTES: u64 = 512 << 10;
 
 /// Turns the offsets of variables into plain constants.
 pub fn variables(func: &mut Function) {
-    Builder::rewrite(func, |b, _, inst| {
+    let is_offset = |op| matches!(op, Op::VariableOffset(_));
+    Builder::rewrite_where(func, is_offset, |b, _, inst| {
         let Op::VariableOffset(variable) = inst.op else { return None };
         let offset = match variable {
             Variable::Module { offset, .. } | Variable::Shared { offset, .. } => offset,
@@ -24,11 +25,12 @@ pub fn variables(func: &mut Function) {
     });
 }
 
-/// Lays out the local objects that are still in memory.
-pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {
+/// Lays out the local objects that are still in memory. Returns whether there is any.
+pub fn locals(func: &mut Function) -> Result<bool, Diagnostic> {
     let mut addresses = SecondaryMap::<LocalObject, Option<u64>>::new();
     let mut end = 0u64;
-    Builder::rewrite(func, |b, _, inst| {
+    let is_address = |op| matches!(op, Op::LocalAddress(_));
+    let has_any = Builder::rewrite_where(func, is_address, |b, _, inst| {
         let Op::LocalAddress(object) = inst.op else { return None };
         let address = *addresses[object].get_or_insert_with(|| {
             let layout = b.func.locals[object];
@@ -42,10 +44,10 @@ pub fn locals(func: &mut Function) -> Result<(), Diagnostic> {
         let message = format!("a thread needs {end} bytes of local memory, over {MAX_LOCAL_BYTES}");
         return Err(Diagnostic::new(func.span, message));
     }
-    if func.any_op(|op| op.access().is_some_and(|access| access.space == Space::Local)) {
+    if func.any_op(|op| op.accesses(Space::Local)) {
         func.local_bytes = (end as u32).max(1).next_multiple_of(16);
     }
-    Ok(())
+    Ok(has_any)
 }
 
 /// Fits shared memory into the device's: the compiler's own space first, and then as much of the
@@ -64,8 +66,9 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
     // As for the heap, this spares each access the driver's own bounds check.
     let by_address =
         target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
-    Builder::rewrite(func, |b, inst, data| {
-        let access = data.op.access().filter(|access| access.space == Space::Scratch)?;
+    let is_scratch = |op: Op| op.accesses(Space::Scratch);
+    Builder::rewrite_where(func, is_scratch, |b, inst, data| {
+        let access = data.op.access()?;
         let workgroup = workgroup_index(b);
         let slice = b.mul(workgroup, b.func.scratch_bytes);
         let mut address = b.add(slice, data.args[0]);
@@ -83,8 +86,9 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
 fn place_exchange(func: &mut Function) {
     let start = func.shared_bytes;
     func.shared_bytes += std::mem::take(&mut func.exchange_bytes);
-    Builder::rewrite(func, |b, inst, data| {
-        let access = data.op.access().filter(|access| access.space == Space::Exchange)?;
+    let is_exchange = |op: Op| op.accesses(Space::Exchange);
+    Builder::rewrite_where(func, is_exchange, |b, inst, data| {
+        let access = data.op.access()?;
         let placed = Access { space: Space::Shared, offset: start + access.offset, ..access };
         b.func.insts[inst].op = data.op.with_access(placed);
         None

@@ -11,7 +11,6 @@ mod exits;
 mod facts;
 mod float_atomics;
 mod floats;
-mod fold;
 mod layout;
 mod locals;
 mod lone_products;
@@ -24,7 +23,6 @@ mod optimize;
 mod paired_halves;
 mod params;
 mod reducible;
-mod replacements;
 mod simplify;
 mod spaces;
 mod specialize;
@@ -180,6 +178,9 @@ pub fn run(
         pass!(layout::variables, func);
     }
     pass!(ssa::run, func);
+    if !options.memcheck {
+        pass!(specialize::arguments, func, shape);
+    }
     pass!(reducible::within_limit, func)?;
     if optimizes {
         pass!(optimize::promote, func, threads);
@@ -189,9 +190,14 @@ pub fn run(
         pass!(memcheck::run, func, shape);
         pass!(layout::variables, func);
     }
-    pass!(specialize::arguments, func, shape);
-    pass!(layout::locals, func)?;
-    func = tidy(func);
+    // Optimising may have shown which parameter a load reads.
+    let has_arguments = options.memcheck || func.any_op(|op| op.accesses(Space::Param));
+    if has_arguments {
+        pass!(specialize::arguments, func, shape);
+    }
+    if pass!(layout::locals, func)? || has_arguments {
+        func = tidy(func);
+    }
     if pass!(aligned::run, func, threads) {
         func = tidy(func);
     }
@@ -210,14 +216,16 @@ pub fn run(
         if pass!(mbarriers::find_waits, func) {
             func = tidy(func);
         }
-        pass!(elections::run, func, threads);
-        func = tidy(func);
+        if pass!(elections::run, func, threads) || func.any_op(|op| matches!(op, Op::Request(_))) {
+            func = tidy(func);
+        }
         if pass!(tensor::chains::run, func) {
             func = tidy(func);
             pass!(tensor::chains::run, func);
         }
-        pass!(requests::run, func, threads, target);
-        func = tidy(func);
+        if pass!(requests::run, func, threads, target) {
+            func = tidy(func);
+        }
         if optimizes {
             pass!(idle_barriers::run, func, threads);
         }
@@ -231,9 +239,7 @@ pub fn run(
         pass!(thread_offsets::run, func, threads);
         func = tidy(func);
     }
-    let uses_shared = func.any_op(|op| {
-        op == Op::Async(Async::Await) || op.access().is_some_and(|it| it.space == Space::Shared)
-    });
+    let uses_shared = func.any_op(|op| op == Op::Async(Async::Await) || op.accesses(Space::Shared));
     let shared_bytes = (func.shared_bytes + shape.dynamic_shared_bytes).max(1);
     func.shared_bytes = if uses_shared { shared_bytes.next_multiple_of(SHARED_GRANULE) } else { 0 };
 

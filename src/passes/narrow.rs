@@ -1,15 +1,16 @@
 //! Drops the work on bits that nothing reads: masks, and the high words of B64s.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::facts::{Fact, Facts, HighWord, fill_down, low_bits};
 use super::params;
-use super::replacements::Replacements;
 use crate::ir::Binary::{Add, And, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
 use crate::ir::float::{Format, Kind};
-use crate::ir::{Block, Builder, Def, Function, InstData, Op, Type, Unary, Value, Values, cfg};
+use crate::ir::{
+    Block, Builder, Def, Function, InstData, Op, Replacements, Type, Unary, Value, Values, cfg,
+};
 
 /// The bits of each value that can make a difference.
 type Demands = SecondaryMap<Value, u64>;
@@ -50,77 +51,84 @@ pub fn run(func: &mut Function, facts: &Facts) -> bool {
 
 fn find_demands(func: &Function, order: &[Block]) -> Demands {
     let incoming = params::incoming(func, order);
-    let mut demands = Demands::new();
-    demands.resize(func.value_count());
-    let mut queued = EntitySet::with_capacity(func.value_count());
-    // Taking the latest first settles a value's demand before it is passed on, except in loops.
-    let mut work = Vec::new();
-    for data in order.iter().map(|&block| &func.blocks[block]) {
-        work.extend(&data.params);
-        for inst in data.insts.iter().map(|&inst| &func.insts[inst]) {
-            match inst.results[..] {
-                [result] if inst.op.is_pure() => work.push(result),
-                _ => {
-                    for (index, &arg) in inst.args.iter().enumerate() {
-                        demands[arg] |= demand_on(func, inst, index, u64::MAX);
-                    }
-                }
-            }
-        }
-        data.terminator.condition().into_iter().for_each(|condition| demands[condition] = 1);
-    }
-    queued.extend(work.iter().copied());
-    while let Some(value) = work.pop() {
-        queued.remove(value);
+    let mut demands = func.value_table(0);
+    // Going backward settles a value's demand before it is passed on, except in loops. There it may
+    // grow later, and is then passed on again.
+    let (mut passed_on, mut late) = (func.value_table(false), Vec::new());
+    let mut pass_on = |demands: &mut Demands, late: &mut Vec<Value>, value: Value| {
+        passed_on[value] = true;
         let wanted = demands[value];
         let mut demand = |arg: Value, bits: u64| {
+            let bits = bits & func.ty(arg).mask();
             if bits & !demands[arg] != 0 {
                 demands[arg] |= bits;
-                work.extend(queued.insert(arg).then_some(arg));
+                if std::mem::take(&mut passed_on[arg]) {
+                    late.push(arg);
+                }
             }
         };
         match func.def(value) {
-            Def::Result(inst) => {
-                for (index, &arg) in func.insts[inst].args.iter().enumerate() {
-                    demand(arg, demand_on(func, &func.insts[inst], index, wanted));
-                }
-            }
-            Def::Param(_) => incoming[value].iter().for_each(|&arg| demand(arg, wanted)),
-            Def::Const(_) => {}
+            Def::Result(inst) => demand_arguments(func, &func.insts[inst], wanted, demand),
+            _ => incoming[value].iter().for_each(|&arg| demand(arg, wanted)),
         }
+    };
+    for data in order.iter().rev().map(|&block| &func.blocks[block]) {
+        data.terminator.condition().into_iter().for_each(|condition| demands[condition] = 1);
+        for inst in data.insts.iter().rev().map(|&inst| &func.insts[inst]) {
+            match inst.results[..] {
+                [result] if inst.op.is_pure() => pass_on(&mut demands, &mut late, result),
+                _ => demand_arguments(func, inst, u64::MAX, |arg, bits| {
+                    demands[arg] |= bits & func.ty(arg).mask();
+                }),
+            }
+        }
+        data.params.iter().for_each(|&param| pass_on(&mut demands, &mut late, param));
+    }
+    while let Some(value) = late.pop() {
+        pass_on(&mut demands, &mut late, value);
     }
     demands
 }
 
-/// The bits of an argument that the `wanted` bits of the result depend on.
-fn demand_on(func: &Function, inst: &InstData, index: usize, wanted: u64) -> u64 {
-    let ty = func.ty(inst.args[index]);
-    let constant = inst.args.get(1).and_then(|&arg| func.as_const(arg));
-    let sign_if = |needed: bool| u64::from(needed) << (ty.bits() - 1);
-    let bits = match (inst.op, index, constant) {
-        (Op::Binary(And), 0, Some(mask)) => wanted & mask,
-        (Op::Binary(Or), 0, Some(bits)) => wanted & !bits,
-        (Op::Binary(Shl), 0, Some(amount)) => wanted.unbounded_shr(amount as u32),
-        (Op::Binary(ShrU), 0, Some(amount)) => wanted.unbounded_shl(amount as u32),
-        (Op::Binary(ShrS), 0, Some(amount)) => {
-            let copies_sign = wanted > ty.mask().unbounded_shr(amount as u32);
-            wanted.unbounded_shl(amount as u32) | sign_if(copies_sign)
-        }
-        (Op::Binary(Add | Sub | Mul), ..) | (Op::Binary(Shl), 0, _) => fill_down(wanted),
-        (
-            Op::Binary(And | Or | Xor) | Op::Unary(Unary::Not | Unary::ZeroExtend | Unary::Low),
-            ..,
-        )
-        | (Op::Select, 1.., _)
-        | (Op::Pack, 0, _) => wanted,
-        (Op::Unary(Unary::SignExtend), ..) => wanted | sign_if(wanted >> 32 != 0),
-        (Op::Unary(Unary::High), ..) => wanted << 32,
-        (Op::Pack, ..) => wanted >> 32,
-        (Op::Store(access), 1.., _) => low_bits(u32::from(access.bytes) * 8),
-        (Op::Float(op), ..) if op.kind == Kind::Convert(Format::F16) => low_bits(16),
-        _ => u64::MAX,
+/// Gives `demand` each argument, with the bits of it that the `wanted` bits of the result depend on.
+#[inline]
+fn demand_arguments(
+    func: &Function,
+    inst: &InstData,
+    wanted: u64,
+    mut demand: impl FnMut(Value, u64),
+) {
+    const ALL: u64 = u64::MAX;
+    let args = &inst.args[..];
+    let [first, others] = match inst.op {
+        Op::Binary(op) => match (op, func.as_const(args[1])) {
+            (And, Some(mask)) => [wanted & mask, 0],
+            (Or, Some(bits)) => [wanted & !bits, 0],
+            (Shl, Some(amount)) => [wanted.unbounded_shr(amount as u32), 0],
+            (ShrU, Some(amount)) => [wanted.unbounded_shl(amount as u32), 0],
+            (ShrS, Some(amount)) => {
+                let ty = func.ty(args[0]);
+                let copies_sign = wanted > ty.mask().unbounded_shr(amount as u32);
+                [wanted.unbounded_shl(amount as u32) | u64::from(copies_sign) << (ty.bits() - 1), 0]
+            }
+            (Add | Sub | Mul, _) => [fill_down(wanted); 2],
+            (Shl, _) => [fill_down(wanted), ALL],
+            (And | Or | Xor, _) => [wanted; 2],
+            _ => [ALL; 2],
+        },
+        Op::Unary(Unary::Not | Unary::ZeroExtend | Unary::Low) => [wanted, 0],
+        Op::Unary(Unary::SignExtend) => [wanted | u64::from(wanted >> 32 != 0) << 31, 0],
+        Op::Unary(Unary::High) => [wanted << 32, 0],
+        Op::Select => [ALL, wanted],
+        Op::Pack => [wanted, wanted >> 32],
+        Op::Store(access) => [ALL, low_bits(u32::from(access.bytes) * 8)],
+        Op::Float(op) if op.kind == Kind::Convert(Format::F16) => [low_bits(16); 2],
+        _ => [ALL; 2],
     };
-    bits & ty.mask()
+    let mut bits = first;
+    for &arg in args {
+        demand(arg, std::mem::replace(&mut bits, others));
+    }
 }
 
 /// Whether the `wanted` bits of the result, of which `fact` holds, are known.
@@ -204,6 +212,6 @@ fn narrow_params(func: &mut Function, order: &[Block], demands: &Demands, facts:
         }
         b.terminate(terminator);
     }
-    replacements.apply(func, order);
+    replacements.apply(func);
     true
 }

@@ -4,8 +4,7 @@ use std::ops::Index;
 
 use cranelift_entity::SecondaryMap;
 
-use super::replacements::Replacements;
-use crate::ir::{Block, Function, Value, cfg};
+use crate::ir::{Block, Function, Replacements, Value, cfg};
 
 /// Sweeps alternate in direction, so each one follows a whole chain of parameters.
 const SWEEPS: usize = 8;
@@ -29,7 +28,7 @@ impl Index<Value> for Incoming {
 pub fn incoming(func: &Function, blocks: &[Block]) -> Incoming {
     let edges = || blocks.iter().flat_map(|&block| func.blocks[block].terminator.edges());
     let passes = || edges().flat_map(|edge| func.blocks[edge.block].params.iter().zip(&edge.args));
-    let mut ranges = SecondaryMap::<Value, (u32, u32)>::new();
+    let mut ranges = func.value_table((0, 0));
     passes().for_each(|(&param, _)| ranges[param].1 += 1);
     let mut total = 0;
     for &param in blocks.iter().flat_map(|&block| &func.blocks[block].params) {
@@ -86,7 +85,7 @@ pub fn remove_trivial(func: &mut Function) -> bool {
     }
     if changed {
         retain(func, &order, |param| replacements.resolve(param) == param);
-        replacements.apply(func, &order);
+        replacements.apply(func);
     }
     changed
 }

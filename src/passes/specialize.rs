@@ -10,7 +10,8 @@ use crate::ir::{Axis, Builder, Function, Half, Input, Op, Special, Value};
 
 /// Derives the thread's coordinates from its index, and the block's from the grid as it is dispatched.
 pub fn coordinates(func: &mut Function, shape: &Shape) {
-    Builder::rewrite(func, |b, _, inst| {
+    let is_special = |op| matches!(op, Op::Special(_));
+    Builder::rewrite_where(func, is_special, |b, _, inst| {
         let Op::Special(special) = inst.op else { return None };
         Some(smallvec![coordinate(b, shape, special)?])
     });
@@ -83,7 +84,8 @@ fn block_id(b: &mut Builder, axis: Axis, size: Option<u32>) -> Value {
 
 /// Derives each workgroup's place in the grid from its place in a dispatch.
 pub fn dispatches(func: &mut Function) {
-    Builder::rewrite(func, |b, _, inst| {
+    let is_block_id = |op| matches!(op, Op::Special(Special::BlockId(_)));
+    Builder::rewrite_where(func, is_block_id, |b, _, inst| {
         let Op::Special(Special::BlockId(axis)) = inst.op else { return None };
         let mut place = b.special(Special::WorkgroupId(axis));
         if axis != Axis::Z {
@@ -113,7 +115,8 @@ pub fn arguments(func: &mut Function, shape: &Shape) {
         let is_aligned = shape.heap.roots.iter().any(|root| root.source == source && root.aligned);
         if is_aligned { b.and(word, !15) } else { word }
     };
-    Builder::rewrite(func, |b, _, inst| match inst.op {
+    let is_argument = |op: Op| matches!(op, Op::Input(_)) || op.accesses(Space::Param);
+    Builder::rewrite_where(func, is_argument, |b, _, inst| match inst.op {
         Op::Input(low @ Input::ModuleData(Half::Low)) => {
             Some(smallvec![input(b, low, RootSource::ModuleData)])
         }

@@ -5,14 +5,12 @@
 //! are removed afterwards, so no table of blocks by variables is needed.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::branches::may_speculate;
-use super::replacements::Replacements;
 use super::{dead, params};
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::{Block, Builder, Function, Op, Value, Values, Var};
+use crate::ir::{Block, Builder, Function, Op, Replacements, Value, Values, Var};
 
 type Blocks = SmallVec<[Block; 2]>;
 
@@ -23,12 +21,12 @@ const LIVENESS_BUDGET: usize = 32;
 const RECOMPUTE_DEPTH: u32 = 3;
 
 pub fn run(func: &mut Function) {
+    if !func.any_op(|op| matches!(op, Op::GetVar(_) | Op::SetVar(_))) {
+        return;
+    }
     let cfg = Cfg::new(func);
     let dominators = Dominators::new(&cfg);
     let accesses = find_accesses(func, &cfg);
-    if accesses.is_empty() {
-        return;
-    }
     let merges = place_params(func, &cfg, &dominators, &accesses);
     rename(func, &cfg, &dominators, &merges);
     dead::run(func);
@@ -107,6 +105,7 @@ struct Accesses {
 
 fn find_accesses(func: &Function, cfg: &Cfg) -> SecondaryMap<Var, Accesses> {
     let mut accesses = SecondaryMap::<Var, Accesses>::new();
+    accesses.resize(func.vars.len());
     for &block in &cfg.order {
         for &inst in &func.blocks[block].insts {
             let op = func.insts[inst].op;
@@ -178,21 +177,35 @@ impl Frontiers {
     }
 }
 
-/// The blocks on entry to which a variable is live, unless they are too many to be worth finding.
-fn short_live_range(cfg: &Cfg, accesses: &Accesses) -> Option<FxHashSet<Block>> {
-    let Accesses { writers, readers } = accesses;
-    let writes = |block: Block| {
-        writers.binary_search_by_key(&cfg.position[block], |&other| cfg.position[other]).is_ok()
-    };
-    let mut budget = LIVENESS_BUDGET * (writers.len() + readers.len());
-    let mut live: FxHashSet<Block> = readers.iter().copied().collect();
-    let mut work = readers.clone();
-    while let Some(block) = work.pop() {
-        let from = &cfg.predecessors[block];
-        budget = budget.checked_sub(from.len())?;
-        work.extend(from.iter().copied().filter(|&from| !writes(from) && live.insert(from)));
+/// The live range of one variable after another. Each block holds the last that marked it.
+struct Liveness {
+    writes: SecondaryMap<Block, Option<Var>>,
+    live: SecondaryMap<Block, Option<Var>>,
+}
+
+impl Liveness {
+    /// Marks the blocks on entry to which a variable is live. Gives up if they are too many to be
+    /// worth finding.
+    fn mark(
+        &mut self,
+        cfg: &Cfg,
+        var: Var,
+        Accesses { writers, readers }: &Accesses,
+    ) -> Option<()> {
+        writers.iter().for_each(|&block| self.writes[block] = Some(var));
+        readers.iter().for_each(|&block| self.live[block] = Some(var));
+        let mut budget = LIVENESS_BUDGET * (writers.len() + readers.len());
+        let mut work = readers.clone();
+        while let Some(block) = work.pop() {
+            budget = budget.checked_sub(cfg.predecessors[block].len())?;
+            for &from in &cfg.predecessors[block] {
+                if self.writes[from] != Some(var) && self.live[from].replace(var) != Some(var) {
+                    work.push(from);
+                }
+            }
+        }
+        Some(())
     }
-    Some(live)
 }
 
 /// Gives each block a parameter for each variable whose definitions may meet there.
@@ -203,8 +216,9 @@ fn place_params(
     accesses: &SecondaryMap<Var, Accesses>,
 ) -> SecondaryMap<Block, Vec<(Var, Value)>> {
     let frontiers = Frontiers::new(cfg, dominators);
-    let mut merges = SecondaryMap::<Block, Vec<(Var, Value)>>::new();
-    let mut visited = SecondaryMap::<Block, Option<Var>>::new();
+    let mut merges = func.block_table(Vec::new());
+    let mut visited = func.block_table(None);
+    let mut liveness = Liveness { writes: visited.clone(), live: visited.clone() };
     for (var, accesses) in accesses.iter() {
         let Accesses { writers, readers } = accesses;
         let (Some(&first), false) = (writers.first(), readers.is_empty()) else { continue };
@@ -214,11 +228,11 @@ fn place_params(
         if confined && writers.len() == 1 {
             continue;
         }
-        let live = short_live_range(cfg, accesses);
+        let is_marked = liveness.mark(cfg, var, accesses).is_some();
         let mut work = writers.clone();
         while let Some(block) = work.pop() {
             for &join in &frontiers.joins[block] {
-                let is_live = live.as_ref().is_none_or(|live| live.contains(&join));
+                let is_live = !is_marked || liveness.live[join] == Some(var);
                 if (!confined || below(first, join))
                     && (is_live || frontiers.relays.contains(join))
                     && visited[join].replace(var) != Some(var)
@@ -241,6 +255,13 @@ struct Definitions<'a> {
 }
 
 impl Definitions<'_> {
+    fn write(&mut self, var: Var, block: Block, value: Value) {
+        match self.stacks[var].last_mut() {
+            Some(last) if last.0 == block => last.1 = value,
+            _ => self.stacks[var].push((block, value)),
+        }
+    }
+
     fn read(&mut self, func: &mut Function, var: Var, block: Block) -> Value {
         while let Some(&(home, value)) = self.stacks[var].last() {
             if self.dominators.dominates(home, block) {
@@ -259,18 +280,19 @@ fn rename(
     merges: &SecondaryMap<Block, Vec<(Var, Value)>>,
 ) {
     let mut definitions = Definitions { dominators, stacks: SecondaryMap::new() };
+    definitions.stacks.resize(func.vars.len());
     let mut replacements = Replacements::default();
     let mut order = cfg.order.clone();
     order.sort_unstable_by_key(|&block| dominators.preorder(block));
     for block in order {
         for &(var, param) in &merges[block] {
-            definitions.stacks[var].push((block, param));
+            definitions.write(var, block, param);
         }
         let mut data = std::mem::take(&mut func.blocks[block]);
         data.insts.retain(|&inst| {
             replacements.apply_to(&mut func.insts[inst].args);
             match func.insts[inst].op {
-                Op::SetVar(var) => definitions.stacks[var].push((block, func.insts[inst].args[0])),
+                Op::SetVar(var) => definitions.write(var, block, func.insts[inst].args[0]),
                 Op::GetVar(var) => {
                     let value = definitions.read(func, var, block);
                     replacements.insert(func.insts[inst].results[0], value);

@@ -4,8 +4,9 @@
 //! region claims the target and places it next. So a block follows the smallest statement that all
 //! its predecessors lie in, which is where CUDA's threads reconverge, and subgroup operations can
 //! tell. For the same reason loops are minimal: a block that cannot reach the back edge comes after
-//! the loop, however few exits lead to it, unless it is only a few pure instructions. When several targets are pending at once, a flag for each
-//! says where a thread is going. SPIR-T's structurizer counts edges in the same way.
+//! the loop, however few exits lead to it, unless it is only a few pure instructions. When
+//! several targets are pending at once, a flag for each says where a thread is going. SPIR-T's
+//! structurizer counts edges in the same way.
 
 use std::collections::BTreeMap;
 

@@ -8,10 +8,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::fold;
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::memory::Space;
-use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values};
+use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values, fold};
 
 /// The most terms that are looked at in one address.
 const MAX_TERMS: usize = 16;
@@ -157,12 +156,16 @@ impl Tables<'_> {
             .filter(|(op, _)| op.is_pure() && self.known.len() < MAX_TABLES)?
         {
             (Op::Special(Special::ThreadIndex), _) => Some(threads.collect()),
-            (op, args) => threads
-                .map(|thread| {
-                    let bits = |arg| Some(self.known[&arg].as_ref()?[thread as usize]);
-                    fold::evaluate_known(self.func, op, args, bits)
-                })
-                .collect(),
+            (op, args) => {
+                let table = |arg| self.known[arg].as_deref();
+                let tables: Vec<&[u64]> = args.iter().map(table).collect::<Option<_>>()?;
+                let (ty, mut bits) = (self.func.ty(*args.first()?), vec![0; args.len()]);
+                let evaluate = |thread| {
+                    bits.iter_mut().zip(&tables).for_each(|(bits, it)| *bits = it[thread as usize]);
+                    fold::evaluate(op, ty, &bits)
+                };
+                threads.map(evaluate).collect()
+            }
         }
     }
 }

@@ -28,7 +28,8 @@ pub(super) fn join(b: &mut Builder, tiles: Tiles, row: &[Value]) -> Option<Value
 /// For the tiles that are still in workgroup memory once it is laid out.
 pub fn run(func: &mut Function, target: &Target) {
     let Some(layouts) = target.tile_loads() else { return };
-    Builder::rewrite(func, |b, _, inst| {
+    let is_load = |op| matches!(op, Op::Subgroup(SubgroupOp::LoadTiles(..)));
+    Builder::rewrite_where(func, is_load, |b, _, inst| {
         let Op::Subgroup(SubgroupOp::LoadTiles(tiles, access)) = inst.op else { return None };
         let layouts = &layouts[tiles.index()][..tiles.count.into()];
         let ahead: u32 = (0..).zip(layouts).map(|(tile, it)| u32::from(it.is_ahead) << tile).sum();

@@ -104,7 +104,7 @@ impl Uniformity {
             facts,
             group,
             result: Self {
-                varying: SecondaryMap::new(),
+                varying: func.value_table(0),
                 divergent: EntitySet::new(),
                 joins: EntitySet::new(),
                 forks: Vec::new(),
@@ -114,9 +114,11 @@ impl Uniformity {
             followed: SecondaryMap::new(),
         };
         let mut forked = EntitySet::new();
-        let mut changed = true;
+        // Only a back edge can change what has been visited.
+        let first_loop = cfg.order.iter().take_while(|&&block| !cfg.is_header(block)).count();
+        let (mut blocks, mut changed) = (&cfg.order[..], true);
         while std::mem::take(&mut changed) {
-            for &block in &cfg.order {
+            for &block in std::mem::replace(&mut blocks, &cfg.order[first_loop..]) {
                 changed |= analysis.visit(block);
                 let condition = func.blocks[block].terminator.condition();
                 if condition.is_some_and(|it| !analysis.result.is_uniform(it))
@@ -141,7 +143,7 @@ impl Uniformity {
 }
 
 impl Analysis<'_> {
-    /// Returns whether anything changed.
+    /// Returns whether a back edge brought anything new.
     fn visit(&mut self, block: Block) -> bool {
         let data = &self.func.blocks[block];
         let mut changed = false;
@@ -149,18 +151,19 @@ impl Analysis<'_> {
             (self.result.divergent.contains(block), self.result.joins.contains(block));
         for (index, &param) in data.params.iter().enumerate() {
             if is_divergent || (is_join && self.parted_ways_differ(block, index)) {
-                changed |= self.widen(param, u64::MAX);
+                self.widen(param, u64::MAX);
             }
         }
         for inst in data.insts.iter().map(|&inst| &self.func.insts[inst]) {
             let bits = self.varying_results(inst, block);
             for &result in &inst.results {
-                changed |= self.widen(result, bits);
+                self.widen(result, bits);
             }
         }
         for edge in data.terminator.edges() {
+            let is_back = self.cfg.is_back_edge(block, edge.block);
             for (&param, &arg) in self.func.blocks[edge.block].params.iter().zip(&edge.args) {
-                changed |= self.widen(param, self.result.varying[arg]);
+                changed |= self.widen(param, self.result.varying[arg]) && is_back;
             }
         }
         changed
@@ -181,6 +184,9 @@ impl Analysis<'_> {
     }
 
     fn widen(&mut self, value: Value, bits: u64) -> bool {
+        if bits == 0 {
+            return false;
+        }
         let unknown =
             self.func.ty(value).mask() & !(self.facts.zeros(value) | self.facts.ones(value));
         let added = bits & unknown & !self.result.varying[value];

@@ -58,7 +58,8 @@ pub fn run(func: &mut Function, threads: u32, target: &Target, overlaps: bool) {
     if overlaps {
         overlap::run(func, threads, target);
     }
-    Builder::rewrite(func, |b, _, inst| {
+    let is_bulk = |op| matches!(op, Op::Request(Request::Bulk(_)));
+    Builder::rewrite_where(func, is_bulk, |b, _, inst| {
         let Op::Request(Request::Bulk(bulk)) = inst.op else { return None };
         let team = Team::block(b, threads);
         serve(b, team, bulk, &inst.args, target);

@@ -12,9 +12,11 @@ use crate::passes::exits;
 use crate::passes::facts::Facts;
 use crate::passes::uniformity::{Group, Uniformity};
 
-pub fn run(func: &mut Function, threads: u32) {
-    if !threads.is_multiple_of(WARP_SIZE) {
-        return;
+/// Returns whether any was folded.
+pub fn run(func: &mut Function, threads: u32) -> bool {
+    let may_pick = |op| matches!(op, Op::Collective(Collective::Ballot | Collective::Shuffle));
+    if !threads.is_multiple_of(WARP_SIZE) || !func.any_op(may_pick) {
+        return false;
     }
     exits::unify(func);
     let cfg = Cfg::new(func);
@@ -35,5 +37,8 @@ pub fn run(func: &mut Function, threads: u32) {
             };
         }
     }
-    Builder::rewrite(func, |_, inst, data| answers[inst].map(|index| smallvec![data.args[index]]));
+    Builder::rewrite_where(func, may_pick, |_, inst, data| {
+        answers[inst].map(|index| smallvec![data.args[index]])
+    });
+    answers.values().any(Option::is_some)
 }

@@ -2,8 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Binary, Builder, Def, Function, Inst, Op, Special, Type, Value};
-use crate::passes::fold;
+use crate::ir::{Binary, Builder, Def, Function, Inst, Op, Special, Type, Value, fold};
 
 const MAX_INSTS: usize = 128;
 const THREAD: Op = Op::Special(Special::ThreadIndex);

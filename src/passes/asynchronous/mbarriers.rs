@@ -10,10 +10,10 @@ use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::memory::Scope;
 use crate::ir::sync::Collective;
-use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, mbarrier};
+use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, fold, mbarrier};
+use crate::passes::exits;
 use crate::passes::facts::Facts;
 use crate::passes::uniformity::{Group, Uniformity};
-use crate::passes::{exits, fold};
 use crate::target::Target;
 
 /// A thread that does more than this between two tests is not just waiting.

@@ -36,7 +36,8 @@ struct InFlight<'a> {
 
 pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
     let is_unseen = |op| matches!(op, Op::Async(Async::Test | Async::Serving));
-    if func.peers > 1 || func.any_op(is_unseen) {
+    let is_bulk = |op| matches!(op, Op::Request(Request::Bulk(_)));
+    if func.peers > 1 || !func.any_op(is_bulk) || func.any_op(is_unseen) {
         return;
     }
     exits::unify(func);

@@ -61,8 +61,12 @@ struct Analysis<'a> {
     threads: u32,
 }
 
-pub fn run(func: &mut Function, threads: u32, target: &Target) {
+/// Returns whether there was any request, or any wait for one.
+pub fn run(func: &mut Function, threads: u32, target: &Target) -> bool {
     exits::unify(func);
+    if !func.any_op(|op| matches!(op, Op::Request(_) | Op::Async(Async::Drain))) {
+        return false;
+    }
     let analysis = Analysis::new(func, threads);
     let mut solitary = FxHashSet::default();
     let mut sites = Vec::new();
@@ -82,7 +86,8 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) {
     let deferred: FxHashSet<Inst> =
         regions.iter().flat_map(|it| &it.requests).map(|it| it.inst).collect();
     sites.retain(|inst| !deferred.contains(inst));
-    let gates = analysis.gates(&sites).filter(|_| target.has_native_warps()).unwrap_or_default();
+    let gates = (target.has_native_warps() && !sites.is_empty()).then(|| analysis.gates(&sites));
+    let gates = gates.flatten().unwrap_or_default();
 
     let mut notes = FxHashMap::default();
     for region in &regions {
@@ -119,6 +124,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) {
         queue.add_service(func);
     }
     ssa::run(func);
+    true
 }
 
 fn requests_in(func: &Function, block: Block) -> impl Iterator<Item = Inst> {

@@ -36,10 +36,9 @@ pub fn run(func: &mut Function, threads: u32, shape: &Shape, target: &Target) ->
         let exit = exits::unify(func);
         faults.report(&mut Builder::new(func, exit));
         // The arm that serves requests will not lead to the exit.
-        Builder::rewrite(func, |b, _, inst| {
-            if inst.op == Op::Async(Async::Served) {
-                faults.report(b);
-            }
+        let is_served = |op| matches!(op, Op::Async(Async::Served));
+        Builder::rewrite_where(func, is_served, |b, _, _| {
+            faults.report(b);
             None
         });
         ssa::run(func);

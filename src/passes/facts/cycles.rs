@@ -3,12 +3,11 @@
 //! Widening would lose their bounds. But the next value depends on the last alone, so running the
 //! recurrence until it repeats gives every value that they have.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Fact;
 use super::induction::Arrival;
-use crate::ir::{Function, Value};
-use crate::passes::fold;
+use crate::ir::{Function, Value, fold};
 
 const MAX_VALUES: usize = 32;
 const MAX_DEPTH: u32 = 4;
@@ -25,7 +24,7 @@ pub(super) fn find(
         return None;
     };
     let (start, next) = (func.as_const(entry.args[index])?, back.args[index]);
-    let mut values = vec![start];
+    let mut values: SmallVec<[u64; 8]> = smallvec![start];
     while values.len() <= MAX_VALUES {
         let following = evaluate(func, next, (param, values[values.len() - 1]), MAX_DEPTH)?;
         let repeats = values.contains(&following);
@@ -45,7 +44,5 @@ fn evaluate(func: &Function, value: Value, known: (Value, u64), depth: u32) -> O
         return Some(bits);
     }
     let ((op, args), depth) = (func.producer(value)?, depth.checked_sub(1)?);
-    let bits: Option<SmallVec<[u64; 3]>> =
-        args.iter().map(|&arg| evaluate(func, arg, known, depth)).collect();
-    fold::evaluate(op, func.ty(*args.first()?), &bits?)
+    fold::evaluate_known(func, op, args, |arg| evaluate(func, arg, known, depth))
 }

@@ -86,6 +86,10 @@ impl Fact {
         }
     }
 
+    pub fn is_any(&self) -> bool {
+        *self == Self::any(self.ty)
+    }
+
     pub fn as_const(&self) -> Option<u64> {
         (self.unsigned.0 == self.unsigned.1).then_some(self.unsigned.0)
     }

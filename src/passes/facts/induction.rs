@@ -6,8 +6,8 @@ use super::fact::{Fact, Sign, low_bits};
 use super::transfer::{binary, ordering};
 use super::{Facts, split_addend};
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::{Binary, Block, Compare, Def, Function, Op, Terminator, Unary, Value};
-use crate::passes::fold::opposite;
+use crate::ir::fold::opposite;
+use crate::ir::{Binary, Block, Compare, Function, Op, Terminator, Unary, Value};
 
 /// How many dominators of an edge are searched for guards.
 const GUARD_DEPTH: usize = 16;
@@ -16,7 +16,7 @@ const GUARD_DEPTH: usize = 16;
 #[derive(Clone)]
 pub struct Guard {
     op: Compare,
-    args: [Value; 2],
+    pub args: [Value; 2],
 }
 
 /// An edge, seen from the block that it leads to.
@@ -121,7 +121,7 @@ impl Guard {
         facts: &Facts,
         func: &Function,
         counter: impl Fn(Value) -> Option<(Counter, Option<Value>, Fact)>,
-        is_invariant: impl Fn(Def) -> bool,
+        is_invariant: impl Fn(Value) -> bool,
     ) -> Option<i128> {
         (0..2).find_map(|side| {
             let (param, addend) = split_addend(func, self.args[side]);
@@ -138,7 +138,7 @@ impl Guard {
                 let never_wraps = sign.holds(ty, (last + step, last + step));
                 return never_wraps.then(|| (room.div_euclid(step.abs()) + 1).max(0));
             }
-            if self.op != Compare::Ne || !is_invariant(func.def(limit)) {
+            if self.op != Compare::Ne || !is_invariant(limit) {
                 return None;
             }
             let (end_base, end) = split_addend(func, limit);

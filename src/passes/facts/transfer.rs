@@ -2,8 +2,13 @@
 
 use super::fact::{Fact, Range, Sign, low_bits};
 use crate::ir::float::{FloatOp, Format, Kind};
-use crate::ir::{Axis, Binary, Compare, Function, Input, Op, Special, Type, Unary};
+use crate::ir::{Axis, Binary, Compare, Function, Input, Op, Special, Type, Unary, fold};
 use Sign::{Signed, Unsigned};
+
+/// Whether [`result`] asks about the operation's arguments.
+pub fn reads_arguments(op: Op) -> bool {
+    matches!(op, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Pack)
+}
 
 /// `arg` gives the fact of the argument at an index, and `ty` is the result's type.
 pub fn result(
@@ -18,6 +23,11 @@ pub fn result(
     let grid_limit = |axis| if axis == Axis::X { i32::MAX.into() } else { u16::MAX.into() };
     let fact = match op {
         Op::Unary(op) => unary(op, ty, arg(0)),
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Xor)
+            if arg(0).is_any() || arg(1).is_any() =>
+        {
+            return any;
+        }
         Op::Binary(op) => binary(op, arg(0), arg(1)),
         Op::Compare(op) => {
             return compare(op, arg(0), arg(1))
@@ -152,8 +162,14 @@ fn shift(op: Binary, a: Fact, amount: Fact) -> Fact {
     if most >= ty.bits().into() {
         return any;
     }
-    let left = |sign| corners(a.range(sign), amount.range(Unsigned), |a, n| Some(a << n));
-    let right = |sign| corners(a.range(sign), amount.range(Unsigned), |a, n| Some(a >> n));
+    let left = |sign| {
+        let (low, high) = a.range(sign);
+        ((low << least).min(low << most), (high << least).max(high << most))
+    };
+    let right = |sign| {
+        let (low, high) = a.range(sign);
+        ((low >> least).min(low >> most), (high >> least).max(high >> most))
+    };
     let fact = match op {
         Binary::Shl => any
             .with_bits(low_bits(a.zeros.trailing_ones() + least as u32), 0)
@@ -162,7 +178,7 @@ fn shift(op: Binary, a: Fact, amount: Fact) -> Fact {
         Binary::ShrU => any.within(right(Unsigned)),
         _ => any.within(right(Signed)),
     };
-    let moved = |bits| crate::passes::fold::binary(op, ty, bits, least);
+    let moved = |bits| fold::binary(op, ty, bits, least);
     if least == most { fact.with_bits(!moved(a.possible()), moved(a.ones)) } else { fact }
 }
 

@@ -9,7 +9,8 @@ use crate::ir::{Block, Builder, Function, Op, Value, cfg};
 /// A product is fused only if that leaves it no other use, and only within its block.
 pub fn contract(func: &mut Function) {
     let unfusable = unfusable(func);
-    Builder::rewrite(func, |b, _, inst| {
+    let is_sum = |op| matches!(op, Op::Float(FloatOp { kind: Kind::Add, fusable: true, .. }));
+    Builder::rewrite_where(func, is_sum, |b, _, inst| {
         let Op::Float(sum @ FloatOp { kind: Kind::Add, fusable: true, .. }) = inst.op else {
             return None;
         };

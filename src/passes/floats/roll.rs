@@ -9,8 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Device;
 use crate::ir::float::{FloatOp, Format, Kind, Mode, Rounding};
-use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, Values, Var, cfg};
-use crate::passes::replacements::Replacements;
+use crate::ir::{Block, Builder, Function, Inst, Op, Replacements, Type, Value, Values, Var, cfg};
 use crate::passes::ssa;
 
 /// A kernel may have this many copies, which run a little faster than the loop.
@@ -68,7 +67,7 @@ pub(super) fn run(func: &mut Function, device: Device) {
         }
         b.terminate(terminator);
     }
-    replacements.apply(func, &cfg::reverse_postorder(func));
+    replacements.apply(func);
     ssa::run(func);
 }
 

@@ -17,10 +17,9 @@ use super::assumptions::{Assumption, Assumptions, Shortcut, any_broken};
 use super::bounds::Table;
 use crate::ir::float::{Format, Kind, Rounding};
 use crate::ir::{
-    Block, BlockData, Builder, Def, Edge, Function, Inst, Op, Terminator, Type, Value, Values, Var,
-    cfg,
+    Block, BlockData, Builder, Def, Edge, Function, Inst, Op, Replacements, Terminator, Type,
+    Value, Values, Var, cfg,
 };
-use crate::passes::replacements::Replacements;
 use crate::passes::{branches, params, ssa};
 
 /// Fewer operations are cheaper to test one by one.
@@ -66,7 +65,7 @@ pub(super) fn run(func: &mut Function, device: Device) -> Table {
             None => speculator.block(func, block),
         }
     }
-    speculator.replacements.apply(func, &cfg::reverse_postorder(func));
+    speculator.replacements.apply(func);
     ssa::run(func);
     speculator.merged
 }

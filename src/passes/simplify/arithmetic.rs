@@ -1,6 +1,6 @@
 //! Rules for sums, products, quotients and extremes.
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::SecondaryMap;
 
 use super::Simplifier;
 use crate::ir::Binary::{self, *};
@@ -8,17 +8,18 @@ use crate::ir::{Block, Function, Op, Type, Unary, Value};
 use crate::passes::facts::Sign;
 
 /// The values that addresses are sums of. `order` has definitions before uses.
-pub fn address_terms(func: &Function, order: &[Block]) -> EntitySet<Value> {
-    let mut terms = EntitySet::with_capacity(func.value_count());
+pub fn address_terms(func: &Function, order: &[Block]) -> SecondaryMap<Value, bool> {
+    let mut terms = func.value_table(false);
     for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts).rev() {
         let data = &func.insts[inst];
         match data.op {
             Op::Binary(Add | Sub | Mul | Shl | Or) | Op::Unary(_) | Op::Pack => {
-                if terms.contains(data.results[0]) {
-                    data.args.iter().for_each(|&arg| _ = terms.insert(arg));
+                if terms[data.results[0]] {
+                    data.args.iter().for_each(|&arg| terms[arg] = true);
                 }
             }
-            op => terms.extend(op.access().map(|_| data.args[0])),
+            op if op.access().is_some() => terms[data.args[0]] = true,
+            _ => {}
         }
     }
     terms

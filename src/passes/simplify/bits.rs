@@ -2,9 +2,8 @@
 
 use super::Simplifier;
 use crate::ir::Binary::{self, *};
-use crate::ir::{Op, Unary, Value};
+use crate::ir::{Op, Unary, Value, fold};
 use crate::passes::facts::{fill_down, low_bits};
-use crate::passes::fold;
 
 impl Simplifier<'_> {
     /// An argument of `value` that agrees with it on the `wanted` bits.

@@ -14,18 +14,17 @@ mod numbering;
 mod predicates;
 mod widths;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use self::numbering::{Computed, Key, Numbering, commutes};
+use self::numbering::{Computed, Key, Numbering};
 use super::branches::may_speculate;
 use super::facts::{Fact, Facts};
-use super::fold;
-use super::replacements::Replacements;
 use crate::ir::cfg::{Cfg, Dominators};
 use crate::ir::{
-    Binary, Block, Function, Inst, Op, Operand, Terminator, Type, Unary, Value, copy_values,
+    Binary, Block, Function, Inst, InstData, Op, Operand, Replacements, Terminator, Type, Unary,
+    Value, fold,
 };
 use crate::syntax::Span;
 
@@ -42,7 +41,8 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
     let in_addresses = arithmetic::address_terms(func, &order);
     let size = order.iter().map(|&block| func.blocks[block].insts.len()).sum();
     let mut simplifier = Simplifier {
-        facts: Facts::with_graph(func, threads, &cfg, &dominators),
+        facts: Facts::of_loops(func, threads, &cfg, &dominators),
+        arrivals: func.block_table(SmallVec::new()),
         block: func.entry,
         span: func.span,
         func,
@@ -51,7 +51,6 @@ pub fn run(func: &mut Function, threads: u32) -> Facts {
         numbering: Numbering::with_capacity(size),
         hoisted: FxHashSet::default(),
         tested: FxHashMap::default(),
-        arrivals: SecondaryMap::new(),
         in_addresses,
         is_address: false,
         depth: 0,
@@ -84,7 +83,7 @@ struct Simplifier<'f> {
     tested: FxHashMap<Value, (Block, bool)>,
     /// The edges seen so far that can be taken, as their source and index.
     arrivals: SecondaryMap<Block, SmallVec<[(Block, usize); 2]>>,
-    in_addresses: EntitySet<Value>,
+    in_addresses: SecondaryMap<Value, bool>,
     block: Block,
     span: Span,
     /// Whether the current instruction computes part of an address.
@@ -99,7 +98,7 @@ impl Simplifier<'_> {
         self.block = block;
         let arrivals = std::mem::take(&mut self.arrivals[block]);
         let mut later = cfg.latches(block);
-        let is_header = cfg.latches(block).next().is_some();
+        let is_header = cfg.is_header(block);
         if arrivals.is_empty() && later.all(|from| self.dominators.dominates(block, from)) {
             return block == self.func.entry;
         }
@@ -115,7 +114,14 @@ impl Simplifier<'_> {
             };
             if !is_header && arrivals.iter().all(|other| arg(other) == arg(&arrivals[0])) {
                 self.replacements.insert(param, arg(&arrivals[0]));
-            } else if let Some(bits) = self.fact(param).as_const() {
+                continue;
+            }
+            if !is_header
+                && let Some(fact) = arrivals.iter().map(|it| self.fact(arg(it))).reduce(Fact::join)
+            {
+                self.facts.sharpen(param, fact);
+            }
+            if let Some(bits) = self.fact(param).as_const() {
                 let constant = self.like(param, bits);
                 self.replacements.insert(param, constant);
             }
@@ -124,37 +130,37 @@ impl Simplifier<'_> {
     }
 
     fn visit(&mut self, inst: Inst) {
-        let data = &self.func.insts[inst];
-        let (op, results, mut args) =
-            (data.op, copy_values(&data.results), copy_values(&data.args));
-        self.span = data.span;
-        self.is_address = results.iter().any(|&result| self.in_addresses.contains(result));
-        let mut changed = false;
-        for arg in &mut args {
-            let new = self.operand(*arg);
-            changed |= std::mem::replace(arg, new) != new;
-        }
-        let key = Key::new(op, &args);
+        let mut args = std::mem::take(&mut self.func.insts[inst].args);
+        args.iter_mut().for_each(|arg| *arg = self.operand(*arg));
+        self.number(inst, &args);
+        self.func.insts[inst].args = args;
+    }
+
+    /// Places an instruction that is to take these arguments, unless something else can stand for it.
+    fn number(&mut self, inst: Inst, args: &[Value]) {
+        let InstData { op, ref results, span, .. } = self.func.insts[inst];
+        let only_result = if let [result] = results[..] { Some(result) } else { None };
+        self.span = span;
+        self.is_address = results.iter().any(|&result| self.in_addresses[result]);
+        let key = Key::new(op, args);
         let earlier = key.and_then(|key| self.find(op, key));
         // The rules that left the earlier instruction as it is would leave this one too.
-        if earlier.is_none_or(|earlier| self.is_address && !earlier.is_address) {
-            if changed {
-                self.func.insts[inst].args = copy_values(&args);
-                for &result in &results {
-                    let fact = self.facts.of_op(self.func, op, self.func.ty(result), &args);
-                    self.facts.sharpen(result, fact);
-                }
-            }
-            if let ([result], true) = (&results[..], op.is_pure())
-                && let Some(simpler) = self.rewrite(op, &args, self.fact(*result))
+        if let Some(result) = only_result
+            && earlier.is_none_or(|earlier| self.is_address && !earlier.is_address)
+        {
+            let fact = self.facts.of_op(self.func, op, self.func.ty(result), args);
+            self.facts.sharpen(result, fact);
+            if op.is_pure()
+                && let Some(simpler) = self.rewrite(op, args, self.fact(result))
             {
-                return self.replacements.insert(*result, simpler);
+                return self.replacements.insert(result, simpler);
             }
         }
-        let Some(earlier) = earlier else { return self.place(inst, key) };
-        for (&old, &new) in results.iter().zip(&self.func.insts[earlier.inst].results) {
-            self.replacements.insert(old, new);
+        if let Some(earlier) = earlier {
+            let [old, new] = [inst, earlier.inst].map(|it| &self.func.insts[it].results);
+            return old.iter().zip(new).for_each(|(&old, &new)| self.replacements.insert(old, new));
         }
+        self.place(inst, key);
     }
 
     fn leave(&mut self) {
@@ -252,22 +258,17 @@ impl Simplifier<'_> {
     }
 
     fn fold(&self, op: Op, args: &[Value]) -> Option<u64> {
-        let ty = self.func.ty(*args.first()?);
         if let Op::Binary(op) = op
-            && fold::is_undefined(op, ty, self.func.as_const(args[1])?)
+            && fold::is_undefined(op, self.func.ty(args[0]), self.func.as_const(args[1])?)
         {
             return Some(0);
         }
-        let mut constants = SmallVec::<[u64; 4]>::new();
-        for &arg in args {
-            constants.push(self.func.as_const(arg)?);
-        }
-        fold::evaluate(op, ty, &constants)
+        fold::evaluate_known(self.func, op, args, |arg| self.func.as_const(arg))
     }
 
     fn simplify_binary(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
         use Binary::*;
-        if commutes(Op::Binary(op)) && self.func.as_const(a).is_some() {
+        if Op::Binary(op).commutes() && self.func.as_const(a).is_some() {
             return Some(self.binary(op, b, a));
         }
         if let (Some((condition, arms)), Some(_)) = (self.as_choice(a), self.func.as_const(b)) {

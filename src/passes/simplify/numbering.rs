@@ -6,7 +6,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use crate::ir::memory::{Order, Space};
-use crate::ir::{Binary, Block, Compare, Function, Inst, Op, Value};
+use crate::ir::{Block, Function, Inst, Op, Value};
 
 /// The latest instruction with some operation and arguments.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl<'a> Key<'a> {
 
     fn matches(&self, func: &Function, &(hash, computed): &(u64, Computed)) -> bool {
         let same_args = |args: &[Value]| {
-            args == self.args || (commutes(self.op) && *args == [self.args[1], self.args[0]])
+            args == self.args || (self.op.commutes() && *args == [self.args[1], self.args[0]])
         };
         hash == self.hash
             && func.insts[computed.inst].op == self.op
@@ -65,13 +65,4 @@ impl Numbering {
         let entry = self.0.entry(key.hash, |entry| key.matches(func, entry), |entry| entry.0);
         entry.insert((key.hash, computed));
     }
-}
-
-pub fn commutes(op: Op) -> bool {
-    use Binary::*;
-    matches!(
-        op,
-        Op::Binary(Add | Mul | MinU | MinS | MaxU | MaxS | And | Or | Xor)
-            | Op::Compare(Compare::Eq | Compare::Ne)
-    )
 }

@@ -1,8 +1,7 @@
 //! Rules for comparisons, negation and selection.
 
-use super::{Simplifier, commutes};
-use crate::ir::{Binary, Compare, Op, Type, Unary, Value};
-use crate::passes::fold;
+use super::Simplifier;
+use crate::ir::{Binary, Compare, Op, Type, Unary, Value, fold};
 
 impl Simplifier<'_> {
     pub(super) fn simplify_not(&mut self, a: Value) -> Option<Value> {
@@ -18,7 +17,7 @@ impl Simplifier<'_> {
         if a == b {
             return Some(self.constant(Type::Pred, fold::compare(op, Type::B32, 0, 0)));
         }
-        if commutes(compare) && self.func.as_const(a).is_some() {
+        if compare.commutes() && self.func.as_const(a).is_some() {
             return Some(self.emit(compare, &[b, a]));
         }
         let side = [b, a].iter().position(|&other| self.func.as_const(other).is_some())?;
@@ -27,7 +26,7 @@ impl Simplifier<'_> {
                 arms.map(|arm| self.emit(compare, &if side == 0 { [arm, b] } else { [a, arm] }));
             return Some(self.emit(Op::Select, &[condition, then, otherwise]));
         }
-        if commutes(compare) && self.func.as_const(b) == Some(0) {
+        if compare.commutes() && self.func.as_const(b) == Some(0) {
             let (x, y) = self.as_binary(Binary::Xor, a).or(self.as_binary(Binary::Sub, a))?;
             return Some(self.emit(compare, &[x, y]));
         }

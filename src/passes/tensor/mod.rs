@@ -36,7 +36,8 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> Result<(), Dia
         load_tiles: target.tile_loads().is_some(),
     };
     let held = held::run(func, warps);
-    Builder::rewrite(func, |b, inst, data| {
+    let is_work = |op| work(op).is_some();
+    Builder::rewrite_where(func, is_work, |b, inst, data| {
         let args = &data.args[..];
         match work(data.op)? {
             Work::Multiply(form) => {
@@ -86,14 +87,15 @@ fn allocate(func: &mut Function) -> Result<(), Diagnostic> {
         return Err(Diagnostic::new(func.insts[inst].span, message));
     }
     let mut columns = 0;
-    Builder::rewrite(func, |b, _, data| {
+    let is_allocation = |op| matches!(op, Op::Async(Async::Allocate | Async::Free));
+    Builder::rewrite_where(func, is_allocation, |b, _, data| {
         if data.op == Op::Async(Async::Allocate) {
             let address = b.b32(columns);
             b.store(Access::weak(Space::Shared, 4), data.args[0], &[address]);
             let asked = b.func.as_const(data.args[1]).map_or(COLUMNS, |it| it as u32);
             columns += asked.min(COLUMNS);
         }
-        matches!(data.op, Op::Async(Async::Allocate | Async::Free)).then(Values::new)
+        Some(Values::new())
     });
     // A failed access still needs somewhere to go.
     func.tensor_bytes = columns.clamp(1, u16::MAX.into()) * COLUMN_BYTES;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::variables::Variables;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, Var};
+use crate::ir::{Block, Builder, Function, Inst, Op, Replacements, Value, Values, Var};
 use crate::passes::{dead, reducible, ssa};
 
 pub(super) struct Carrier {
@@ -105,11 +105,11 @@ pub(super) fn make_reducible(func: &mut Function, headers: &[Block]) {
     };
     let carried = params(func);
     reducible::run(func);
-    let mut zeros = SecondaryMap::new();
+    let mut zeros = Replacements::default();
     for &param in params(func).difference(&carried) {
-        zeros[param] = func.constant(func.ty(param), 0).into();
+        zeros.insert(param, func.constant(func.ty(param), 0));
     }
-    func.replace_uses(&zeros);
+    zeros.apply(func);
     dead::run(func);
 }
 

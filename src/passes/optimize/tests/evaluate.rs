@@ -9,9 +9,8 @@ use rustc_hash::FxBuildHasher;
 use super::THREADS;
 use super::generate::notable;
 use crate::ir::memory::{Access, Space};
-use crate::ir::{Def, Function, Input, Op, Special, Terminator, Type, Value, Var};
+use crate::ir::{Def, Function, Input, Op, Special, Terminator, Type, Value, Var, fold};
 use crate::passes::facts::Facts;
-use crate::passes::fold;
 
 /// The bytes written to each space, which is named by its window.
 pub type Memory = BTreeMap<(Option<u32>, u64), u8>;

@@ -6,10 +6,8 @@ mod generate;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::memory::Space;
-use crate::ir::{Function, Op, verify};
-use crate::passes::{
-    branches, fold, locals, merge_accesses, optimize, reducible, simplify, spaces, ssa,
-};
+use crate::ir::{Function, Op, fold, verify};
+use crate::passes::{branches, locals, merge_accesses, optimize, reducible, simplify, spaces, ssa};
 use evaluate::evaluate;
 
 const THREADS: u32 = 256;

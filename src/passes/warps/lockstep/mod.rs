@@ -12,7 +12,7 @@ mod regions;
 mod units;
 mod vote;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 
 use self::counted::Count;
@@ -20,7 +20,9 @@ use self::units::Units;
 use self::vote::Votes;
 use super::variables::Variables;
 use crate::ir::cfg::Cfg;
-use crate::ir::{Block, Builder, Edge, Function, Inst, Op, Terminator, Type, Value, Var};
+use crate::ir::{
+    Block, Builder, Edge, Function, Inst, Op, Replacements, Terminator, Type, Value, Var,
+};
 use crate::passes::facts::Facts;
 use crate::passes::ssa;
 use crate::passes::uniformity::{Group, Uniformity};
@@ -43,7 +45,7 @@ pub(super) fn run(
         arguments: FxHashMap::default(),
         votes: None,
         trip_starts: FxHashMap::default(),
-        counters: SecondaryMap::new(),
+        counters: Replacements::default(),
         opened: Vec::new(),
     };
     let crossing = units.crossing_values(func);
@@ -51,7 +53,7 @@ pub(super) fn run(
         stepper.region(func, top, &leaders);
     }
 
-    func.replace_uses(&stepper.counters);
+    stepper.counters.apply(func);
     let mut variables = Variables::default();
     for (value, forgetful_loops) in crossing {
         let var = variables.add(func, value);
@@ -89,7 +91,7 @@ struct Stepper<'a> {
     /// For each loop, a block that all threads run at the start of each trip.
     trip_starts: FxHashMap<Block, Block>,
     /// The whole block's copy of each parameter that counts trips.
-    counters: SecondaryMap<Value, cranelift_entity::packed_option::PackedOption<Value>>,
+    counters: Replacements,
     /// The blocks that idle threads run too, and whether the thread is active there.
     opened: Vec<(Block, Value)>,
 }
@@ -202,7 +204,7 @@ impl<'a> Stepper<'a> {
                 let args = count.first_values(b);
                 b.branch(by_any, Edge { block: again, args }, after);
                 for param in count.params() {
-                    self.counters[param] = b.func.add_param(again, b.func.ty(param)).into();
+                    self.counters.insert(param, b.func.add_param(again, b.func.ty(param)));
                 }
                 b.block = again;
                 b.jump(trip);

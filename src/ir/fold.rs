@@ -1,8 +1,6 @@
 //! The value of an operation on constants.
 
-use smallvec::SmallVec;
-
-use crate::ir::{Binary, Compare, Function, Op, Type, Unary, Value};
+use super::{Binary, Compare, Function, Op, Type, Unary, Value};
 
 /// `ty` is the type of the first argument. Where the IR leaves a result open, this gives zero.
 pub fn evaluate(op: Op, ty: Type, args: &[u64]) -> Option<u64> {
@@ -24,8 +22,13 @@ pub fn evaluate_known(
     args: &[Value],
     value_of: impl Fn(Value) -> Option<u64>,
 ) -> Option<u64> {
-    let bits: Option<SmallVec<[u64; 4]>> = args.iter().copied().map(value_of).collect();
-    evaluate(op, func.ty(*args.first()?), &bits?)
+    // Nothing that folds takes more.
+    let mut bits = [0; 3];
+    let bits = bits.get_mut(..args.len())?;
+    for (bits, &arg) in bits.iter_mut().zip(args) {
+        *bits = value_of(arg)?;
+    }
+    evaluate(op, func.ty(*args.first()?), bits)
 }
 
 fn unary(op: Unary, ty: Type, a: u64) -> u64 {
