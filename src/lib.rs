@@ -22,8 +22,8 @@ pub use ir::tensor_map::Element as TensorElement;
 pub use lower::{Parameter, Signature};
 pub use runtime::{
     Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
-    Kernel, LaunchConfig, Module, Order, Report, Result, Stream, Swizzle, TensorLayout, TensorMap,
-    Thread, texture,
+    Kernel, LaunchConfig, Limit, Module, Order, Report, Result, Stream, Swizzle, TensorLayout,
+    TensorMap, Thread, texture,
 };
 pub use syntax::Location;
 pub use target::{Options as CompileOptions, Profile};

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 pub enum Service {
     /// What `vprintf` and `__assertfail` write. The host empties it at each synchronisation.
     Print,
-    /// What `malloc` hands out. It lasts as long as the device.
+    /// What `malloc` hands out. It lasts as long as the device, and may have [more
+    /// bytes](EXTRA_HEAP_BYTES_AT) than usual.
     Malloc,
     /// A cooperative launch's own workspace. In any other launch its address is zero.
     Cooperative,
@@ -30,6 +31,12 @@ impl Service {
         }
     }
 }
+
+/// The offset of the word in which the host tells how much larger than usual `malloc`'s heap is.
+pub const EXTRA_HEAP_BYTES_AT: u32 = 16;
+
+/// The largest that `malloc`'s heap may be.
+pub const MAX_HEAP_BYTES: u32 = 1 << 31;
 
 /// A record of a format's text. Each byte that takes an argument is followed by that argument's
 /// two words, low first, and for `%s` by the text that it points to, unless it is null.

@@ -21,6 +21,7 @@ pub fn lower_kernel(
     target: &Target,
     kernel: FunctionId,
     signature: &Signature,
+    stack_limit: u64,
 ) -> Result<Function> {
     let graph = CallGraph::new(program, sources, kernel)?;
     let info = &program.links.functions[kernel];
@@ -51,7 +52,7 @@ pub fn lower_kernel(
     cx.connect_returns();
     cx.block = cx.func.entry;
     cx.finish_shared_memory();
-    cx.finish_stack();
+    cx.finish_stack(stack_limit);
     cx.jump(start);
     drop(cx);
     Ok(func)

@@ -71,6 +71,7 @@ use context::Context;
 use dispatch::{Family, plain, refused, typed};
 use operand::{immediate, split_pair};
 pub use program::{Kernel, Parameter, Program, Signature, Symbol};
+pub use stack::DEFAULT_STACK_LIMIT;
 use ty::Ty;
 
 type Result<T = (), E = crate::syntax::Diagnostic> = std::result::Result<T, E>;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::data::Data;
 use super::link::{FunctionId, FunctionInfo, Item, Links};
-use super::{Result, body};
+use super::{DEFAULT_STACK_LIMIT, Result, body};
 use crate::ir::float::Format;
 use crate::ir::texture::Opaque;
 use crate::ir::{Function, InstData, Op};
@@ -136,10 +136,22 @@ impl Program {
         name: &str,
         target: &Target,
     ) -> Option<Result<Kernel>> {
+        self.lower_with_stack(sources, name, target, DEFAULT_STACK_LIMIT)
+    }
+
+    /// The same, for calls that would need `stack_limit` bytes of CUDA's stack.
+    pub fn lower_with_stack(
+        &self,
+        sources: &SourceMap,
+        name: &str,
+        target: &Target,
+        stack_limit: u64,
+    ) -> Option<Result<Kernel>> {
         let &(_, kernel) = self.kernels.iter().find(|kernel| kernel.0 == name)?;
         Some(signature(sources, &self.links.functions[kernel]).and_then(|signature| {
             let started = Instant::now();
-            let function = body::lower_kernel(self, sources, target, kernel, &signature)?;
+            let function =
+                body::lower_kernel(self, sources, target, kernel, &signature, stack_limit)?;
             let is_f64 =
                 |inst: &&InstData| matches!(inst.op, Op::Float(op) if op.format == Format::F64);
             if self.demotes_f64

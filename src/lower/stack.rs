@@ -13,9 +13,12 @@ use crate::ir::memory::{Access, LocalObject, ObjectLayout, Space};
 use crate::ir::{Block, Builder, FaultKind, Function, Op, Type, Value, Var};
 use crate::syntax::{Diagnostic, Span};
 
-/// The room beyond one frame of each recursive function. CUDA's default is 1 KiB, but our frames
-/// are larger than its own.
-const STACK_BYTES: u64 = 4 << 10;
+/// CUDA's limit on a thread's stack, until a program sets another.
+pub const DEFAULT_STACK_LIMIT: u64 = 1 << 10;
+
+/// Programs set generous limits that they never reach, and a driver takes the room for every thread
+/// that the device can hold.
+const MAX_ROOM: u64 = 64 << 10;
 
 /// The alignment of `alloca` where it names none.
 const DEFAULT_ALIGN: u64 = 8;
@@ -155,10 +158,12 @@ impl Context<'_> {
         self.set(to, value);
     }
 
-    /// Gives the stack its size, now that every frame is known.
-    pub(super) fn finish_stack(&mut self) {
+    /// Gives the stack its size, now that every frame is known. It has one frame of each recursive
+    /// function and room for more than CUDA's `limit`, since our frames are larger than its own.
+    pub(super) fn finish_stack(&mut self, limit: u64) {
         if let Some(object) = self.stack.object {
-            let bytes = (STACK_BYTES + self.stack.frame_bytes).next_multiple_of(16) as u32;
+            let room = limit.saturating_add(DEFAULT_STACK_LIMIT).saturating_mul(2).min(MAX_ROOM);
+            let bytes = (room + self.stack.frame_bytes).next_multiple_of(16) as u32;
             self.func.locals[object].bytes = bytes;
             let capacity = self.stack.capacity;
             self.set(capacity, bytes);

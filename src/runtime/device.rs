@@ -10,7 +10,7 @@ use super::module::Module;
 use super::options::DeviceOptions;
 use super::pace::Limits;
 use super::resources::Resources;
-use super::services::Services;
+use super::services::{Limit, Services};
 use super::stream::{Stream, StreamId};
 use super::submitter::{Submitter, Ticket};
 use super::texture::CommonModes;
@@ -169,6 +169,16 @@ impl Device {
     /// Links several files, each a name and its text.
     pub fn link_module(&self, files: &[(&str, &str)]) -> Result<Module> {
         Module::load(&self.context, files)
+    }
+
+    /// A limit's bytes.
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.context.services.limit(limit)
+    }
+
+    /// Changes a limit. Do so before taking the kernels that need it from their modules.
+    pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        self.context.services.set_limit(limit, bytes)
     }
 
     /// Waits for every stream, and returns the first fault that none of them has reported.

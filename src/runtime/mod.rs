@@ -61,6 +61,7 @@ pub use kernel::{Explanation, Kernel};
 pub use launch::Order;
 pub use module::Module;
 pub use options::DeviceOptions;
+pub use services::Limit;
 pub use stream::Stream;
 pub use tensor_map::{Swizzle, TensorLayout, TensorMap};
 

@@ -10,6 +10,7 @@ use super::device::Context;
 use super::error::{Error, Result};
 use super::kernel::Kernel;
 use super::lock;
+use super::services::Limit;
 use crate::ir::texture::Opaque;
 use crate::lower::Program;
 use crate::syntax::SourceMap;
@@ -57,11 +58,12 @@ impl Module {
         if let Some(kernel) = lock(kernels).get(name) {
             return Ok(kernel.clone());
         }
+        let stack_limit = context.services.limit(Limit::Stack);
         let lowered = program
-            .lower(sources, name, &context.target)
+            .lower_with_stack(sources, name, &context.target, stack_limit)
             .ok_or_else(|| Error::not_found("kernel", name, &self.kernel_names()))?
             .map_err(|error| Error::ptx(sources, &error))?;
-        let key = Key::of((key.get_or_init(|| Key::of(sources)), name));
+        let key = Key::of((key.get_or_init(|| Key::of(sources)), name, stack_limit));
         let kernel =
             Kernel::new(Arc::clone(context), Arc::clone(sources), key, data.clone(), lowered)?;
         Ok(lock(kernels).entry(name.to_owned()).or_insert(kernel).clone())

@@ -7,19 +7,70 @@ use std::sync::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use super::device::Context;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::{lock, printf};
-use crate::ir::service::Service;
+use crate::ir::service::{EXTRA_HEAP_BYTES_AT, MAX_HEAP_BYTES, Service};
 use crate::ir::{Function, Input, Op};
+use crate::lower::DEFAULT_STACK_LIMIT;
 
 /// The address of each service's block.
 pub type Blocks = FxHashMap<Service, u64>;
 
+/// What a program may ask for more of, as with `cudaDeviceSetLimit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// A thread's stack, for recursion and `alloca`: 1 KiB at first. A kernel keeps the limit that
+    /// stood when it was first taken from its module.
+    Stack,
+    /// The heap of a kernel's `malloc`: 8 MiB at first, and at most 2 GiB. It cannot be raised once
+    /// a kernel that uses it has been taken from its module.
+    MallocHeap,
+}
+
+impl Limit {
+    fn initial(self) -> u64 {
+        match self {
+            Self::Stack => DEFAULT_STACK_LIMIT,
+            Self::MallocHeap => 8 << 20,
+        }
+    }
+}
+
+/// The bytes that `malloc`'s heap needs beyond its usual size. A chunk may be half empty.
+fn extra_heap_bytes(limit: u64) -> u32 {
+    let most = MAX_HEAP_BYTES - Service::Malloc.bytes();
+    (2 * limit.saturating_sub(Limit::MallocHeap.initial())).min(most.into()) as u32
+}
+
 #[derive(Default)]
 pub struct Services {
     blocks: Mutex<Blocks>,
+    /// Those that have been set. Locked after the blocks.
+    limits: Mutex<FxHashMap<Limit, u64>>,
     /// The print buffer's address, while it may hold something. Locked before the resources.
     unread: Mutex<Option<u64>>,
+}
+
+impl Services {
+    pub fn limit(&self, limit: Limit) -> u64 {
+        lock(&self.limits).get(&limit).copied().unwrap_or(limit.initial())
+    }
+
+    pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        let blocks = lock(&self.blocks);
+        if limit == Limit::MallocHeap && bytes > self.limit(limit) {
+            if bytes > MAX_HEAP_BYTES.into() {
+                return Err(Error::Unsupported("a heap of over 2 GiB for `malloc`".to_owned()));
+            }
+            if blocks.contains_key(&Service::Malloc) {
+                let message = "the heap of `malloc` cannot grow once a kernel uses it";
+                return Err(Error::InvalidArgument(message.to_owned()));
+            }
+        }
+        lock(&self.limits).insert(limit, bytes);
+        Ok(())
+    }
 }
 
 impl Context {
@@ -33,16 +84,25 @@ impl Context {
         for service in asked.chain(self.options.memcheck.then_some(Service::Allocations)) {
             let address = match lock(&self.services.blocks).entry(service) {
                 Entry::Occupied(block) => *block.get(),
-                Entry::Vacant(block) => {
-                    let bytes = service.bytes().into();
-                    let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
-                    self.fill(address, bytes, &[0])?;
-                    *block.insert(address)
-                }
+                Entry::Vacant(block) => *block.insert(self.make_block(service)?),
             };
             lent.insert(service, address);
         }
         Ok(lent)
+    }
+
+    fn make_block(&self, service: Service) -> Result<u64> {
+        let extra = match service {
+            Service::Malloc => extra_heap_bytes(self.services.limit(Limit::MallocHeap)),
+            _ => 0,
+        };
+        let bytes = (service.bytes() + extra).into();
+        let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
+        self.fill(address, bytes, &[0])?;
+        if extra > 0 {
+            self.write(address + u64::from(EXTRA_HEAP_BYTES_AT), &extra.to_le_bytes())?;
+        }
+        Ok(address)
     }
 
     /// Brings the memory checker's table up to date, for a kernel that reads it.

@@ -14,6 +14,10 @@ int main() {
     cudaDeviceProp device;
     OK(cudaGetDeviceProperties(&device, 0));
     assert(device.major == 8 && device.multiProcessorCount == 16 && device.cooperativeLaunch);
+    size_t limit;
+    OK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 128 << 20));
+    OK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize));
+    assert(limit == 128 << 20);
     int three = 3, *managed, *pinned, *plain, rows[2][2] = {{1, 2}, {3, 4}};
     OK(cudaMemcpyToSymbol(step, &three, sizeof three));
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use abi::{In, Out, Result, Status, entry_points, unsupported};
 use anywarp::internal::ir::service::Service;
-use anywarp::{Device, Error};
+use anywarp::{Device, Error, Limit};
 use cudarc::driver::sys::CUlimit::*;
 use rustc_hash::FxHashMap;
 
@@ -153,13 +153,16 @@ impl Context {
     }
 }
 
-/// The limits are fixed.
-fn limit(limit: u32) -> Result<usize> {
+fn adjustable_limit(limit: u32) -> Option<Limit> {
+    let limits =
+        [(CU_LIMIT_STACK_SIZE, Limit::Stack), (CU_LIMIT_MALLOC_HEAP_SIZE, Limit::MallocHeap)];
+    limits.into_iter().find(|&(name, _)| name as u32 == limit).map(|(_, limit)| limit)
+}
+
+fn fixed_limit(limit: u32) -> Result<usize> {
     let limits = [
-        (CU_LIMIT_STACK_SIZE, 1024),
         (CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0),
         (CU_LIMIT_PRINTF_FIFO_SIZE, Service::Print.bytes()),
-        (CU_LIMIT_MALLOC_HEAP_SIZE, Service::Malloc.bytes()),
     ];
     let found = limits.into_iter().find(|&(name, _)| name as u32 == limit);
     found.map(|(_, bytes)| bytes as usize).ok_or(Status::UNSUPPORTED_LIMIT)
@@ -294,14 +297,19 @@ entry_points! {
     }
 
     fn cuCtxGetLimit(value: Out<usize>, which: u32) {
-        current()?;
-        value.set(limit(which)?)
+        let context = current()?;
+        value.set(match adjustable_limit(which) {
+            Some(limit) => context.device.limit(limit) as usize,
+            None => fixed_limit(which)?,
+        })
     }
 
     fn cuCtxSetLimit(which: u32, value: usize) {
-        current()?;
-        // A kernel's local memory is sized when it is compiled.
-        if value > limit(which)? && which != CU_LIMIT_STACK_SIZE as u32 {
+        let context = current()?;
+        if let Some(limit) = adjustable_limit(which) {
+            return context.device.set_limit(limit, value as u64).map_err(status);
+        }
+        if value > fixed_limit(which)? {
             return unsupported(format_args!("raising limit {which} to {value}"));
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 mod copies;
 mod launches;
+mod limits;
 mod long;
 mod memory;
 mod streams;
@@ -28,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
     let tests = [
         copies::TESTS,
         launches::TESTS,
+        limits::TESTS,
         long::TESTS,
         memory::TESTS,
         streams::TESTS,
