@@ -104,7 +104,14 @@ impl Emitter<'_> {
                         condition = self.b.unary(UnaryOperator::LogicalNot, condition);
                         arms.reverse();
                     }
-                    let [accept, reject] = arms;
+                    let [mut accept, mut reject] = arms;
+                    if self.target.is_slowed_by_else && !reject.is_empty() {
+                        let first = condition.handle;
+                        condition = self.b.unary(UnaryOperator::LogicalNot, condition);
+                        let none = naga::Block::new();
+                        self.b.statement(Statement::If { condition: first, accept, reject: none });
+                        accept = std::mem::take(&mut reject);
+                    }
                     Statement::If { condition: condition.handle, accept, reject }
                 }
                 Node::Loop(body) => {

@@ -86,6 +86,8 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile)
     Target {
         subgroup_size: None,
         loses_loop_results: false,
+        // Only a clock could probe this. SwiftShader searches a loop's blocks along every path.
+        is_slowed_by_else: device.adapter_info().name.starts_with("SwiftShader"),
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
         bare_subgroup_barrier: backend == Backend::Metal,
         overlapping_bindings: profile.acts_as(backend, Backend::Dx12),
