@@ -13,6 +13,7 @@ mod ir;
 mod launch;
 mod lower;
 mod passes;
+#[warn(missing_docs)]
 mod runtime;
 mod syntax;
 mod target;
@@ -22,8 +23,8 @@ pub use ir::tensor_map::Element as TensorElement;
 pub use lower::{Parameter, Signature};
 pub use runtime::{
     Adapter, AdapterInfo, Argument, Buffer, Device, DeviceOptions, Error, Event, Explanation,
-    Kernel, LaunchConfig, Limit, Module, Order, Report, Result, Stream, Swizzle, TensorLayout,
-    TensorMap, Thread, texture,
+    Kernel, LaunchConfig, Limit, Module, Order, Pitched, Report, Result, Stream, Swizzle,
+    TensorLayout, TensorMap, Thread, texture,
 };
 pub use syntax::Location;
 pub use target::{Options as CompileOptions, Profile};

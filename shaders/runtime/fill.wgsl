@@ -1,5 +1,5 @@
-// For transfer.wgsl: repeats the job's pattern.
+// For run.wgsl: repeats the job's pattern.
 
-fn word(index: u32) -> u32 {
-    return job.pattern[index % job.source];
+fn word(run: Run, index: u32) -> u32 {
+    return job.pattern[index % run.source];
 }

@@ -28,6 +28,7 @@ pub const USEFUL_FEATURES: Features = Features::IMMEDIATES
 /// What an adapter is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AdapterInfo {
+    /// As its driver gives it.
     pub name: String,
     /// `vulkan`, `metal` or `dx12`.
     pub backend: &'static str,

@@ -21,7 +21,7 @@ pub trait Backend: Send + Sync {
     fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)>;
 
     /// A buffer that the host only reads, or only writes.
-    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>>;
+    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<Staged>>;
 
     /// The buffer that holds [`Batch::arguments`] while their batch runs.
     fn arguments(&self) -> &wgpu::Buffer;
@@ -29,8 +29,9 @@ pub trait Backend: Send + Sync {
     /// Whether batches may take timestamps.
     fn has_clock(&self) -> bool;
 
-    /// What the offsets and the size of a copy must be multiples of.
-    fn copy_alignment(&self) -> u64;
+    /// Whether a copy may have any alignment and stay within a buffer, and a fill may repeat any
+    /// word. Otherwise a copy takes whole words to another buffer, and a fill writes zeros.
+    fn has_free_transfers(&self) -> bool;
 
     /// Builds a pipeline with no checks added to it.
     ///
@@ -53,24 +54,39 @@ pub trait Backend: Send + Sync {
     /// # Safety
     ///
     /// The batch and the receipt must live until the submission has been awaited.
-    unsafe fn submit(&self, batch: &Batch, receipt: Option<&dyn Staged>)
-    -> Result<SubmissionIndex>;
+    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex>;
 
     /// Whether a submission ended in time. If so, the host may use its staging buffers again.
     fn wait(&self, index: SubmissionIndex, timeout: Option<Duration>) -> Result<bool>;
 }
 
 /// A buffer through which bytes pass between the host and the device.
-pub trait Staged: Any + Send + Sync {
-    fn buffer(&self) -> &wgpu::Buffer;
+pub struct Staged {
+    pub buffer: wgpu::Buffer,
+    pub mode: MapMode,
+    pub mapping: Box<dyn Mapping>,
+}
 
-    fn mode(&self) -> MapMode;
-
+impl Staged {
     /// Fills the start of the buffer, for one batch to copy from.
-    fn write(&self, bytes: &[u8]) -> Result<()>;
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.mapping.write(&self.buffer, bytes)
+    }
 
     /// Shows, once, what a finished batch has copied to the buffer.
-    fn read(&self, read: &mut dyn FnMut(&[u8])) -> Result<()>;
+    pub fn read(&self, read: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.mapping.read(&self.buffer, read)
+    }
+}
+
+/// How the host reaches a [`Staged`] buffer.
+pub trait Mapping: Send + Sync {
+    /// Follows each submission that uses the buffer, where that unmaps it.
+    fn renew(&self, _buffer: &wgpu::Buffer, _mode: MapMode) {}
+
+    fn write(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()>;
+
+    fn read(&self, buffer: &wgpu::Buffer, read: &mut dyn FnMut(&[u8])) -> Result<()>;
 }
 
 /// How a shader uses the storage buffer at one binding.

@@ -1,8 +1,9 @@
-//! The threads that compile.
+//! The threads that compile, and that tidy up.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use super::error::{Error, Result};
 use super::{join, lock};
@@ -21,10 +22,11 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Resul
 }
 
 /// Does work that nobody waits for, and that may as well be left undone.
-pub fn in_background(work: impl FnOnce() + Send + 'static) {
+pub fn in_background(delay: Duration, work: impl FnOnce() + Send + 'static) {
     #[cfg(unix)]
     finish_before_exit();
-    _ = thread::Builder::new().name("anywarp background".to_owned()).spawn(|| {
+    _ = thread::Builder::new().name("anywarp background".to_owned()).spawn(move || {
+        thread::sleep(delay);
         let _turn = lock(&TURN);
         if !IS_EXITING.load(Ordering::SeqCst) {
             work();

@@ -56,18 +56,25 @@ impl Dispatch {
 
 pub enum Command {
     Dispatch(Dispatch),
-    /// Between two buffers, at the backend's alignment.
+    /// See [`Backend::has_free_transfers`](super::backend::Backend::has_free_transfers).
     Copy {
         from: Place,
         to: Place,
         bytes: u64,
     },
     /// In whole words.
-    Clear {
+    Fill {
         at: Place,
         bytes: u64,
+        word: u32,
     },
     Timestamp(u32),
+}
+
+impl Command {
+    pub fn clear(at: Place, bytes: u64) -> Self {
+        Self::Fill { at, bytes, word: 0 }
+    }
 }
 
 /// The GPU's clock at an event, once that has passed.
@@ -79,7 +86,7 @@ pub struct Batch {
     /// A launch that makes batches of its own, which go out in the place of this one.
     pub paced: Option<Box<Paced>>,
     /// The staging buffers that its copies use.
-    pub staging: Vec<Arc<dyn Staged>>,
+    pub staging: Vec<Arc<Staged>>,
     commands: Vec<Command>,
     immediates: Vec<u32>,
     arguments: Vec<u8>,
@@ -242,7 +249,7 @@ impl Batch {
             let to = Place { buffer: receipt.clone(), offset: index * Status::BYTES };
             [
                 Command::Copy { from: Place::start(status), to, bytes },
-                Command::Clear { at: Place::start(status), bytes },
+                Command::clear(Place::start(status), bytes),
             ]
         })
     }

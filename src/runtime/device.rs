@@ -27,6 +27,7 @@ pub struct Device {
 /// What a device and all that is made from it share.
 pub(super) struct Context {
     pub gpu: Gpu,
+    pub is_adopted: bool,
     pub info: AdapterInfo,
     pub target: Target,
     pub options: Options,
@@ -40,6 +41,38 @@ pub(super) struct Context {
 }
 
 impl Context {
+    fn new(gpu: Gpu, offered: Option<Finishing>, options: &DeviceOptions) -> Result<Self> {
+        let mut target = probe::target(&gpu, offered, options)?;
+        if let Some(restrict) = options.restrict {
+            restrict(&mut target);
+        }
+        if options.compile.force.subgroup_64 {
+            target.emulate_subgroups();
+        }
+        options.check_forced_paths(&target)?;
+        log::debug!("{target:?}");
+        let info = gpu.device.adapter_info();
+        let is_cpu = info.device_type == wgpu::DeviceType::Cpu;
+        let limits = Limits::new(options.watchdog, options.timeout, is_cpu);
+        let is_silent = options.profile.acts_as(info.backend, wgpu::Backend::Metal);
+        let witness =
+            is_silent.then(|| Witness::new(&gpu, target.finishing.as_ref())).transpose()?;
+        Ok(Self {
+            info: AdapterInfo::new(info),
+            is_adopted: false,
+            limits,
+            options: options.compile,
+            cache: options.cache(),
+            submitter: Submitter::start(&gpu, limits, witness)?,
+            resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
+            transfers: transfer::Pipelines::default(),
+            services: Services::default(),
+            texture_modes: CommonModes::default(),
+            target,
+            gpu,
+        })
+    }
+
     /// Waits for work, passes on its output, and returns the first fault of the chosen streams.
     pub fn synchronize(&self, ticket: Ticket, chosen: impl Fn(StreamId) -> bool) -> Result<()> {
         self.submitter.wait(ticket)?;
@@ -91,7 +124,9 @@ impl Device {
         queue: wgpu::Queue,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        Self::start(Gpu::stock(device, queue)?, None, options)
+        let mut context = Context::new(Gpu::stock(device, queue)?, None, options)?;
+        context.is_adopted = true;
+        Ok(Self { context: Arc::new(context) })
     }
 
     pub(super) fn start(
@@ -99,35 +134,7 @@ impl Device {
         offered: Option<Finishing>,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        let mut target = probe::target(&gpu, offered, options)?;
-        if let Some(restrict) = options.restrict {
-            restrict(&mut target);
-        }
-        if options.compile.force.subgroup_64 {
-            target.emulate_subgroups();
-        }
-        options.check_forced_paths(&target)?;
-        log::debug!("{target:?}");
-        let info = gpu.device.adapter_info();
-        let is_cpu = info.device_type == wgpu::DeviceType::Cpu;
-        let limits = Limits::new(options.watchdog, options.timeout, is_cpu);
-        let is_silent = options.profile.acts_as(info.backend, wgpu::Backend::Metal);
-        let witness =
-            is_silent.then(|| Witness::new(&gpu, target.finishing.as_ref())).transpose()?;
-        let context = Context {
-            info: AdapterInfo::new(info),
-            limits,
-            options: options.compile,
-            cache: options.cache(),
-            submitter: Submitter::start(&gpu, limits, witness)?,
-            resources: Mutex::new(Resources::new(&gpu, &target, &options.compile)?),
-            transfers: transfer::Pipelines::default(),
-            services: Services::default(),
-            texture_modes: CommonModes::default(),
-            target,
-            gpu,
-        };
-        Ok(Self { context: Arc::new(context) })
+        Ok(Self { context: Arc::new(Context::new(gpu, offered, options)?) })
     }
 
     /// What the adapter is.
@@ -135,7 +142,8 @@ impl Device {
         &self.context.info
     }
 
-    /// The device's limits and probed behaviour, as the compiler sees them.
+    /// The device's limits and probed behaviour, as the compiler sees them. It is for printing:
+    /// any release may change its fields.
     pub fn target(&self) -> &Target {
         &self.context.target
     }

@@ -50,7 +50,7 @@ impl Dispatcher {
         let interface = &self.variant.interface;
         if let (Some(scratch), 0) = (&self.cleared_scratch, step.resumed) {
             let bytes = u64::from(step.slice.count()) * u64::from(interface.scratch_bytes);
-            batch.push(Command::Clear { at: Place::start(scratch), bytes });
+            batch.push(Command::clear(Place::start(scratch), bytes));
         }
         let inputs = interface.inputs.iter().zip(words);
         let mut words = inputs.map(|(&input, &word)| step.value(input).unwrap_or(word));

@@ -3,6 +3,7 @@
 use crate::ir::FaultKind;
 use crate::syntax::{Diagnostic, Location, SourceMap, names};
 
+/// What this crate's calls return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
@@ -12,30 +13,60 @@ pub enum Error {
     /// The PTX is wrong, or uses something that cannot be translated.
     #[error("{0}")]
     Ptx(Box<Report>),
+    /// A module has nothing of that name.
     #[error("the module has no {kind} `{name}`; it has {}", names::list(.known, .name))]
-    NotFound { kind: &'static str, name: String, known: Vec<String> },
+    NotFound {
+        /// `kernel`, `variable` or `reference`.
+        kind: &'static str,
+        /// What was asked for.
+        name: String,
+        /// The names of that kind that the module has.
+        known: Vec<String>,
+    },
     /// A launch's shape or arguments do not suit the kernel, or break CUDA's limits.
     #[error("cannot launch `{kernel}`: {reason}")]
-    InvalidLaunch { kernel: String, reason: String },
+    InvalidLaunch {
+        /// The kernel's name.
+        kernel: String,
+        /// The rule that the launch breaks.
+        reason: String,
+    },
     /// A length, range or handle does not suit the call.
     #[error("{0}")]
     InvalidArgument(String),
     /// An option or environment variable is malformed, or asks for what the device lacks.
     #[error("{0}")]
     InvalidOption(String),
+    /// The system has no GPU or CPU driver that wgpu can use.
     #[error("{0}")]
     NoAdapter(String),
     /// The request is valid in CUDA, but this device or this version cannot serve it.
     #[error("{0}")]
     Unsupported(String),
+    /// The device has no room for an allocation.
     #[error("out of device memory: could not allocate {bytes} bytes")]
-    OutOfMemory { bytes: u64 },
+    OutOfMemory {
+        /// The size that was asked for.
+        bytes: u64,
+    },
     /// A kernel failed while it ran.
     #[error("{report}")]
-    Fault { kernel: String, kind: FaultKind, report: Box<Report> },
+    Fault {
+        /// The kernel's name.
+        kernel: String,
+        /// What it did.
+        kind: FaultKind,
+        /// Where it did so.
+        report: Box<Report>,
+    },
     /// A launch ran past [`DeviceOptions::timeout`](crate::DeviceOptions::timeout), and was stopped.
     #[error("kernel `{kernel}` was stopped, since it had not finished after {limit:?}")]
-    Timeout { kernel: String, limit: std::time::Duration },
+    Timeout {
+        /// The kernel's name.
+        kernel: String,
+        /// The time that it was allowed.
+        limit: std::time::Duration,
+    },
     /// The device was lost, or its driver refused something.
     #[error("the GPU failed: {0}")]
     Device(String),
@@ -74,7 +105,9 @@ impl Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{rendered}")]
 pub struct Report {
+    /// The text alone, without the place.
     pub message: String,
+    /// The place in the PTX.
     pub location: Location,
     /// For a fault, the line of source code that the PTX's `.loc` names.
     pub origin: Option<Location>,

@@ -8,23 +8,22 @@ use super::error::{Error, Result};
 use super::stream::Stream;
 use super::submitter::Ticket;
 
-/// A point in a stream, from [`Stream::record_event`].
+/// A point in a stream, from [`Stream::record_event`] or [`Stream::mark`].
 #[derive(Clone)]
 pub struct Event {
     stream: Stream,
     ticket: Ticket,
-    /// `None` on a device with no timestamps.
+    /// `None` for a mark, and on a device with no timestamps.
     ticks: Option<Ticks>,
 }
 
 impl Event {
-    pub(super) fn record(stream: Stream) -> Result<Self> {
-        let submitter = &stream.context().submitter;
-        let mut recorder = submitter.record()?;
-        let ticks = stream.context().gpu.backend.has_clock().then(|| recorder.batch().timestamp());
-        let ticket = recorder.ticket();
-        drop(recorder);
-        Ok(Self { stream, ticket, ticks })
+    pub(super) fn new(stream: Stream, ticket: Ticket, ticks: Option<Ticks>) -> Self {
+        Self { stream, ticket, ticks }
+    }
+
+    pub(super) fn ticket(&self) -> Ticket {
+        self.ticket
     }
 
     pub(super) fn context(&self) -> &Context {
@@ -54,7 +53,10 @@ impl Event {
     fn ticks(&self) -> Result<u64> {
         self.synchronize()?;
         let ticks = self.ticks.as_ref().and_then(|ticks| ticks.get());
-        ticks.copied().ok_or_else(|| Error::Unsupported("the device has no timestamps".to_owned()))
+        ticks.copied().ok_or_else(|| match self.context().gpu.backend.has_clock() {
+            true => Error::InvalidArgument("a mark has no time".to_owned()),
+            false => Error::Unsupported("the device has no timestamps".to_owned()),
+        })
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Flight {
 struct Submission {
     index: SubmissionIndex,
     batch: Batch,
-    receipt: Option<Arc<dyn Staged>>,
+    receipt: Option<Arc<Staged>>,
     sent: Instant,
 }
 
@@ -142,7 +142,7 @@ impl Flight {
             let elapsed = sent.elapsed();
             batch.raise_capacities(elapsed, self.limits);
             // Whoever asked for a download gives its buffer back after reading it.
-            for upload in batch.staging.iter().filter(|it| it.mode() == MapMode::Write) {
+            for upload in batch.staging.iter().filter(|it| it.mode == MapMode::Write) {
                 self.staging.give_back(Arc::clone(upload));
             }
             let mut outcome = Ok(Outcome::default());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use range_alloc::RangeAllocator;
@@ -10,6 +11,7 @@ use smallvec::SmallVec;
 use super::batch::{Command, Place};
 use super::error::{Error, Result};
 use super::gpu::Gpu;
+use super::recycler::Recycler;
 use super::submitter::Submitter;
 use crate::ir::heap::{
     ARENA_BITS, GUARD_BYTES, HeapShape, REACH, RootPointer, RootSource, Windows,
@@ -29,7 +31,7 @@ pub const MIN_WINDOW_BITS: u32 = GUARD_BYTES.ilog2() + 2;
 const KEPT_BYTES: u64 = 64 << 20;
 
 pub struct Heap {
-    gpu: Gpu,
+    recycler: Recycler,
     base: u64,
     window_bits: u32,
     /// How many windows any shader can bind.
@@ -67,17 +69,18 @@ struct Reservation {
 unsafe impl Send for Reservation {}
 
 impl Heap {
-    pub fn new(gpu: Gpu, target: &Target) -> Result<Self> {
+    pub fn new(gpu: &Gpu, target: &Target) -> Result<Self> {
         // Operating systems leave the addresses above 4 TiB empty. The heaps of one process
         // interleave there, and one that finds a place taken passes over that window number.
         static HEAPS: AtomicU8 = AtomicU8::new(0);
         let turn = u64::from(HEAPS.fetch_add(1, Ordering::Relaxed) % 64);
         let base = (1 << 42) + turn * (REACH + (1 << 32));
-        let spare = Window::new(0, GUARD, &gpu)?;
+        let recycler = Recycler::new(Arc::clone(&gpu.backend));
+        let spare = Window::new(0, GUARD, &recycler)?;
         let window_bits = target.window_bits;
         let max_bound = target.max_storage_bindings.saturating_sub(OTHER_BINDINGS) as usize;
         Ok(Self {
-            gpu,
+            recycler,
             base,
             window_bits,
             max_bound,
@@ -109,7 +112,7 @@ impl Heap {
             if range.end + GUARD <= window.address + window.bytes {
                 return Ok(range);
             }
-            match window.grow_past(range.end, &self.gpu, submitter) {
+            match window.grow_past(range.end, &self.recycler, submitter) {
                 Ok(()) => {
                     self.generation += 1;
                     return Ok(range);
@@ -141,7 +144,9 @@ impl Heap {
         let backed = needed.next_power_of_two().min(extent);
         let windows = (0..backed.div_ceil(window_bytes))
             .map(|index| index * window_bytes)
-            .map(|offset| Window::new(start + offset, window_bytes.min(backed - offset), &self.gpu))
+            .map(|offset| {
+                Window::new(start + offset, window_bytes.min(backed - offset), &self.recycler)
+            })
             .collect::<Result<_>>()?;
         let mut allocator = RangeAllocator::new(start + guard..start + extent - guard);
         let range = allocator.allocate_range(size).ok();
@@ -169,7 +174,9 @@ impl Heap {
         arena.allocator.free_range(range);
         let kept = first == 0 && matches!(&arena.windows[..], [only] if only.bytes <= KEPT_BYTES);
         if arena.allocator.is_empty() && !kept {
-            self.arenas.remove(&first);
+            for window in self.arenas.remove(&first).into_iter().flat_map(|arena| arena.windows) {
+                self.recycler.give_back((window.buffer, window.device_address));
+            }
             self.generation += 1;
         }
     }
@@ -251,14 +258,15 @@ impl Arena {
 }
 
 impl Window {
-    fn new(address: u64, bytes: u64, gpu: &Gpu) -> Result<Self> {
-        let (buffer, device_address) = gpu.backend.addressed_storage("heap", bytes)?;
+    fn new(address: u64, bytes: u64, recycler: &Recycler) -> Result<Self> {
+        let (buffer, device_address) = recycler.take(bytes)?;
         Ok(Self { buffer, address, device_address, bytes })
     }
 
     /// Moves to a larger buffer. Work recorded before runs on the old one, and then it is copied.
-    fn grow_past(&mut self, end: u64, gpu: &Gpu, submitter: &Submitter) -> Result<()> {
-        let grown = Self::new(self.address, (end + GUARD - self.address).next_power_of_two(), gpu)?;
+    fn grow_past(&mut self, end: u64, recycler: &Recycler, submitter: &Submitter) -> Result<()> {
+        let grown =
+            Self::new(self.address, (end + GUARD - self.address).next_power_of_two(), recycler)?;
         submitter.record()?.batch().push(Command::Copy {
             from: Place { buffer: self.buffer.clone(), offset: GUARD },
             to: Place { buffer: grown.buffer.clone(), offset: GUARD },

@@ -43,7 +43,9 @@ pub(super) struct Lowered {
 pub struct Explanation {
     /// `warp form`, `matrix tier`, `spill` or `emulated`.
     pub topic: &'static str,
+    /// What was chosen, and why.
     pub text: String,
+    /// The place in the PTX.
     pub location: Location,
 }
 
@@ -89,9 +91,14 @@ impl Kernel {
         self.0.ir.function.locals.values().map(|local| u64::from(local.bytes)).sum()
     }
 
+    /// Fails if the configuration breaks CUDA's limits or the kernel's own, as a launch would.
+    pub fn check(&self, config: &LaunchConfig) -> Result<()> {
+        config.check(&self.0.ir)
+    }
+
     /// The compiler's choices for a launch of this shape, with nothing known of its arguments.
     pub fn explain(&self, config: &LaunchConfig) -> Result<Vec<Explanation>> {
-        config.check(&self.0.ir)?;
+        self.check(config)?;
         self.explain_shape(&config.shape(&self.0.ir, HeapShape::default()))
     }
 

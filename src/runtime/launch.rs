@@ -15,6 +15,7 @@ use super::heap::{Heap, Window};
 use super::kernel::Lowered;
 use super::lock;
 use super::paced::{Paced, Terms};
+use super::parameters::{Parameters, pack};
 use super::pointers::Pointers;
 use super::recurring::Choice;
 use super::resources::Resources;
@@ -29,11 +30,9 @@ const SCRATCH_BUDGET: u64 = 256 << 20;
 /// A launch may be recorded whole, so its size needs a bound. One that reaches it would run for days.
 const MAX_DISPATCHES: usize = 1 << 22;
 
-/// A kernel's parameters, padded to 16 bytes.
-type Parameters = SmallVec<[u8; 256]>;
 type Scalars = SmallVec<[(Input, u32); 32]>;
 
-/// What a launch waits for.
+/// What a launch waits for. See [`Stream::launch_packed`](super::Stream::launch_packed).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     /// All the stream's earlier work.
@@ -71,7 +70,7 @@ pub fn launch(
                     .record(&mut resources)?;
                 drop((resources, printing));
                 wish.into_iter().for_each(|shape| kernel.build_variant_later(shape));
-                return kernel.context.submitter.limit_backlog();
+                return Ok(());
             }
             Choice::Build(shape) => {
                 let shape = pointers.with_rooms(resources.heap(), shape);
@@ -89,7 +88,7 @@ pub fn first_shape<'a>(
     arguments: impl ExactSizeIterator<Item = &'a [u8]>,
 ) -> Result<Shape> {
     config.check(&kernel.ir)?;
-    let parameters = pack(kernel, arguments)?;
+    let parameters = pack(&kernel.ir, arguments)?;
     let resources = lock(&kernel.context.resources);
     let (shape, scalars) = describe(kernel, &resources, config, &parameters);
     let shape = Shape { known: scalars.to_vec(), ..shape };
@@ -113,49 +112,6 @@ fn describe(
         true => (shape, Scalars::new()),
         false => (shape, scalars(resources.heap(), config, parameters).collect()),
     }
-}
-
-/// Takes parameters that are already at their offsets.
-pub fn pad(kernel: &Lowered, packed: &[u8]) -> Result<Parameters> {
-    let signature = &kernel.ir.signature;
-    let (expected, given) = (signature.parameter_bytes(), packed.len());
-    if expected != given {
-        let reason = format!("its parameters take {expected} bytes, and it was given {given}");
-        return Err(Error::InvalidLaunch { kernel: signature.name.clone(), reason });
-    }
-    let mut parameters = zeroed(kernel);
-    parameters[..given].copy_from_slice(packed);
-    Ok(parameters)
-}
-
-fn zeroed(kernel: &Lowered) -> Parameters {
-    Parameters::from_elem(0, kernel.ir.function.param_bytes.next_multiple_of(16) as usize)
-}
-
-pub fn pack<'a>(
-    kernel: &Lowered,
-    arguments: impl ExactSizeIterator<Item = &'a [u8]>,
-) -> Result<Parameters> {
-    let signature = &kernel.ir.signature;
-    let refuse = |reason| Err(Error::InvalidLaunch { kernel: signature.name.clone(), reason });
-    let (expected, given) = (signature.parameters.len(), arguments.len());
-    if expected != given {
-        let types: Vec<_> = signature.parameters.iter().map(|it| it.ty.as_str()).collect();
-        let types = types.join(", ");
-        return refuse(format!("it takes {expected} arguments ({types}), and was given {given}"));
-    }
-    let mut packed = zeroed(kernel);
-    for (index, (parameter, bytes)) in signature.parameters.iter().zip(arguments).enumerate() {
-        let crate::lower::Parameter { name, ty, offset, bytes: size } = parameter;
-        if bytes.len() != *size as usize {
-            return refuse(format!(
-                "argument {index} has {} bytes, and its parameter `{ty} {name}` takes {size}",
-                bytes.len()
-            ));
-        }
-        packed[*offset as usize..][..bytes.len()].copy_from_slice(bytes);
-    }
-    Ok(packed)
 }
 
 /// The words of the parameters that are not part of an address, and then the grid's size.
@@ -191,7 +147,7 @@ impl Launch<'_> {
         let mut recorder = submitter.record()?;
         if let Some(workspace) = self.service(Service::Cooperative) {
             let (at, bytes) = (resources.heap().place(workspace), Service::Cooperative.bytes());
-            recorder.batch().push(Command::Clear { at, bytes: bytes.into() });
+            recorder.batch().push(Command::clear(at, bytes.into()));
         }
         let id = recorder.next_launch_id();
         let words: SmallVec<[u32; 64]> =

@@ -29,11 +29,13 @@ mod module;
 mod options;
 mod pace;
 mod paced;
+mod parameters;
 mod pointers;
 mod printf;
 mod probe;
 mod profile;
 mod recurring;
+mod recycler;
 mod resources;
 mod services;
 mod staging;
@@ -64,6 +66,7 @@ pub use options::DeviceOptions;
 pub use services::Limit;
 pub use stream::Stream;
 pub use tensor_map::{Swizzle, TensorLayout, TensorMap};
+pub use transfer::Pitched;
 
 /// Destructors take locks too, and must not panic again while a thread unwinds.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

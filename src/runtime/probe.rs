@@ -191,10 +191,10 @@ impl Prober<'_> {
         let bind_group = self.gpu.bind_group(&pipeline, [buffer.as_entire_buffer_binding()])?;
 
         let mut batch = Batch::default();
-        let (from, to) = (Place::start(operands.buffer()), Place::start(&buffer));
+        let (from, to) = (Place::start(&operands.buffer), Place::start(&buffer));
         batch.push(Command::Copy { from, to, bytes });
         batch.push(Command::Dispatch(Dispatch::new(pipeline, bind_group, [workgroups, 1, 1])));
-        let (from, to) = (Place::start(&buffer), Place::start(results.buffer()));
+        let (from, to) = (Place::start(&buffer), Place::start(&results.buffer));
         batch.push(Command::Copy { from, to, bytes });
         batch.staging.push(results.clone());
         // SAFETY: the batch outlives the wait.

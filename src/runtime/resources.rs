@@ -39,7 +39,7 @@ struct StreamBindings {
 
 impl Resources {
     pub fn new(gpu: &Gpu, target: &Target, options: &Options) -> Result<Self> {
-        let heap = Heap::new(gpu.clone(), target)?;
+        let heap = Heap::new(gpu, target)?;
         Ok(Self {
             gpu: gpu.clone(),
             heap,

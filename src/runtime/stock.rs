@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use wgpu::{BufferUsages, MapMode};
 
-use self::mapping::Mapped;
+use self::mapping::Requested;
 use super::backend::{Backend, BindGroup, Binding, Layout, Pipeline, Staged, SubmissionIndex};
 use super::batch::{ARGUMENT_BUFFER_BYTES, Batch, MAX_TIMESTAMPS};
 use super::error::{Error, Result};
@@ -64,12 +64,13 @@ impl Backend for Stock {
         Ok((self.storage(label, size)?, 0))
     }
 
-    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>> {
+    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<Staged>> {
         let usage = match mode {
             MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         };
-        Ok(Arc::new(Mapped::new(buffer(&self.device, "staging", size, usage)?, mode)))
+        let buffer = buffer(&self.device, "staging", size, usage)?;
+        Ok(Arc::new(Staged { buffer, mode, mapping: Box::<Requested>::default() }))
     }
 
     fn arguments(&self) -> &wgpu::Buffer {
@@ -80,8 +81,8 @@ impl Backend for Stock {
         self.clock.is_some()
     }
 
-    fn copy_alignment(&self) -> u64 {
-        wgpu::COPY_BUFFER_ALIGNMENT
+    fn has_free_transfers(&self) -> bool {
+        false
     }
 
     unsafe fn pipeline(&self, label: &str, code: Code, layout: &Layout) -> Result<Pipeline> {
@@ -133,16 +134,14 @@ impl Backend for Stock {
 
     // wgpu's own `poll` panics when the device is lost, so submitting and waiting go to its core.
 
-    unsafe fn submit(
-        &self,
-        batch: &Batch,
-        receipt: Option<&dyn Staged>,
-    ) -> Result<SubmissionIndex> {
+    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex> {
         let index = self.attempt(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
-            self.encode(&mut encoder, batch, receipt.map(Staged::buffer));
+            self.encode(&mut encoder, batch, receipt.map(|it| &it.buffer));
             let index = self.queue.as_core()?.submit(&[encoder.finish().as_core()?]);
-            batch.staging.iter().map(|it| &**it).chain(receipt).for_each(Mapped::request);
+            for staged in batch.staging.iter().map(Arc::as_ref).chain(receipt) {
+                staged.mapping.renew(&staged.buffer, staged.mode);
+            }
             index
         })?;
         index.map(SubmissionIndex).ok_or_else(lost)

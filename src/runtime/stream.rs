@@ -15,7 +15,9 @@ use super::error::{Error, Result};
 use super::event::Event;
 use super::kernel::Kernel;
 use super::launch::Order;
-use super::submitter::Ticket;
+use super::parameters::{self, Parameters};
+use super::submitter::{Latest, Ticket};
+use super::transfer::{Pitched, Rows};
 use super::{launch, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -43,6 +45,8 @@ pub struct Stream(Arc<Open>);
 struct Open {
     context: Arc<Context>,
     id: StreamId,
+    /// Covers the stream's own work, so that busy neighbours do not keep it from being done.
+    reached: Latest,
 }
 
 impl Drop for Open {
@@ -61,11 +65,25 @@ fn check_sizes(from: u64, to: u64) -> Result<()> {
 impl Stream {
     pub(super) fn new(context: Arc<Context>) -> Self {
         static STREAMS: AtomicU64 = AtomicU64::new(0);
-        Self(Arc::new(Open { context, id: StreamId(STREAMS.fetch_add(1, Ordering::Relaxed)) }))
+        let id = StreamId(STREAMS.fetch_add(1, Ordering::Relaxed));
+        Self(Arc::new(Open { context, id, reached: Latest::default() }))
     }
 
     pub(super) fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    /// Counts all that the device has been given as the stream's.
+    fn catch_up(&self) -> Ticket {
+        let ticket = self.context().submitter.ticket();
+        self.0.reached.raise(ticket);
+        ticket
+    }
+
+    /// Ends each call that records work and does not wait for it.
+    fn recorded(&self) -> Result<()> {
+        self.catch_up();
+        self.context().submitter.limit_backlog()
     }
 
     fn address<T: Pod>(&self, buffer: &Buffer<T>) -> Result<u64> {
@@ -75,7 +93,8 @@ impl Stream {
 
     /// A new buffer of `len` zeroed elements.
     pub fn alloc_zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::allocate_zeroed(&self.0.context, len)
+        let buffer = Buffer::allocate_zeroed(&self.0.context, len)?;
+        self.recorded().map(|()| buffer)
     }
 
     /// A new buffer that holds `data`.
@@ -95,15 +114,15 @@ impl Stream {
     /// Copies host memory into a buffer of the same length.
     pub fn write<T: Pod>(&self, from: &[T], to: &Buffer<T>) -> Result<()> {
         check_sizes(size_of_val(from) as u64, to.size_in_bytes())?;
-        self.context().write(self.address(to)?, bytemuck::cast_slice(from))
+        self.context().write(self.address(to)?, bytemuck::cast_slice(from))?;
+        self.recorded()
     }
 
     /// Waits for the stream, and copies a buffer into host memory of the same length.
     pub fn read<T: Pod>(&self, from: &Buffer<T>, to: &mut [T]) -> Result<()> {
         check_sizes(from.size_in_bytes(), size_of_val(to) as u64)?;
-        let before = self.context().submitter.ticket();
         self.context().read(self.address(from)?, bytemuck::cast_slice_mut(to))?;
-        self.wait_for(before)
+        self.synchronize()
     }
 
     /// Copies between buffers of the same length, which may overlap.
@@ -119,13 +138,34 @@ impl Stream {
         } else {
             context.copy(source, destination, bytes)?;
         }
-        context.submitter.limit_backlog()
+        self.recorded()
+    }
+
+    /// Copies a box of bytes in one operation. `extent` is the bytes of a row, the rows of a slice
+    /// and the slices. The two boxes may interleave, but must share no byte.
+    ///
+    /// ```
+    /// use anywarp::{Device, Pitched};
+    ///
+    /// let stream = Device::new()?.stream();
+    /// let (matrix, column) = (stream.upload(&[1u8, 2, 3, 4, 5, 6])?, stream.alloc_zeros(2)?);
+    /// let from = Pitched { buffer: &matrix.slice(1..)?, pitches: [3, 6] };
+    /// stream.copy_pitched(from, Pitched { buffer: &column, pitches: [1, 2] }, [1, 2, 1])?;
+    /// assert_eq!(stream.download(&column)?, [2, 5]);
+    /// # Ok::<(), anywarp::Error>(())
+    /// ```
+    pub fn copy_pitched(&self, from: Pitched, to: Pitched, extent: [usize; 3]) -> Result<()> {
+        self.address(from.buffer).and(self.address(to.buffer))?;
+        if !extent.contains(&0) {
+            self.context().copy_rows(Rows::new(from, to, extent)?)?;
+        }
+        self.recorded()
     }
 
     /// Sets every element to `value`.
     pub fn fill<T: Pod>(&self, buffer: &Buffer<T>, value: T) -> Result<()> {
         self.context().fill(self.address(buffer)?, buffer.size_in_bytes(), value.bytes())?;
-        self.context().submitter.limit_backlog()
+        self.recorded()
     }
 
     /// Copies from a buffer of the [adopted](crate::Device::adopt) device, in whole words.
@@ -151,10 +191,16 @@ impl Stream {
         usage: BufferUsages,
         copy: fn(Place, Place, u64) -> Command,
     ) -> Result<()> {
+        // The buffer would be another device's, which only wgpu's own commands notice.
+        if !self.context().is_adopted {
+            let message = "only an adopted device can copy to or from a wgpu buffer";
+            return Err(Error::InvalidArgument(message.to_owned()));
+        }
         if !foreign.buffer().usage().contains(usage) {
             return Err(Error::InvalidArgument(format!("the wgpu buffer lacks {usage:?}")));
         }
         self.context().copy_foreign(address, foreign, copy)?;
+        self.catch_up();
         self.context().submitter.advance()
     }
 
@@ -167,7 +213,8 @@ impl Stream {
         config: &LaunchConfig,
         arguments: &[&dyn Argument],
     ) -> Result<()> {
-        self.launch_bytes(kernel, config, arguments.iter().map(|&it| Argument::bytes(it)))
+        let arguments = arguments.iter().map(|&it| Argument::bytes(it));
+        self.start(kernel, config, &parameters::pack(&kernel.0.ir, arguments)?, Order::After)
     }
 
     /// As [`Self::launch`], with the bytes of each parameter.
@@ -177,7 +224,8 @@ impl Stream {
         config: &LaunchConfig,
         arguments: &[impl AsRef<[u8]>],
     ) -> Result<()> {
-        self.launch_bytes(kernel, config, arguments.iter().map(AsRef::as_ref))
+        let arguments = arguments.iter().map(AsRef::as_ref);
+        self.start(kernel, config, &parameters::pack(&kernel.0.ir, arguments)?, Order::After)
     }
 
     /// As [`Self::launch`], with the parameters in one piece, each at its offset in the kernel's
@@ -189,50 +237,56 @@ impl Stream {
         parameters: &[u8],
         order: Order,
     ) -> Result<()> {
-        self.context().check_owns(&kernel.0.context, "kernel")?;
-        launch::launch(self.0.id, &kernel.0, config, &launch::pad(&kernel.0, parameters)?, order)
+        self.start(kernel, config, &parameters::pad(&kernel.0.ir, parameters)?, order)
     }
 
-    fn launch_bytes<'a>(
+    fn start(
         &self,
         kernel: &Kernel,
         config: &LaunchConfig,
-        arguments: impl ExactSizeIterator<Item = &'a [u8]>,
+        parameters: &Parameters,
+        order: Order,
     ) -> Result<()> {
         self.context().check_owns(&kernel.0.context, "kernel")?;
-        launch::launch(
-            self.0.id,
-            &kernel.0,
-            config,
-            &launch::pack(&kernel.0, arguments)?,
-            Order::After,
-        )
+        launch::launch(self.0.id, &kernel.0, config, parameters, order)?;
+        self.recorded()
     }
 
-    /// Marks the point that the stream has reached.
+    /// Marks the point that the stream has reached, with the time at which the GPU passes it.
     pub fn record_event(&self) -> Result<Event> {
-        Event::record(self.clone())
+        let Context { gpu, submitter, .. } = self.context();
+        let ticks = match gpu.backend.has_clock() {
+            true => Some(submitter.record()?.batch().timestamp()),
+            false => None,
+        };
+        Ok(Event::new(self.clone(), self.catch_up(), ticks))
+    }
+
+    /// As [`Self::record_event`], but with no time, and so at no cost to the GPU.
+    pub fn mark(&self) -> Event {
+        Event::new(self.clone(), self.catch_up(), None)
     }
 
     /// Makes the stream's later work run after an event. The caller waits only for an event of
     /// another device.
     pub fn wait(&self, event: &Event) -> Result<()> {
-        // One device runs all its streams' work in the order of the calls.
-        match std::ptr::eq(self.context(), event.context()) {
-            true => Ok(()),
-            false => event.synchronize(),
+        if !std::ptr::eq(self.context(), event.context()) {
+            return event.synchronize();
         }
+        // One device runs all its streams' work in the order of the calls.
+        self.0.reached.raise(event.ticket());
+        Ok(())
     }
 
     /// Waits until the stream's work is done.
     pub fn synchronize(&self) -> Result<()> {
-        self.wait_for(self.context().submitter.ticket())
+        self.wait_for(self.0.reached.get())
     }
 
     /// Whether the stream's work is done. This does not wait for the device, and when it says yes
     /// it has done all that [`Self::synchronize`] does.
     pub fn is_done(&self) -> Result<bool> {
-        self.has_reached(self.context().submitter.ticket())
+        self.has_reached(self.0.reached.get())
     }
 
     pub(super) fn has_reached(&self, ticket: Ticket) -> Result<bool> {

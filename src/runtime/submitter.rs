@@ -5,7 +5,7 @@
 //! encoding them falls on another core. Nobody waits for the GPU while holding a lock here.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
@@ -32,8 +32,25 @@ const SPIN: Duration = Duration::from_millis(4);
 const MAX_BACKLOG: usize = 8;
 
 /// Stands for all the work recorded before some moment.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub struct Ticket(u64);
+
+/// The latest of the tickets that it has been shown.
+#[derive(Default)]
+pub struct Latest(AtomicU64);
+
+impl Latest {
+    pub fn get(&self) -> Ticket {
+        Ticket(self.0.load(Ordering::SeqCst))
+    }
+
+    pub fn raise(&self, Ticket(serial): Ticket) {
+        // Most calls add to the same batch as the one before, and reading is cheaper than writing.
+        if self.get().0 < serial {
+            self.0.fetch_max(serial, Ordering::SeqCst);
+        }
+    }
+}
 
 pub struct Submitter {
     shared: Arc<Shared>,
@@ -49,6 +66,7 @@ struct Shared {
     /// Locked before `pending`, and for as long as submitting takes, which keeps batches in order.
     flight: Mutex<Flight>,
     pending: Mutex<Pending>,
+    recorded: Latest,
     /// Once work is lost, nothing after it can be trusted.
     failure: OnceLock<Error>,
     holds: AtomicUsize,
@@ -64,7 +82,7 @@ struct Pending {
 /// The right to add commands. What one recorder adds is submitted together.
 pub struct Recorder<'a> {
     pending: MutexGuard<'a, Pending>,
-    background: &'a Thread,
+    submitter: &'a Submitter,
 }
 
 /// Keeps the background thread from submitting.
@@ -85,6 +103,7 @@ impl Submitter {
             staging,
             limits,
             pending: Mutex::new(pending),
+            recorded: Latest::default(),
             failure: OnceLock::new(),
             holds: AtomicUsize::new(0),
             closed: AtomicBool::new(false),
@@ -113,11 +132,11 @@ impl Submitter {
 
     pub fn record(&self) -> Result<Recorder<'_>> {
         self.shared.check()?;
-        Ok(Recorder { pending: lock(&self.shared.pending), background: self.background() })
+        Ok(Recorder { pending: lock(&self.shared.pending), submitter: self })
     }
 
     pub fn ticket(&self) -> Ticket {
-        self.shared.ticket()
+        self.shared.recorded.get()
     }
 
     pub fn hold(&self) -> Hold<'_> {
@@ -174,7 +193,7 @@ impl Shared {
                 thread::park()
             }
             // What a caller submits itself meanwhile, to wait for it, needs no help.
-            let Ticket(serial) = self.ticket();
+            let Ticket(serial) = self.recorded.get();
             thread::sleep(LINGER);
             if !self.is_held() && self.look_after(serial).is_err() {
                 return;
@@ -192,10 +211,6 @@ impl Shared {
         self.holds.load(Ordering::SeqCst) > 0
     }
 
-    fn ticket(&self) -> Ticket {
-        lock(&self.pending).ticket()
-    }
-
     fn check(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
@@ -205,7 +220,7 @@ impl Shared {
     }
 
     fn advance(&self, spin: Duration) -> Result<()> {
-        let Ticket(serial) = self.ticket();
+        let Ticket(serial) = self.recorded.get();
         self.drive(spin, |flight| flight.has_submitted(serial))
     }
 
@@ -232,7 +247,7 @@ impl Shared {
         self.check()?;
         if !goal(&flight) {
             // What is recorded meanwhile gathers for the next step.
-            let last = self.ticket();
+            let last = self.recorded.get();
             flight.pump(|| lock(&self.pending).next(last)).map_err(|error| self.fail(error))?;
         }
         Ok(flight.oldest().filter(|_| !goal(&flight)))
@@ -252,10 +267,6 @@ impl Pending {
             self.seal();
         }
         self.sealed.pop_front()
-    }
-
-    fn ticket(&self) -> Ticket {
-        Ticket(self.open.serial - u64::from(self.open.is_empty()))
     }
 }
 
@@ -281,13 +292,15 @@ impl Recorder<'_> {
     }
 
     pub fn ticket(&self) -> Ticket {
-        self.pending.ticket()
+        let open = &self.pending.open;
+        Ticket(open.serial - u64::from(open.is_empty()))
     }
 }
 
 impl Drop for Recorder<'_> {
     fn drop(&mut self) {
-        self.background.unpark();
+        self.submitter.shared.recorded.raise(self.ticket());
+        self.submitter.background().unpark();
     }
 }
 

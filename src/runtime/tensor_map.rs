@@ -25,7 +25,9 @@ unsafe impl Pod for TensorMap {}
 /// starts with the innermost axis.
 #[derive(Clone, Copy, Debug)]
 pub struct TensorLayout<'a> {
+    /// The type of the tensor's numbers.
     pub element: Element,
+    /// That of its first element, which must be a multiple of 16.
     pub address: u64,
     /// The tensor's size along each of its one to five axes.
     pub dims: &'a [u64],
@@ -35,6 +37,7 @@ pub struct TensorLayout<'a> {
     pub tile: &'a [u32],
     /// The distance between the elements that a copy takes. That of the innermost axis is ignored.
     pub element_strides: &'a [u32],
+    /// The order of a box's bytes in shared memory.
     pub swizzle: Swizzle,
     /// Whether elements outside the tensor load as NaN instead of zero.
     pub fills_with_nan: bool,
@@ -43,12 +46,17 @@ pub struct TensorLayout<'a> {
 /// How a tile's rows are permuted in shared memory, numbered as in CUDA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Swizzle {
+    /// Not at all.
     None = 0,
+    /// Over 32 bytes, in units of 16.
     Bytes32 = 1,
+    /// Over 64 bytes, in units of 16.
     Bytes64 = 2,
+    /// Over 128 bytes, in units of 16.
     Bytes128 = 3,
-    /// Over 128 bytes, in units of 32 instead of 16.
+    /// Over 128 bytes, in units of 32.
     Bytes128Atom32 = 4,
+    /// Over 128 bytes, in units of 64.
     Bytes128Atom64 = 6,
 }
 

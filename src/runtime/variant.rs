@@ -1,7 +1,7 @@
 //! The shaders made of a kernel, by compiling it or from the disk cache.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::backend::{Binding, Layout, Pipeline};
 use super::background::{in_background, on_large_stack};
@@ -35,7 +35,7 @@ impl Lowered {
     /// For a shader that would only be faster than one that the kernel has.
     pub fn build_variant_later(self: &Arc<Self>, shape: Shape) {
         let kernel = Arc::downgrade(self);
-        in_background(move || {
+        in_background(Duration::ZERO, move || {
             if let Some(Err(error)) = kernel.upgrade().map(|kernel| kernel.build_variant(shape)) {
                 log::warn!("cannot specialise a kernel further: {error}");
             }

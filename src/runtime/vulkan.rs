@@ -15,6 +15,7 @@ use wgpu::hal::api::Vulkan;
 use wgpu::hal::vulkan as hal;
 
 use self::backend::Direct;
+use self::handle::Handles;
 use super::cache::Cache;
 use super::error::{Error, Result};
 use super::gpu::Gpu;
@@ -57,7 +58,7 @@ pub fn open(
     let (device, queue) =
         unsafe { adapter.create_device_from_hal(opened, descriptor) }.map_err(Error::device)?;
     let matrix_shapes = adapter.cooperative_matrix_properties();
-    let backend = Arc::new(Direct::new(&device, offered.device_addresses, cache)?);
+    let backend = Arc::new(Direct::new(Handles::of(&device)?, offered.device_addresses, cache)?);
     Ok(Some((Gpu { backend, device, queue, matrix_shapes }, offered)))
 }
 

@@ -69,7 +69,7 @@ mod tests {
         }
         let mut batch = Batch::new(1);
         batch.push(Command::Dispatch(kernel.dispatch()));
-        batch.push(Command::Clear { at: Place::start(&kernel.counter), bytes: 4 });
+        batch.push(Command::clear(Place::start(&kernel.counter), 4));
         batch.push(Command::Dispatch(kernel.dispatch()));
         let (staging, limits) =
             (Staging::new(Arc::clone(&gpu.backend)), Limits::new(None, None, true));

@@ -64,7 +64,10 @@ fn encode_transfer(encoder: &mut wgpu::CommandEncoder, command: &Command) {
         Command::Copy { from, to, bytes } => {
             encoder.copy_buffer_to_buffer(&from.buffer, from.offset, &to.buffer, to.offset, *bytes);
         }
-        Command::Clear { at, bytes } => encoder.clear_buffer(&at.buffer, at.offset, Some(*bytes)),
+        Command::Fill { at, bytes, word } => {
+            assert_eq!(*word, 0, "wgpu only clears");
+            encoder.clear_buffer(&at.buffer, at.offset, Some(*bytes));
+        }
         Command::Dispatch(_) | Command::Timestamp(_) => {}
     }
 }

@@ -6,6 +6,7 @@ use crate::runtime::error::Result;
 
 /// The type of each number in a texel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is named as its Rust type is")]
 pub enum Component {
     U8,
     I8,
@@ -18,6 +19,7 @@ pub enum Component {
 }
 
 impl Component {
+    /// Its size.
     pub fn bytes(self) -> u32 {
         match self {
             Self::U8 | Self::I8 => 1,

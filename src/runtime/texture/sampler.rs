@@ -6,6 +6,7 @@ use super::texels::Memory;
 use super::{AddressMode, Component, Format, Geometry, Texels};
 use crate::ir::texture::{Descriptor, FRACTION_BITS, mode};
 
+/// What is read at a place between texels, or between the levels of a mipmap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Filter {
     /// The nearest texel or level.
@@ -18,7 +19,9 @@ pub enum Filter {
 /// The settings of CUDA's texture descriptions. Linear memory heeds only those for its format.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Sampler {
+    /// What lies beyond the edges, along each axis.
     pub address_modes: [AddressMode; 3],
+    /// The filter between texels.
     pub filter: Filter,
     /// Whether coordinates run from 0 to 1, and not to the size. A mipmap's always do.
     pub normalized_coordinates: bool,
@@ -26,11 +29,13 @@ pub struct Sampler {
     pub reads_integers: bool,
     /// Whether a `U8` format is decoded from sRGB, but for the last of two or four channels.
     pub srgb: bool,
-    /// For a texture that reads integers, the bits of each number are the integer.
+    /// The colour beyond the edges. Where integers are read, each number's bits are the integer.
     pub border: [f32; 4],
+    /// The filter between levels.
     pub level_filter: Filter,
     /// Added to the level of detail, which then stays in `level_range`.
     pub level_bias: f32,
+    /// The least and the greatest level of detail.
     pub level_range: [f32; 2],
     /// Above 1 this asks for an anisotropic filter, which `tex.grad` refuses. A volume has none.
     pub anisotropy: u32,

@@ -10,7 +10,9 @@ use crate::runtime::stream::Stream;
 /// The shape of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArrayLayout {
+    /// What each texel holds.
     pub format: Format,
+    /// Which axes it has.
     pub geometry: Geometry,
     /// The width, the height and the number of slices: the depth of a volume, or else the layers,
     /// of which a cube takes six. It is one along an axis that the geometry lacks.
@@ -197,6 +199,7 @@ impl Texels {
         self.levels[0].pitch as usize * self.format.bytes() as usize
     }
 
+    /// What each texel holds.
     pub fn format(&self) -> Format {
         self.format
     }

@@ -51,8 +51,9 @@ struct Frame {
 
 impl Direct {
     /// The device must be a Vulkan 1.2 one, whose queue nothing else uses.
-    pub fn new(device: &wgpu::Device, has_addresses: bool, cache: Cache) -> Result<Self> {
-        let handles = Handles::of(device)?;
+    pub fn new(handles: Handles, has_addresses: bool, cache: Cache) -> Result<Self> {
+        let handles = Arc::new(handles);
+        let device = &handles.owner;
         let mut kind =
             vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let semaphore = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
@@ -116,8 +117,8 @@ impl Backend for Direct {
         }
     }
 
-    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<dyn Staged>> {
-        Ok(Arc::new(memory::Mapped::new(&self.handles, mode, size)?))
+    fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<Staged>> {
+        memory::staging(&self.handles, mode, size).map(Arc::new)
     }
 
     fn arguments(&self) -> &wgpu::Buffer {
@@ -128,8 +129,8 @@ impl Backend for Direct {
         self.clock.is_some()
     }
 
-    fn copy_alignment(&self) -> u64 {
-        1
+    fn has_free_transfers(&self) -> bool {
+        true
     }
 
     unsafe fn pipeline(&self, _label: &str, code: Code, layout: &Layout) -> Result<Pipeline> {
@@ -146,11 +147,7 @@ impl Backend for Direct {
         pipeline::Group::new(&self.handles, pipeline.get(), buffers).map(BindGroup::new)
     }
 
-    unsafe fn submit(
-        &self,
-        batch: &Batch,
-        receipt: Option<&dyn Staged>,
-    ) -> Result<SubmissionIndex> {
+    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex> {
         let mut queue = lock(&self.queue);
         let frame = self.frame(&mut queue)?;
         let (index, cleared) = (queue.submitted + 1, std::mem::take(&mut queue.uncleared));
@@ -168,7 +165,7 @@ impl Backend for Direct {
             let mut encoder = Encoder::begin(device, frame.commands, self.clock.as_deref())?;
             encoder.prepare(&cleared, &self.arguments, batch)?;
             encoder.run(batch)?;
-            encoder.finish(batch, receipt.map(Staged::buffer))?;
+            encoder.finish(batch, receipt.map(|it| &it.buffer))?;
             (device.queue_submit(self.handles.queue, &[submission], vk::Fence::null()))
                 .map_err(failed)?;
         }
@@ -197,5 +194,89 @@ impl Drop for Direct {
     fn drop(&mut self) {
         // On a lost device, nothing is in use any more.
         _ = self.wait(SubmissionIndex(lock(&self.queue).submitted), None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+    use crate::runtime::gpu::Gpu;
+    use crate::{Device, DeviceOptions, Error, LaunchConfig};
+
+    static DRIVER: OnceLock<ash::Device> = OnceLock::new();
+    static IS_DOOMED: AtomicBool = AtomicBool::new(false);
+    static IS_LOST: AtomicBool = AtomicBool::new(false);
+
+    /// As on a real GPU, the fatal submission itself succeeds.
+    unsafe extern "system" fn submit(
+        queue: vk::Queue,
+        count: u32,
+        submissions: *const vk::SubmitInfo,
+        fence: vk::Fence,
+    ) -> vk::Result {
+        if IS_DOOMED.load(Ordering::SeqCst) {
+            IS_LOST.store(true, Ordering::SeqCst);
+            return vk::Result::SUCCESS;
+        }
+        // SAFETY: the arguments are the caller's.
+        unsafe { (DRIVER.wait().fp_v1_0().queue_submit)(queue, count, submissions, fence) }
+    }
+
+    unsafe extern "system" fn wait(
+        device: vk::Device,
+        until: *const vk::SemaphoreWaitInfo,
+        timeout: u64,
+    ) -> vk::Result {
+        if IS_LOST.load(Ordering::SeqCst) {
+            return vk::Result::ERROR_DEVICE_LOST;
+        }
+        // SAFETY: the arguments are the caller's.
+        unsafe { (DRIVER.wait().fp_v1_2().wait_semaphores)(device, until, timeout) }
+    }
+
+    /// A device that takes over the queue of an idle one, and calls the two functions above.
+    fn mortal(idle: &Device) -> Result<Device> {
+        let (gpu, finishing) = (idle.stream().context().gpu.clone(), idle.target().finishing);
+        let mut handles = Handles::of(&gpu.device)?;
+        let real = DRIVER.get_or_init(|| handles.device.clone());
+        handles.device = ash::Device::from_parts_1_3(
+            real.handle(),
+            ash::DeviceFnV1_0 { queue_submit: submit, ..real.fp_v1_0().clone() },
+            real.fp_v1_1().clone(),
+            ash::DeviceFnV1_2 { wait_semaphores: wait, ..real.fp_v1_2().clone() },
+            real.fp_v1_3().clone(),
+        );
+        let has_addresses = finishing.is_some_and(|it| it.device_addresses);
+        let backend = Arc::new(Direct::new(handles, has_addresses, Cache::new(None))?);
+        Device::start(Gpu { backend, ..gpu }, finishing, &DeviceOptions::from_env()?)
+    }
+
+    fn add_one(device: &Device) -> Result<Vec<u32>> {
+        let ptx = ".entry add(.param .u64 p) {
+            .reg .b64 a; ld.param.u64 a, [p]; red.global.add.u32 [a], 1;
+        }";
+        let (stream, add) = (device.stream(), device.load_module("", ptx)?.kernel("add")?);
+        let word = stream.upload(&[6u32])?;
+        stream.launch(&add, &LaunchConfig::new([1; 3], [1; 3]), &[&word])?;
+        stream.download(&word)
+    }
+
+    #[test]
+    fn a_lost_device_is_an_error_and_a_new_one_works() -> Result<()> {
+        let idle = Device::new()?;
+        if idle.target().finishing.is_none() {
+            return Ok(());
+        }
+        let device = mortal(&idle)?;
+        assert_eq!(add_one(&device)?, [7]);
+        IS_DOOMED.store(true, Ordering::SeqCst);
+        let errors = [add_one(&device).err(), add_one(&device).err(), device.synchronize().err()];
+        assert!(errors.iter().all(|it| matches!(it, Some(Error::Device(_)))), "{errors:?}");
+        drop(device);
+        assert_eq!(add_one(&Device::new()?)?, [7]);
+        Ok(())
     }
 }

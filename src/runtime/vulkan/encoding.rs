@@ -136,9 +136,10 @@ impl<'a> Encoder<'a> {
                     let (from, to) = (raw_buffer(&from.buffer)?, raw_buffer(&to.buffer)?);
                     device.cmd_copy_buffer(commands, from, to, &[region]);
                 }
-                Command::Clear { ref at, bytes } => {
+                Command::Fill { ref at, bytes, word } => {
                     self.barrier(TRANSFER);
-                    device.cmd_fill_buffer(commands, raw_buffer(&at.buffer)?, at.offset, bytes, 0);
+                    let buffer = raw_buffer(&at.buffer)?;
+                    device.cmd_fill_buffer(commands, buffer, at.offset, bytes, word);
                 }
                 Command::Timestamp(index) => {
                     device.cmd_write_timestamp(commands, Stage::BOTTOM_OF_PIPE, clock, index);

@@ -20,18 +20,18 @@ pub struct Handles {
 }
 
 impl Handles {
-    pub fn of(owner: &wgpu::Device) -> Result<Arc<Self>> {
+    pub fn of(owner: &wgpu::Device) -> Result<Self> {
         // SAFETY: the handles are never destroyed here, and the physical device is the instance's.
         unsafe {
             let hal = owner.as_hal::<Vulkan>().ok_or_else(lost)?;
             let instance = hal.shared_instance().raw_instance();
-            Ok(Arc::new(Self {
+            Ok(Self {
                 device: hal.raw_device().clone(),
                 queue: hal.raw_queue(),
                 family: hal.queue_family_index(),
                 memory: instance.get_physical_device_memory_properties(hal.raw_physical_device()),
                 owner: owner.clone(),
-            }))
+            })
         }
     }
 

@@ -8,7 +8,7 @@ use wgpu::hal::api::Vulkan;
 use wgpu::hal::vulkan as hal;
 
 use super::handle::{Handles, failed};
-use crate::runtime::backend::Staged;
+use crate::runtime::backend::{Mapping, Staged};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::gpu::{STORAGE_USAGE, catch};
 use crate::runtime::lock;
@@ -23,49 +23,39 @@ pub fn addressed(handles: &Arc<Handles>, label: &str, size: u64) -> Result<(wgpu
     Ok((buffer, unsafe { handles.device.get_buffer_device_address(&of) }))
 }
 
-pub struct Mapped {
-    buffer: wgpu::Buffer,
-    mode: MapMode,
-    /// Where the host sees the buffer, for as long as that lives.
+/// A buffer that the host sees for as long as it lives.
+pub fn staging(handles: &Arc<Handles>, mode: MapMode, size: u64) -> Result<Staged> {
+    let shared = Property::HOST_VISIBLE | Property::HOST_COHERENT;
+    let choices = [shared | Property::HOST_CACHED, shared];
+    let (buffer, _, memory) = allocate(handles, "staging", size, false, &choices)?;
+    // SAFETY: the memory is new and visible to the host. Freeing it unmaps it.
+    let start = unsafe { handles.device.map_memory(memory, 0, size, Default::default()) };
+    let address = start.map_err(failed)?.expose_provenance().into();
+    Ok(Staged { buffer, mode, mapping: Box::new(Lasting { address }) })
+}
+
+struct Lasting {
     address: Mutex<usize>,
 }
 
-impl Mapped {
-    pub fn new(handles: &Arc<Handles>, mode: MapMode, size: u64) -> Result<Self> {
-        let shared = Property::HOST_VISIBLE | Property::HOST_COHERENT;
-        let choices = [shared | Property::HOST_CACHED, shared];
-        let (buffer, _, memory) = allocate(handles, "staging", size, false, &choices)?;
-        // SAFETY: the memory is new and visible to the host. Freeing it unmaps it.
-        let start = unsafe { handles.device.map_memory(memory, 0, size, Default::default()) };
-        Ok(Self { buffer, mode, address: start.map_err(failed)?.expose_provenance().into() })
-    }
-
-    fn with_bytes(&self, work: impl FnOnce(&mut [u8])) {
+impl Lasting {
+    fn with_bytes(&self, buffer: &wgpu::Buffer, work: impl FnOnce(&mut [u8])) -> Result<()> {
         let address = lock(&self.address);
         let start = std::ptr::with_exposed_provenance_mut(*address);
-        // SAFETY: this much is mapped. The lock keeps other threads out, and the host has a
-        // staging buffer only while no submission does.
-        work(unsafe { std::slice::from_raw_parts_mut(start, self.buffer.size() as usize) });
+        // SAFETY: a mapping is given only its own buffer, all of which is mapped. The lock keeps
+        // other threads out, and the host has a staging buffer only while no submission does.
+        work(unsafe { std::slice::from_raw_parts_mut(start, buffer.size() as usize) });
+        Ok(())
     }
 }
 
-impl Staged for Mapped {
-    fn buffer(&self) -> &wgpu::Buffer {
-        &self.buffer
+impl Mapping for Lasting {
+    fn write(&self, buffer: &wgpu::Buffer, bytes: &[u8]) -> Result<()> {
+        self.with_bytes(buffer, |mapped| mapped[..bytes.len()].copy_from_slice(bytes))
     }
 
-    fn mode(&self) -> MapMode {
-        self.mode
-    }
-
-    fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.with_bytes(|mapped| mapped[..bytes.len()].copy_from_slice(bytes));
-        Ok(())
-    }
-
-    fn read(&self, read: &mut dyn FnMut(&[u8])) -> Result<()> {
-        self.with_bytes(|mapped| read(mapped));
-        Ok(())
+    fn read(&self, buffer: &wgpu::Buffer, read: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.with_bytes(buffer, |mapped| read(mapped))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use anywarp::internal::ir::heap::ARENA_BITS;
-use anywarp::{Buffer, Device, DeviceOptions, Error, LaunchConfig};
+use anywarp::{Buffer, Device, DeviceOptions, Error, LaunchConfig, Pitched};
 
 use super::{MIB, module, noise, small_windows};
 use crate::devices::DEFAULT;
@@ -15,6 +15,7 @@ super::tests![
     kernels_bind_only_the_windows_that_they_reach,
     transfers_take_any_alignment,
     copies_between_arenas_take_any_alignment,
+    boxes_take_any_pitch_and_cross_windows,
     fills_take_any_element,
     impossible_requests_are_errors,
 ];
@@ -153,6 +154,38 @@ fn copies_between_arenas_take_any_alignment() -> Result<()> {
         stream.copy(&source.slice(from..from + len)?, &target.slice(to..to + len)?)?;
         expected[to..to + len].copy_from_slice(&data[from..from + len]);
         ensure!(stream.download(&target.slice(..5000)?)? == expected, "{len} from {from} to {to}");
+    }
+    Ok(())
+}
+
+fn boxes_take_any_pitch_and_cross_windows() -> Result<()> {
+    let stream = small_windows()?.stream();
+    let mut expected = noise(7 * MIB + 20_000, 4);
+    let buffer = stream.upload(&expected)?;
+    // The first window ends here.
+    let edge = 7 * MIB;
+    for (from, from_pitches, to, to_pitches, extent) in [
+        (0, [64, 640], 10_000, [48, 1024], [40, 9, 3]),
+        (3, [7, 100], 10_001, [1, 13], [1, 13, 5]),
+        (2, [0, 5], 10_002, [6, 29], [5, 4, 7]),
+        (5000, [2, 0], 5001, [2, 0], [1, 999, 1]),
+        (1, [2000, 0], edge + 3, [1601, 0], [1599, 4, 1]),
+        (edge - 700, [33, 500], edge - 9001, [900, 5000], [31, 5, 3]),
+    ] {
+        let (source, target) = (buffer.slice(from..)?, buffer.slice(to..)?);
+        let source = Pitched { buffer: &source, pitches: from_pitches };
+        stream.copy_pitched(source, Pitched { buffer: &target, pitches: to_pitches }, extent)?;
+        let [width, height, depth] = extent;
+        for (y, z) in (0..height * depth).map(|row| (row % height, row / height)) {
+            let start = from + y * from_pitches[0] + z * from_pitches[1];
+            expected.copy_within(start..start + width, to + y * to_pitches[0] + z * to_pitches[1]);
+        }
+        ensure!(stream.download(&buffer)? == expected, "{extent:?} from {from} to {to}");
+    }
+    let side = |pitches| Pitched { buffer: &buffer, pitches };
+    for pitches in [[3, 100], [4, 7], [usize::MAX, 0], [4, 8 * MIB]] {
+        let refusal = stream.copy_pitched(side([4, 8]), side(pitches), [4, 2, 2]);
+        assert!(matches!(refusal, Err(Error::InvalidArgument(_))), "{pitches:?}");
     }
     Ok(())
 }

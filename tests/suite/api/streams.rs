@@ -13,6 +13,7 @@ super::tests![
     uploads_and_launches_keep_their_order,
     sixteen_threads_share_a_device,
     polling_finds_results_and_faults,
+    a_stream_is_done_while_another_is_busy,
     launches_beside_one_another_follow_earlier_work,
     scalars_may_change_and_recur,
     a_fault_goes_to_its_own_stream,
@@ -82,6 +83,23 @@ fn polling_finds_results_and_faults() -> Result<()> {
     stream.launch(&module.kernel("poke")?, &LaunchConfig::new([1; 3], [1; 3]), &[&0u64, &0u64])?;
     assert!(matches!(poll(&|| stream.is_done()), Err(Error::Fault { .. })));
     Ok(poll(&|| stream.is_done())?)
+}
+
+fn a_stream_is_done_while_another_is_busy() -> Result<()> {
+    let device = DEFAULT.open()?;
+    let (polled, busy) = (device.stream(), device.stream());
+    let (mine, theirs) = (polled.upload(&[1u32])?, busy.alloc_zeros::<u32>(1)?);
+    polled.synchronize()?;
+    // Timing keeps this work from the device until someone waits for it.
+    busy.time(|| {
+        busy.fill(&theirs, 2)?;
+        assert!(polled.is_done()? && polled.is_done()?);
+        polled.wait(&busy.mark())?;
+        polled.copy(&theirs, &mine)
+    })?;
+    assert_eq!(polled.download(&mine)?, [2]);
+    assert!(matches!(busy.mark().elapsed_since(&polled.mark()), Err(Error::InvalidArgument(_))));
+    Ok(())
 }
 
 fn launches_beside_one_another_follow_earlier_work() -> Result<()> {
@@ -176,6 +194,10 @@ fn an_adopted_device_shares_buffers() -> Result<()> {
     stream.copy_to_wgpu(&half, shared.slice(..8))?;
     stream.copy_from_wgpu(shared.slice(..), &whole)?;
     assert_eq!(stream.download(&whole)?, [13, 14, 3, 4]);
+
+    let stranger = DEFAULT.open()?.stream();
+    let copied = stranger.copy_from_wgpu(shared.slice(..), &stranger.alloc_zeros::<u32>(4)?);
+    assert!(matches!(copied, Err(Error::InvalidArgument(_))), "{copied:?}");
     Ok(())
 }
 
