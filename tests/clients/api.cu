@@ -3,6 +3,7 @@
 #include <cassert>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <numeric>
 #include <string>
@@ -167,6 +168,106 @@ void volumes() {
     GIVES(cudaErrorInvalidValue, copy(b, {0, 0, 2}, a, {}, box));
 }
 
+// Rows at odd places are set, copied beside themselves, and read through gaps on the host.
+void rows() {
+    unsigned char *device, host[40][9] = {};
+    OK(cudaMalloc(&device, 7 * 40));
+    OK(cudaMemset(device, 1, 7 * 40));
+    OK(cudaMemset2D(device + 1, 7, 2, 2, 39));
+    OK(cudaMemcpy2D(device + 7 + 4, 7, device, 7, 3, 39, cudaMemcpyDeviceToDevice));
+    OK(cudaMemcpy2D(host, 9, device + 1, 7, 6, 40, cudaMemcpyDeviceToHost));
+    assert(!memcmp(host[0], "\2\2\1\1\1\1\0", 7) && !memcmp(host[20], "\2\2\1\1\2\2\0", 7));
+    assert(!memcmp(host[39], "\1\1\1\1\2\2\0", 7));
+    GIVES(cudaErrorInvalidPitchValue, cudaMemcpy2D(device, 7, host, 9, 8, 2, cudaMemcpyDefault));
+}
+
+__global__ void __launch_bounds__(32) one_warp() {}
+
+// Each is refused by its own call, and harms nothing.
+void mistakes() {
+    int *number = zero(), host = 0, other = 1;
+    void *freed;
+    OK(cudaMalloc(&freed, 128 << 20));
+    OK(cudaFree(freed));
+    GIVES(cudaErrorInvalidValue, cudaMemcpy(freed, &host, 4, cudaMemcpyHostToDevice));
+    GIVES(cudaErrorInvalidValue, cudaMemcpy(&host, (void *)256, 4, cudaMemcpyDeviceToHost));
+    GIVES(cudaErrorInvalidValue, cudaMemcpy(number, &other, 4, cudaMemcpyDeviceToDevice));
+
+    cudaStream_t own = stream();
+    cudaGraph_t graph;
+    cudaGetLastError();
+    OK(cudaStreamBeginCapture(own, cudaStreamCaptureModeGlobal));
+    one_warp<<<1, 64, 0, own>>>();
+    GIVES(cudaErrorInvalidValue, cudaGetLastError());
+    GIVES(cudaErrorStreamCaptureInvalidated, cudaStreamEndCapture(own, &graph));
+    assert(value(number) == 0);
+}
+
+__global__ void count(unsigned char *bytes, int step) { bytes[threadIdx.x * step]++; }
+
+// The host writes between the bytes that kernels do, while those run.
+void managed() {
+    const int STEP = 70'001;
+    unsigned char *bytes;
+    OK(cudaMallocManaged(&bytes, 32 * STEP));
+    memset(bytes, 0, 32 * STEP);
+    for (int round = 0; round < 200; round++) {
+        count<<<1, 32>>>(bytes, STEP);
+        bytes[round % 32 * STEP + 1]++;
+        bytes[2 + round] = 5;
+        count<<<1, 1>>>(bytes + 2 + round, 0);
+    }
+    OK(cudaDeviceSynchronize());
+    for (int thread = 0; thread < 32; thread++)
+        assert(bytes[thread * STEP] == 200 && bytes[thread * STEP + 1] == 6 + (thread < 8));
+    assert(bytes[2] == 6 && bytes[201] == 6 && bytes[202] == 0);
+
+    // So does a stream's own work, and a synchronous copy and a free are waits.
+    cudaStream_t own = stream();
+    int *number = zero(), one = 1;
+    count<<<1, 1, 0, own>>>(bytes, 0);
+    OK(cudaMemsetAsync(bytes, 9, 1, own));
+    count<<<1, 1, 0, own>>>(bytes, 0);
+    OK(cudaStreamSynchronize(own));
+    assert(bytes[0] == 10);
+    count<<<1, 1>>>(bytes, 0);
+    OK(cudaMemcpy(number, &one, sizeof one, cudaMemcpyHostToDevice));
+    OK(cudaFree(number));
+    assert(bytes[0] == 11);
+    OK(cudaFree(bytes));
+}
+
+__managed__ int tally;
+
+__global__ void raise_tally() { tally++; }
+
+void reset() {
+    for (int round = 0; round < 2; round++) {
+        zero();
+        tally = 4;
+        raise_tally<<<1, 1>>>();
+        OK(cudaDeviceSynchronize());
+        assert(tally == 5);
+        OK(cudaDeviceReset());
+    }
+}
+
+// One stream is done although another never is.
+void busy_neighbour() {
+    std::atomic<bool> stop{false};
+    int *mine = zero(), *theirs = zero();
+    cudaStream_t polled = stream(), busy = stream();
+    append<<<1, 1, 0, busy>>>(theirs, 0);
+    std::thread neighbour([&] {
+        while (!stop) OK(cudaMemsetAsync(theirs, 0, sizeof(int), busy));
+    });
+    append<<<1, 1, 0, polled>>>(mine, 1);
+    while (cudaStreamQuery(polled) == cudaErrorNotReady) std::this_thread::yield();
+    for (int round = 0; round < 1000; round++) OK(cudaStreamQuery(polled));
+    stop = true;
+    neighbour.join();
+}
+
 void edited_graph() {
     int *number = zero(), digit;
     void *arguments[] = {&number, &digit};
@@ -279,7 +380,7 @@ void no_waiting() {
 // A callback holds back its own stream and those that wait for it, and neither the host nor others.
 void callbacks() {
     static std::atomic<bool> open, called;
-    int *number = zero(), *apart = zero(), *pinned, seen;
+    int *number = zero(), *apart = zero(), *pinned, *unused, seen;
     OK(cudaMallocHost(&pinned, sizeof(int)));
     cudaStream_t held, follower, other;
     for (cudaStream_t *it : {&held, &follower, &other})
@@ -296,6 +397,7 @@ void callbacks() {
     OK(cudaLaunchHostFunc(held, gate, pinned));
     OK(cudaMemcpyAsync(number, pinned, sizeof(int), cudaMemcpyDefault, held));
     append<<<1, 1, 0, held>>>(number, 1);
+    OK(cudaMallocAsync(&unused, sizeof(int), held));
     OK(cudaEventRecord(event, held));
     OK(cudaStreamWaitEvent(follower, event));
     append<<<1, 1, 0, follower>>>(number, 2);
@@ -426,8 +528,9 @@ int main(int count, char **names) {
         TOPIC(version),        TOPIC(threads),        TOPIC(pools),        TOPIC(volumes),
         TOPIC(edited_graph),   TOPIC(captured_graph), TOPIC(graph_memory), TOPIC(no_waiting),
         TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),       TOPIC(callbacks),
-        TOPIC(device),         TOPIC(pinned_range),
-        TOPIC(arrays),         TOPIC(textures),
+        TOPIC(device),         TOPIC(pinned_range),   TOPIC(arrays),       TOPIC(textures),
+        TOPIC(rows),           TOPIC(mistakes),       TOPIC(managed),      TOPIC(reset),
+        TOPIC(busy_neighbour),
     };
     for (int index = 1; index < count; index++) {
         topics.at(names[index])();

@@ -90,7 +90,8 @@ def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
     [
         ("version device pools volumes pinned_range", 1),
         ("threads", 1200),
-        ("callbacks", 4),
+        ("callbacks busy_neighbour", 6),
+        ("rows mistakes managed reset", 405),
         ("arrays textures", 2),
         ("edited_graph captured_graph graph_memory", 13),
         ("default_stream no_waiting cooperative sticky", 4),

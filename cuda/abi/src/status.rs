@@ -49,6 +49,7 @@ statuses! {
     3 NOT_INITIALIZED InitializationError c"initialization error"
     4 DEINITIALIZED CudartUnloading c"driver shutting down"
     9 INVALID_CONFIGURATION InvalidConfiguration c"invalid configuration argument"
+    12 INVALID_PITCH_VALUE InvalidPitchValue c"invalid pitch argument"
     13 INVALID_SYMBOL InvalidSymbol c"invalid device symbol"
     20 INVALID_CHANNEL_DESCRIPTOR InvalidChannelDescriptor c"invalid channel descriptor"
     21 INVALID_MEMCPY_DIRECTION InvalidMemcpyDirection c"invalid copy direction for memcpy"

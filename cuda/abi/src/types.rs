@@ -1,6 +1,6 @@
 //! The Driver API's structures. Enumerations are plain numbers here, since C may pass any.
 
-use crate::In;
+use crate::{In, Result, Status};
 
 /// `CUDA_KERNEL_NODE_PARAMS_v1`, and how `cudaKernelNodeParams` and the later versions begin.
 #[repr(C)]
@@ -51,7 +51,7 @@ pub struct FillParams {
 }
 
 pub type HostFunction = Option<extern "C" fn(data: usize)>;
-pub type StreamCallback = Option<extern "C" fn(stream: usize, crate::Status, data: usize)>;
+pub type StreamCallback = Option<extern "C" fn(stream: usize, Status, data: usize)>;
 
 /// `CUDA_HOST_NODE_PARAMS` and `cudaHostNodeParams`.
 #[repr(C)]
@@ -122,6 +122,15 @@ impl Side3d {
         Self { memory, pitch, ..Self::default() }
     }
 
+    /// The same, where an address that no allocation holds is an error and not the host's.
+    #[must_use]
+    pub fn on_device(mut self) -> Self {
+        if self.memory.kind == Memory::UNIFIED {
+            self.memory.kind = Memory::DEVICE;
+        }
+        self
+    }
+
     /// A place in an array, whose first coordinate counts bytes.
     pub fn in_array(array: usize, position: [usize; 3]) -> Self {
         let memory = Memory { kind: Memory::ARRAY, array, ..Memory::default() };
@@ -129,7 +138,32 @@ impl Side3d {
     }
 }
 
+/// `cudaMemcpyKind`.
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Direction(u32);
+
+impl Direction {
+    pub const ON_HOST: Self = Self(0);
+    pub const TO_DEVICE: Self = Self(1);
+    pub const TO_HOST: Self = Self(2);
+    pub const ON_DEVICE: Self = Self(3);
+    pub const ANY: Self = Self(4);
+}
+
 impl Copy3d {
+    /// As on NVIDIA's driver, a side that is said to be the host's may lie anywhere.
+    pub fn directed(self, direction: Direction) -> Result<Self> {
+        let Self { from, to, .. } = self;
+        match direction {
+            Direction::ON_HOST | Direction::ANY => Ok(self),
+            Direction::TO_DEVICE => Ok(Self { to: to.on_device(), ..self }),
+            Direction::TO_HOST => Ok(Self { from: from.on_device(), ..self }),
+            Direction::ON_DEVICE => Ok(Self { from: from.on_device(), to: to.on_device(), ..self }),
+            _ => Err(Status::INVALID_MEMCPY_DIRECTION),
+        }
+    }
+
     pub fn linear(to: u64, from: u64, bytes: usize) -> Self {
         Self { from: Side3d::new(from, bytes), to: Side3d::new(to, bytes), extent: [bytes, 1, 1] }
     }

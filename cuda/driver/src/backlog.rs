@@ -3,6 +3,9 @@
 //! A callback runs on a thread of ours once the device has caught up, and its stream's later work
 //! must not start before it returns. So that work queues up behind it, for the same thread to run.
 //! Streams that wait for no callback pass the queue by.
+//!
+//! Launches also queue here while the [mirrors](crate::mirror) are large. All that gather during
+//! one comparison then share the next.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -13,6 +16,9 @@ use rustc_hash::FxHashMap;
 use crate::context::{Context, cuCtxSetCurrent};
 use crate::lock;
 use crate::stream::{LEGACY, Stream};
+
+/// Past this many jobs, a caller waits for them.
+const MAX_JOBS: usize = 4096;
 
 type Job = Box<dyn FnOnce(&Arc<Context>) -> Result + Send>;
 
@@ -36,6 +42,7 @@ struct State {
     last: FxHashMap<usize, Position>,
     /// The last job of any stream that synchronises with the legacy one.
     last_blocking: Position,
+    last_callback: Position,
 }
 
 impl Backlog {
@@ -69,6 +76,21 @@ impl Backlog {
         let last = lock(&self.state).queued;
         self.wait_for(last);
     }
+
+    /// Waits for all the jobs, unless one is a callback, which might be waiting for the caller.
+    pub fn wait_unless_held(&self) {
+        let State { queued, done, last_callback, .. } = *lock(&self.state);
+        if last_callback <= done {
+            self.wait_for(queued);
+        }
+    }
+
+    /// Slows down a caller that queues jobs faster than they run.
+    pub fn limit(&self) {
+        if lock(&self.state).jobs.len() > MAX_JOBS {
+            self.wait_unless_held();
+        }
+    }
 }
 
 impl Context {
@@ -76,6 +98,7 @@ impl Context {
     pub fn defer(
         self: &Arc<Self>,
         stream: &Stream,
+        calls_host: bool,
         job: impl FnOnce(&Arc<Self>) -> Result + Send + 'static,
     ) -> Result<Position> {
         let mut state = lock(&self.backlog.state);
@@ -90,6 +113,9 @@ impl Context {
         state.last.insert(stream.id, position);
         if stream.is_blocking() {
             state.last_blocking = position;
+        }
+        if calls_host {
+            state.last_callback = position;
         }
         Ok(position)
     }

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUlimit::*;
 use rustc_hash::FxHashMap;
 
 use crate::backlog::Backlog;
-use crate::device::{driver, finish_work, gpu};
+use crate::device::{driver, gpu};
 use crate::handle::Handle;
 use crate::mirror::Mirrors;
 use crate::{lock, memory, require, status};
@@ -27,7 +27,7 @@ pub struct Context {
     pub device: Device,
     pub stream: anywarp::Stream,
     pub backlog: Backlog,
-    pub mirrors: Mutex<Mirrors>,
+    pub mirrors: Mirrors,
     /// What has been loaded here, by the number of its handle.
     pub modules: Mutex<FxHashMap<usize, anywarp::Module>>,
     /// Whether a module that was loaded here calls `printf`.
@@ -86,7 +86,7 @@ impl Context {
             stream: device.stream(),
             device,
             backlog: Backlog::default(),
-            mirrors: Mutex::default(),
+            mirrors: Mirrors::default(),
             modules: Mutex::default(),
             prints: AtomicBool::new(false),
             flags: flags.into(),
@@ -97,6 +97,8 @@ impl Context {
     fn destroy(&self) {
         // A failure has been printed, and ends with the context.
         _ = self.finish();
+        // That returns early for a context that has failed, whose later kernels may still run.
+        _ = self.stream.synchronize();
         _ = self.handle.remove();
         crate::texture::free_all(self);
         memory::free_all(self);
@@ -125,8 +127,13 @@ impl Context {
         self.flush_output();
         self.attempt(|| {
             let value = call()?;
-            lock(&self.mirrors).pull(&self.stream).map(|()| value)
+            self.mirrors.pull(&self.stream).map(|()| value)
         })
+    }
+
+    /// As much of a wait as a program can tell: the host sees what kernels have written.
+    pub fn show_results(&self) -> Result {
+        self.attempt(|| self.mirrors.pull(&self.stream))
     }
 
     pub fn synchronize(&self) -> Result {
@@ -151,6 +158,18 @@ impl Context {
             unsafe { fflush(std::ptr::null_mut()) };
         }
     }
+}
+
+/// Lets work in flight end, and print, before the graphics driver is torn down under it.
+extern "C" fn finish_work() {
+    // This thread has lost its thread-local variables by now.
+    let waiter = std::thread::Builder::new().spawn(|| {
+        for context in Handle::<Context>::all() {
+            context.backlog.wait_unless_held();
+            _ = context.device.synchronize().map_err(status);
+        }
+    });
+    _ = waiter.map(std::thread::JoinHandle::join);
 }
 
 fn adjustable_limit(limit: u32) -> Option<Limit> {

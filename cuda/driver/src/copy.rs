@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use abi::{Copy2d, Copy3d, In, Memory, Result, Side3d, Status, entry_points};
-use anywarp::Buffer;
+use abi::{Copy2d, Copy3d, Direction, In, Memory, Result, Side3d, Status, entry_points};
+use anywarp::{Buffer, Pitched};
 
 use crate::context::{Context, current};
 use crate::handle::Handle;
 use crate::mirror::host_bytes;
 use crate::stream::{Stream, enqueue};
 use crate::work::Work;
-use crate::{array, lock, memory, require, status};
+use crate::{array, memory, require, status};
+
+/// The most bytes of a box that are packed at once, on their way between the host and a device.
+const PACKED_BYTES: usize = 32 << 20;
 
 pub enum Span {
     /// Memory that the program lends, and its length.
@@ -20,7 +23,7 @@ pub enum Span {
 
 impl Span {
     /// Memory that both sides see is used through the host's copy, brought up to date.
-    pub fn new(address: u64, bytes: usize, must_be_known: bool) -> Result<Self> {
+    fn new(address: u64, bytes: usize, must_be_known: bool) -> Result<Self> {
         let Some(allocation) = memory::find(address) else {
             require(!must_be_known && address != 0 && !current()?.device.reserves(address))?;
             return Ok(Self::Host(address, bytes));
@@ -33,14 +36,14 @@ impl Span {
             }
             (host, buffer) => {
                 if buffer.is_some() {
-                    context.attempt(|| lock(&context.mirrors).pull(&context.stream))?;
+                    context.show_results()?;
                 }
                 Ok(Self::Host(host.unwrap_or(allocation.start) + offset as u64, bytes))
             }
         }
     }
 
-    pub fn part(&self, offset: usize, bytes: usize) -> Result<Self> {
+    fn part(&self, offset: usize, bytes: usize) -> Result<Self> {
         Ok(match self {
             Self::Host(address, _) => Self::Host(address + offset as u64, bytes),
             Self::Device(context, buffer) => {
@@ -50,98 +53,199 @@ impl Span {
         })
     }
 
-    /// Brings device memory to the host, in `room`.
-    fn staged(self, room: &mut Vec<u8>) -> Result<Self> {
-        let Self::Device(context, buffer) = self else { return Ok(self) };
-        *room = context.wait(|| context.stream.download(&buffer))?;
-        Ok(Self::Host(room.as_mut_ptr().expose_provenance() as u64, room.len()))
+    /// New memory on the same side as this. The host's lies in `room`.
+    fn neighbour(&self, bytes: usize, room: &mut Vec<u8>) -> Result<Self> {
+        match self {
+            Self::Host(..) => Ok(Self::in_room(bytes, room)),
+            Self::Device(context, _) => {
+                let buffer = context.attempt(|| context.stream.alloc_zeros(bytes))?;
+                Ok(Self::Device(Arc::clone(context), buffer))
+            }
+        }
     }
 
-    fn copy_to(self, to: Self) -> Result {
+    fn in_room(bytes: usize, room: &mut Vec<u8>) -> Self {
+        room.resize(bytes, 0);
+        Self::Host(room.as_mut_ptr().expose_provenance() as u64, bytes)
+    }
+
+    fn copy_to(&self, to: &Self) -> Result {
         // SAFETY: see `Host`.
         let lent = |address, bytes| unsafe { host_bytes(address, bytes) };
         match (self, to) {
-            (Self::Host(from, bytes), Self::Host(to, _)) => {
+            (&Self::Host(from, bytes), &Self::Host(to, _)) => {
                 let from = std::ptr::with_exposed_provenance(from as usize);
                 // SAFETY: both are lent, and this allows them to overlap.
                 unsafe { lent(to, bytes).as_mut_ptr().copy_from(from, bytes) };
                 Ok(())
             }
-            (Self::Host(from, bytes), Self::Device(context, to)) => {
-                context.attempt(|| context.stream.write(lent(from, bytes), &to))
+            (&Self::Host(from, bytes), Self::Device(context, to)) => {
+                context.attempt(|| context.stream.write(lent(from, bytes), to))
             }
-            (Self::Device(context, from), Self::Host(to, bytes)) => {
-                context.wait(|| context.stream.read(&from, lent(to, bytes)))
+            (Self::Device(context, from), &Self::Host(to, bytes)) => {
+                context.wait(|| context.stream.read(from, lent(to, bytes)))
             }
             (Self::Device(a, from), Self::Device(b, to)) if a.ordinal == b.ordinal => {
-                b.attempt(|| b.stream.copy(&from, &to))
+                b.attempt(|| b.stream.copy(from, to))
             }
-            (from, to) => from.staged(&mut Vec::new())?.copy_to(to),
+            (Self::Device(_, from), Self::Device(..)) => {
+                let mut room = Vec::new();
+                let between = Self::in_room(from.len(), &mut room);
+                self.copy_to(&between).and_then(|()| between.copy_to(to))
+            }
         }
     }
 }
 
-/// The offset of the byte at a position, given the pitch of rows and the rows of a slice.
-pub fn offset([x, y, z]: [usize; 3], pitch: usize, height: usize) -> Result<usize> {
-    let offset = || z.checked_mul(height)?.checked_add(y)?.checked_mul(pitch)?.checked_add(x);
+/// A box of bytes.
+pub struct Rows {
+    /// From its first byte to its last.
+    span: Span,
+    /// From row to row, and from slice to slice.
+    pitches: [usize; 2],
+    /// The bytes of a row, the rows of a slice, and the slices. None is zero.
+    extent: [usize; 3],
+}
+
+/// The offset of the byte at a position.
+fn offset([x, y, z]: [usize; 3], [row, slice]: [usize; 2]) -> Result<usize> {
+    let offset = || z.checked_mul(slice)?.checked_add(y.checked_mul(row)?)?.checked_add(x);
     offset().ok_or(Status::INVALID_VALUE)
 }
 
-/// All the memory from the first byte that a copy touches to the last.
-fn side_span(side: &Side3d, [width, height, depth]: [usize; 3]) -> Result<Span> {
-    let address = match side.memory.kind {
-        Memory::HOST => side.memory.host,
-        Memory::DEVICE | Memory::UNIFIED => side.memory.device,
-        _ => return Err(Status::INVALID_VALUE),
-    };
-    require((height == 1 || side.pitch >= width) && (depth == 1 || side.height >= height))?;
-    let start = address.wrapping_add(offset(side.position, side.pitch, side.height)? as u64);
-    let bytes = offset([width, height - 1, depth - 1], side.pitch, side.height)?;
-    Span::new(start, bytes, side.memory.kind == Memory::DEVICE)
+/// The bytes from the first of a box to its last.
+fn length([width, height, depth]: [usize; 3], pitches: [usize; 2]) -> Result<usize> {
+    offset([width, height - 1, depth - 1], pitches)
+}
+
+impl Rows {
+    pub fn new(side: &Side3d, extent: [usize; 3]) -> Result<Self> {
+        let (side, [width, height, depth]) = (array::resolve(side, extent)?, extent);
+        let address = match side.memory.kind {
+            Memory::HOST => side.memory.host,
+            Memory::DEVICE | Memory::UNIFIED => side.memory.device,
+            _ => return Err(Status::INVALID_VALUE),
+        };
+        require(side.pitch >= width || (height, depth) == (1, 1))?;
+        require(side.height >= height || depth == 1)?;
+        let pitches = [side.pitch, side.pitch.saturating_mul(side.height)];
+        let start = address.wrapping_add(offset(side.position, pitches)? as u64);
+        let span = Span::new(start, length(extent, pitches)?, side.memory.kind == Memory::DEVICE)?;
+        Ok(Self { span, pitches, extent })
+    }
+
+    fn part(&self, position: [usize; 3], extent: [usize; 3]) -> Result<Self> {
+        let span =
+            self.span.part(offset(position, self.pitches)?, length(extent, self.pitches)?)?;
+        Ok(Self { span, extent, ..*self })
+    }
+
+    fn is_packed(&self) -> bool {
+        let ([width, height, depth], [row, slice]) = (self.extent, self.pitches);
+        (height == 1 || row == width) && (depth == 1 || slice == width * height)
+    }
+
+    /// Has `fill` write the first row, or all of them if they are packed, and copies that to the rest.
+    pub fn repeat(self, fill: impl FnOnce(&Span) -> Result) -> Result {
+        if self.is_packed() {
+            return fill(&self.span);
+        }
+        let [width, height, _] = self.extent;
+        let (span, extent) = (self.span.part(0, width)?, [width, height - 1, 1]);
+        fill(&span)?;
+        Self { span, pitches: [0; 2], extent }.copy_to(&self.part([0, 1, 0], extent)?)
+    }
+
+    fn copy_to(&self, to: &Self) -> Result {
+        match (&self.span, &to.span) {
+            _ if self.is_packed() && to.is_packed() => self.span.copy_to(&to.span),
+            (Span::Host(..), Span::Host(..)) => self.in_parts(to, 0, Self::copy_to),
+            (Span::Device(a, source), Span::Device(b, target)) if a.ordinal == b.ordinal => {
+                let from = Pitched { buffer: source, pitches: self.pitches };
+                let to = Pitched { buffer: target, pitches: to.pitches };
+                b.attempt(|| b.stream.copy_pitched(from, to, self.extent))
+            }
+            _ => self.in_parts(to, PACKED_BYTES, Self::copy_across),
+        }
+    }
+
+    /// Only packed bytes go from one side to another, so a box with gaps has a packed neighbour.
+    fn copy_across(&self, to: &Self) -> Result {
+        let gapped = [self, to].into_iter().find(|rows| !rows.is_packed());
+        let Some(Self { span, extent, .. }) = gapped else { return self.copy_to(to) };
+        let (&[width, height, depth], mut room) = (extent, Vec::new());
+        let span = span.neighbour(width * height * depth, &mut room)?;
+        let packed = Self { span, pitches: [width, width * height], extent: *extent };
+        self.copy_to(&packed).and_then(|()| packed.copy_to(to))
+    }
+
+    /// Cuts a copy into parts of at most `bytes`, or else into single rows.
+    fn in_parts(&self, to: &Self, bytes: usize, copy: fn(&Self, &Self) -> Result) -> Result {
+        let [width, height, depth] = self.extent;
+        let (rows, slices) = ((bytes / width).max(1), (bytes / (width * height)).max(1));
+        for z in (0..depth).step_by(slices) {
+            for y in (0..height).step_by(rows) {
+                let extent = [width, rows.min(height - y), slices.min(depth - z)];
+                copy(&self.part([0, y, z], extent)?, &to.part([0, y, z], extent)?)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub fn copy(Copy3d { from, to, extent }: &Copy3d) -> Result {
     if extent.contains(&0) {
         return Ok(());
     }
-    let &[width, height, depth] = extent;
-    let (from, to) = (&array::resolve(from, *extent)?, &array::resolve(to, *extent)?);
-    let (mut source, target) = (side_span(from, *extent)?, side_span(to, *extent)?);
-    let is_dense = |side: &Side3d| side.pitch == width && (depth == 1 || side.height == height);
-    if (height, depth) == (1, 1) || is_dense(from) && is_dense(to) {
-        return source.copy_to(target);
-    }
-    // One wait, not one for each row.
-    let mut room = Vec::new();
-    if matches!(target, Span::Host(..)) {
-        source = source.staged(&mut room)?;
-    }
-    (0..depth).flat_map(|z| (0..height).map(move |y| [0, y, z])).try_for_each(|row| {
-        let part = |span: &Span, it: &Side3d| span.part(offset(row, it.pitch, it.height)?, width);
-        part(&source, from)?.copy_to(part(&target, to)?)
-    })
+    Rows::new(from, *extent)?.copy_to(&Rows::new(to, *extent)?)
 }
 
 type On = Handle<Stream>;
 
+fn linear(to: u64, from: u64, bytes: usize, direction: Direction, on: On) -> Result {
+    enqueue(on, Work::Copy(Box::new(Copy3d::linear(to, from, bytes).directed(direction)?)))
+}
+
 entry_points! {
-    fn cuMemcpyAsync | cuMemcpyHtoDAsync_v2 | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoDAsync_v2[_ptsz]
-        (to: u64, from: u64, bytes: usize, on: On) {
-        enqueue(on, Work::Copy(Box::new(Copy3d::linear(to, from, bytes))))
+    fn cuMemcpyAsync[_ptsz](to: u64, from: u64, bytes: usize, on: On) {
+        linear(to, from, bytes, Direction::ANY, on)
     }
 
-    fn cuMemcpy | cuMemcpyHtoD_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoD_v2[_ptds]
-        (to: u64, from: u64, bytes: usize) {
+    fn cuMemcpyHtoDAsync_v2[_ptsz](to: u64, from: u64, bytes: usize, on: On) {
+        linear(to, from, bytes, Direction::TO_DEVICE, on)
+    }
+
+    fn cuMemcpyDtoHAsync_v2[_ptsz](to: u64, from: u64, bytes: usize, on: On) {
+        linear(to, from, bytes, Direction::TO_HOST, on)
+    }
+
+    fn cuMemcpyDtoDAsync_v2[_ptsz](to: u64, from: u64, bytes: usize, on: On) {
+        linear(to, from, bytes, Direction::ON_DEVICE, on)
+    }
+
+    fn cuMemcpy[_ptds](to: u64, from: u64, bytes: usize) {
         cuMemcpyAsync(to, from, bytes, On::NULL)
+    }
+
+    fn cuMemcpyHtoD_v2[_ptds](to: u64, from: u64, bytes: usize) {
+        cuMemcpyHtoDAsync_v2(to, from, bytes, On::NULL)
+    }
+
+    fn cuMemcpyDtoH_v2[_ptds](to: u64, from: u64, bytes: usize) {
+        cuMemcpyDtoHAsync_v2(to, from, bytes, On::NULL)
+    }
+
+    fn cuMemcpyDtoD_v2[_ptds](to: u64, from: u64, bytes: usize) {
+        cuMemcpyDtoDAsync_v2(to, from, bytes, On::NULL)
     }
 
     fn cuMemcpyPeerAsync[_ptsz](to: u64, _target: usize, from: u64, _source: usize, bytes: usize,
                                 on: On) {
-        cuMemcpyAsync(to, from, bytes, on)
+        cuMemcpyDtoDAsync_v2(to, from, bytes, on)
     }
 
     fn cuMemcpyPeer[_ptds](to: u64, _target: usize, from: u64, _source: usize, bytes: usize) {
-        cuMemcpy(to, from, bytes)
+        cuMemcpyDtoD_v2(to, from, bytes)
     }
 
     fn cuMemcpy2DAsync_v2[_ptsz](params: In<Copy2d>, on: On) {

@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::context::Primary;
 use crate::pool::Pools;
-use crate::{attributes, require, status};
+use crate::{attributes, lock, require, status};
 
 const DRIVER_VERSION: i32 = 13050;
 
@@ -26,7 +26,7 @@ pub struct Driver {
 
 pub struct Gpu {
     adapter: Adapter,
-    opened: OnceLock<Result<Device>>,
+    opened: Mutex<Option<Device>>,
     pub primary: Mutex<Primary>,
     pub pools: Pools,
 }
@@ -56,7 +56,7 @@ impl Driver {
         let visible = visible(std::env::var("CUDA_VISIBLE_DEVICES").ok(), adapters.len());
         let gpu = |(index, ordinal): (usize, _)| Gpu {
             adapter: adapters[index].clone(),
-            opened: OnceLock::new(),
+            opened: Mutex::default(),
             primary: Mutex::default(),
             pools: Pools::new(ordinal),
         };
@@ -96,22 +96,15 @@ impl Gpu {
         self.adapter.memory_bytes().unwrap_or(NOMINAL) as usize
     }
 
+    /// The device that its contexts share. One that has been lost is replaced.
     pub fn open(&self) -> Result<Device> {
-        let open = || self.adapter.open(&driver()?.options).map_err(status);
-        self.opened.get_or_init(open).clone()
+        let mut opened = lock(&self.opened);
+        let device = match opened.clone().filter(|device| device.stream().is_done().is_ok()) {
+            Some(device) => device,
+            None => self.adapter.open(&driver()?.options).map_err(status)?,
+        };
+        Ok(opened.insert(device).clone())
     }
-}
-
-/// Lets work in flight end, and print, before the graphics driver is torn down under it.
-pub extern "C" fn finish_work() {
-    // This thread has lost its thread-local variables by now.
-    let waiter = std::thread::Builder::new().spawn(|| {
-        let gpus = driver().into_iter().flat_map(|driver| &driver.gpus);
-        for device in gpus.filter_map(|gpu| gpu.opened.get()).flatten() {
-            _ = device.synchronize().map_err(status);
-        }
-    });
-    _ = waiter.map(std::thread::JoinHandle::join);
 }
 
 /// Gives as much of a text as there is room for.

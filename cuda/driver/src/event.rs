@@ -53,7 +53,10 @@ impl Event {
     }
 
     pub fn record(&self, context: &Arc<Context>) -> Result {
-        let point = context.attempt(|| context.stream.record_event())?;
+        let point = match self.flags & DISABLE_TIMING {
+            0 => context.attempt(|| context.stream.record_event())?,
+            _ => context.stream.mark(),
+        };
         *lock(&self.state) = State::Recorded(Arc::clone(context), point);
         Ok(())
     }
@@ -90,7 +93,8 @@ entry_points! {
     fn cuEventCreate(event: Out<Handle<Event>>, flags: u32) {
         context::current()?;
         require(flags < 8)?;
-        event.set(Handle::new(Event { flags, state: Mutex::new(State::New), deferred: Mutex::default() }))
+        let (state, deferred) = (Mutex::new(State::New), Mutex::default());
+        event.set(Handle::new(Event { flags, state, deferred }))
     }
 
     fn cuEventDestroy | cuEventDestroy_v2(event: Handle<Event>) {

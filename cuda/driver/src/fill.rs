@@ -1,8 +1,8 @@
 //! Filling memory with a value.
 
-use abi::{FillParams, Result, entry_points};
+use abi::{FillParams, Result, Side3d, entry_points};
 
-use crate::copy::{Span, offset};
+use crate::copy::{Rows, Span};
 use crate::handle::Handle;
 use crate::mirror::host_bytes;
 use crate::require;
@@ -16,20 +16,20 @@ pub fn fill(params: &FillParams) -> Result {
     if width == 0 || height == 0 {
         return Ok(());
     }
-    require(height == 1 || pitch >= width)?;
-    let bytes = offset([width, height - 1, 0], pitch, 0)?;
-    let span = Span::new(address, bytes, true)?;
-    let (width, rows) = if pitch == width { (bytes, 1) } else { (width, height) };
-    (0..rows).try_for_each(|row| match span.part(row * pitch, width)? {
-        Span::Host(address, bytes) => {
-            let pattern = &value.to_le_bytes()[..element_bytes as usize];
+    let side = Side3d::new(address, pitch).on_device();
+    Rows::new(&side, [width, height, 1])?.repeat(|span| match span {
+        &Span::Host(address, bytes) => {
             // SAFETY: see `Span::Host`.
             let row = unsafe { host_bytes(address, bytes) };
-            row.chunks_mut(pattern.len()).for_each(|element| element.copy_from_slice(pattern));
+            match element_bytes {
+                1 => row.fill(value as u8),
+                2 => row.as_chunks_mut().0.fill((value as u16).to_le_bytes()),
+                _ => row.as_chunks_mut().0.fill(value.to_le_bytes()),
+            }
             Ok(())
         }
         Span::Device(context, row) => context.attempt(|| match element_bytes {
-            1 => context.stream.fill(&row, value as u8),
+            1 => context.stream.fill(row, value as u8),
             2 => context.stream.fill(&row.cast()?, value as u16),
             _ => context.stream.fill(&row.cast()?, value),
         }),

@@ -35,22 +35,20 @@ impl Function {
         context.attempt(|| loaded.kernel(&self.name.to_string_lossy()))
     }
 
-    /// Programs may be written for a larger GPU than the one reported, so a cooperative grid is
-    /// turned away here only if none of NVIDIA's could hold it.
-    pub fn check_cooperative(&self, config: &LaunchConfig) -> Result {
-        const MOST_MULTIPROCESSORS: u32 = 512;
-        let [threads, blocks] = [config.block, config.grid].map(volume);
-        require(threads > 0)?;
-        let each = occupancy(&self.kernel(&current()?)?, threads, config.shared_bytes as usize);
-        require(each > 0)?;
-        let fits = blocks <= each * MOST_MULTIPROCESSORS;
-        if fits { Ok(()) } else { Err(Status::COOPERATIVE_LAUNCH_TOO_LARGE) }
-    }
-
     pub fn max_dynamic_shared_bytes(&self, kernel: &Kernel) -> u32 {
         let default = DEFAULT_SHARED_BYTES.saturating_sub(kernel.shared_bytes());
         lock(&self.max_dynamic_shared_bytes).unwrap_or(default)
     }
+}
+
+/// Programs may be written for a larger GPU than the one reported, so a cooperative grid is turned
+/// away here only if none of NVIDIA's could hold it.
+pub fn check_cooperative(kernel: &Kernel, config: &LaunchConfig) -> Result {
+    const MOST_MULTIPROCESSORS: u32 = 512;
+    let [threads, blocks] = [config.block, config.grid].map(volume);
+    let each = occupancy(kernel, threads, config.shared_bytes as usize);
+    let fits = blocks <= each * MOST_MULTIPROCESSORS;
+    if fits { Ok(()) } else { Err(Status::COOPERATIVE_LAUNCH_TOO_LARGE) }
 }
 
 fn kernel(function: Handle<Function>) -> Result<Kernel> {

@@ -48,6 +48,11 @@ impl<T: Any + Send + Sync> Handle<T> {
         lock(&OBJECTS).remove(&self.0).map(|_| object).ok_or(Status::INVALID_HANDLE)
     }
 
+    /// The objects of this type.
+    pub fn all() -> Vec<Arc<T>> {
+        lock(&OBJECTS).values().filter_map(|object| Arc::clone(object).downcast().ok()).collect()
+    }
+
     /// Removes the objects of this type that `keep` refuses.
     pub fn retain(keep: impl Fn(&T) -> bool) {
         let is_refused = |_: &_, it: &mut Arc<dyn Any + Send + Sync>| {

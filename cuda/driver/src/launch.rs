@@ -10,12 +10,12 @@ use cudarc::driver::sys::CUlaunchAttributeID::*;
 
 use crate::context::{Context, current};
 use crate::device::driver;
-use crate::function::Function;
+use crate::function::{Function, check_cooperative};
 use crate::handle::Handle;
 use crate::mirror::host_bytes;
-use crate::stream::{Stream, enqueue};
+use crate::stream::{self, Stream};
 use crate::work::Work;
-use crate::{dump, lock, memory, require};
+use crate::{dump, memory, require, status};
 
 /// A launch, with its own copy of the arguments.
 #[derive(Clone)]
@@ -30,12 +30,24 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(params: KernelParams) -> Result<Self> {
-        let function = Handle::<Function>::from_raw(params.function).get()?;
+    pub fn of_node(params: KernelParams) -> Result<Self> {
+        let KernelParams { function, grid, block, shared_bytes, arguments, extra } = params;
+        let config = LaunchConfig::new(grid, block).with_shared_bytes(shared_bytes);
+        Self::new(function, config, arguments, extra)
+    }
+
+    /// Makes every check now, since the launch may run long after its call has returned.
+    fn new(
+        function: usize,
+        config: LaunchConfig,
+        list: Arguments,
+        extra: In<usize>,
+    ) -> Result<Self> {
+        let function = Handle::<Function>::from_raw(function).get()?;
         let context = current()?;
         let kernel = function.kernel(&context)?;
         let (name, parameters) = (&kernel.signature().name, &kernel.signature().parameters);
-        let (asked, allowed) = (params.shared_bytes, function.max_dynamic_shared_bytes(&kernel));
+        let (asked, allowed) = (config.shared_bytes, function.max_dynamic_shared_bytes(&kernel));
         if asked > allowed {
             let message = format!(
                 "cannot launch `{name}` with {asked} bytes of dynamic shared memory: its attribute \
@@ -43,16 +55,19 @@ impl Launch {
             );
             return Err(complain(Status::INVALID_VALUE, message));
         }
-        require(params.arguments.is_null() || params.extra.is_null())?;
+        kernel.check(&config).map_err(status)?;
+        if config.cooperative {
+            check_cooperative(&kernel, &config)?;
+        }
+        require(list.is_null() || extra.is_null())?;
         let mut packed = vec![0; kernel.signature().parameter_bytes()];
-        match params.extra.is_null() {
-            true => copy_listed(params.arguments, parameters, &mut packed)?,
-            false => copy_packed(params.extra, &mut packed)?,
+        match extra.is_null() {
+            true => copy_listed(list, parameters, &mut packed)?,
+            false => copy_packed(extra, &mut packed)?,
         }
         for parameter in parameters {
             translate_host_pointers(&mut packed[place(parameter)])?;
         }
-        let config = LaunchConfig::new(params.grid, params.block).with_shared_bytes(asked);
         Ok(Self { function, config, parameters: packed, kernel, context: Arc::downgrade(&context) })
     }
 
@@ -64,18 +79,16 @@ impl Launch {
         let is_at_home = self.context.as_ptr() == Arc::as_ptr(context);
         let kernel = if is_at_home { &self.kernel } else { &self.function.kernel(context)? };
         let driver = driver()?;
+        let push = || context.attempt(|| context.mirrors.push(&context.stream));
         if let Some(folder) = &driver.dump_dir {
-            context.attempt(|| lock(&context.mirrors).push(&context.stream))?;
+            // Dumping looks allocations up, whose lock comes before the mirrors'.
+            drop(push()?);
             dump::write(folder.as_ref(), self, context)?;
         }
-        // No wait on another thread may come between the push and the launch. With nothing to
-        // push, those threads need not stand by while this one compiles.
-        let mut mirrors = Some(lock(&context.mirrors)).filter(|mirrors| !mirrors.is_empty());
-        context.attempt(|| {
-            mirrors.iter_mut().try_for_each(|mirrors| mirrors.push(&context.stream))?;
-            context.stream.launch_packed(kernel, &self.config, &self.parameters, order)
-        })?;
-        drop(mirrors);
+        let pushed = push()?;
+        let (stream, config) = (&context.stream, &self.config);
+        context.attempt(|| stream.launch_packed(kernel, config, &self.parameters, order))?;
+        drop(pushed);
         let LaunchConfig { grid, block, .. } = self.config;
         let name = &kernel.signature().name;
         log::info!(target: "anywarp::cuda", "launched {name} {grid:?} {block:?}");
@@ -168,13 +181,10 @@ fn start(
     arguments: Arguments,
     extra: In<usize>,
 ) -> Result {
-    let LaunchConfig { grid, block, shared_bytes, .. } = config;
-    let params = KernelParams { function, grid, block, shared_bytes, arguments, extra };
-    let launch = Launch { config, ..Launch::new(params)? };
-    if config.cooperative {
-        launch.function.check_cooperative(&config)?;
-    }
-    enqueue(stream, Work::Launch(launch))
+    let stream = stream::find(stream)?;
+    let spoil = |&cause: &Status| _ = stream.capture().map(|capture| capture.invalidate(cause));
+    let launch = Launch::new(function, config, arguments, extra).inspect_err(spoil)?;
+    stream.enqueue(Work::Launch(launch))
 }
 
 entry_points! {

@@ -66,20 +66,15 @@ fn system_error(error: region::Error) -> Status {
 }
 
 impl Allocation {
+    fn new(context: &Arc<Context>, kind: Kind, start: u64, bytes: usize) -> Self {
+        let (context, (flags, host, buffer, share, _pages)) =
+            (Arc::clone(context), Default::default());
+        Self { context, kind, start, bytes, flags, host, buffer, share, _pages }
+    }
+
     pub fn on_device(context: &Arc<Context>, kind: Kind, buffer: Buffer<u8>) -> Self {
-        let (context, start, bytes) = (Arc::clone(context), buffer.address(), buffer.len());
-        let buffer = Some(buffer);
-        Self {
-            context,
-            kind,
-            start,
-            bytes,
-            flags: 0,
-            host: None,
-            buffer,
-            share: None,
-            _pages: None,
-        }
+        let (start, bytes) = (buffer.address(), buffer.len());
+        Self { buffer: Some(buffer), ..Self::new(context, kind, start, bytes) }
     }
 
     pub fn allocate(context: &Arc<Context>, kind: Kind, bytes: usize) -> Result<Self> {
@@ -89,31 +84,27 @@ impl Allocation {
     }
 
     fn on_host(kind: Kind, start: u64, bytes: usize, flags: u32) -> Result<Self> {
-        let (context, host) = (current()?, Some(start));
-        Ok(Self {
-            context,
-            kind,
-            start,
-            bytes,
-            flags,
-            host,
-            buffer: None,
-            share: None,
-            _pages: None,
-        })
+        Ok(Self { flags, host: Some(start), ..Self::new(&current()?, kind, start, bytes) })
+    }
+
+    fn on_both_sides(kind: Kind, bytes: usize) -> Result<Self> {
+        Self::allocate(&current()?, kind, bytes)?.shared_with_host(|_| Ok(vec![0; bytes]))
     }
 
     /// Lets the host use device memory at the device's own addresses.
-    pub fn shared_with_host(mut self) -> Result<Self> {
+    pub fn shared_with_host(
+        mut self,
+        contents: impl FnOnce(&Buffer<u8>) -> anywarp::Result<Vec<u8>>,
+    ) -> Result<Self> {
         let buffer = self.buffer.clone().ok_or(Status::INVALID_VALUE)?;
-        let contents = self.context.wait(|| self.context.stream.download(&buffer))?;
+        let contents = self.context.attempt(|| contents(&buffer))?;
         let start = std::ptr::with_exposed_provenance::<u8>(self.start as usize);
         // SAFETY: the heap reserves a buffer's addresses on the host while the buffer lives, and
         // the mirror keeps it alive.
         unsafe {
             region::protect(start, self.bytes, Protection::READ_WRITE).map_err(system_error)?;
             host_bytes(self.start, self.bytes).copy_from_slice(&contents);
-            lock(&self.context.mirrors).add(self.start, buffer, contents);
+            self.context.mirrors.add(self.start, buffer, contents);
         }
         self.host = Some(self.start);
         Ok(self)
@@ -141,7 +132,7 @@ impl Allocation {
         let buffer = context.attempt(|| context.stream.alloc_zeros(self.bytes))?;
         entry.buffer = Some(buffer.clone());
         // SAFETY: freeing or unregistering the memory removes the mirror.
-        unsafe { lock(&context.mirrors).add(self.start, buffer.clone(), vec![0; self.bytes]) };
+        unsafe { context.mirrors.add(self.start, buffer.clone(), vec![0; self.bytes]) };
         let alias = Self { host: self.host, ..Self::on_device(context, Kind::Alias, buffer) };
         let start = alias.start;
         allocations.insert(start, alias);
@@ -156,7 +147,7 @@ pub fn free(address: u64, kinds: &[Kind]) -> Result {
     let mut result = context.check();
     if let (Some(host), Some(_)) = (host, &buffer) {
         result = context.synchronize();
-        lock(&context.mirrors).remove(host);
+        context.mirrors.remove(host);
     }
     let mut allocations = lock(&ALLOCATIONS);
     allocations.remove(&address);
@@ -164,14 +155,18 @@ pub fn free(address: u64, kinds: &[Kind]) -> Result {
     result
 }
 
-/// As [`free`], once callbacks and the work behind them no longer need the memory.
+/// As [`free`], once the backlog no longer needs the memory. Programs count on this as a wait.
 fn free_when_idle(address: u64, kinds: &[Kind]) -> Result {
-    find(address).into_iter().for_each(|it| it.context.backlog.wait_for_all());
+    if let Some(Allocation { context, .. }) = find(address) {
+        context.backlog.wait_for_all();
+        // A failure is sticky, so freeing returns it.
+        _ = context.show_results();
+    }
     free(address, kinds)
 }
 
 pub fn free_all(context: &Context) {
-    *lock(&context.mirrors) = Default::default();
+    context.mirrors.clear();
     lock(&ALLOCATIONS).retain(|_, it| !std::ptr::eq(&*it.context, context));
 }
 
@@ -190,8 +185,7 @@ entry_points! {
 
     fn cuMemAllocManaged(address: Out<u64>, bytes: usize, flags: u32) {
         require(!address.is_null() && matches!(flags, 1 | 2))?;
-        let managed = Allocation::allocate(&current()?, Kind::Managed, bytes)?;
-        address.set(managed.shared_with_host()?.publish())
+        address.set(Allocation::on_both_sides(Kind::Managed, bytes)?.publish())
     }
 
     fn cuMemFree_v2(address: u64) {
@@ -205,8 +199,8 @@ entry_points! {
             return address.set(0);
         }
         if flags & HOST_ALLOC_DEVICE_MAP != 0 {
-            let mapped = Allocation::allocate(&current()?, Kind::Pinned, bytes)?;
-            return address.set(Allocation { flags, ..mapped }.shared_with_host()?.publish());
+            let mapped = Allocation::on_both_sides(Kind::Pinned, bytes)?;
+            return address.set(Allocation { flags, ..mapped }.publish());
         }
         let (mut pages, page) = (Vec::<u8>::new(), region::page::size());
         pages.try_reserve_exact(bytes.saturating_add(page)).map_err(|_| Status::OUT_OF_MEMORY)?;

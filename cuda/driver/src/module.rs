@@ -182,9 +182,11 @@ entry_points! {
 
     fn cuLibraryGetManaged(address: Out<u64>, bytes: Out<usize>, module: Handle<Module>,
                            name: Text) {
-        let variable = module.get()?.variable(name)?;
-        let shared = if variable.host.is_some() { variable } else { variable.shared_with_host()? };
-        report(shared, address, bytes)
+        let (context, mut variable) = (current()?, module.get()?.variable(name)?);
+        if variable.host.is_none() {
+            variable = variable.shared_with_host(|buffer| context.stream.download(buffer))?;
+        }
+        report(variable, address, bytes)
     }
 
     fn cuModuleGetFunctionCount | cuLibraryGetKernelCount(count: Out<u32>, module: Handle<Module>) {

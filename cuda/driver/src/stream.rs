@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::capture::{self, Frontier};
 use crate::context::{self, Context};
+use crate::device::driver;
 use crate::handle::Handle;
 use crate::work::Work;
 use crate::{lock, require};
@@ -25,18 +26,31 @@ pub struct Stream {
     attributes: Mutex<FxHashMap<u32, AttributeValue>>,
     /// Set while the stream is captured.
     pub frontier: Mutex<Option<Frontier>>,
+    /// The point after its last work. A default stream has none, and waits for the whole device.
+    end: Mutex<Option<anywarp::Event>>,
 }
 
 /// `CUstreamAttrValue`.
 type AttributeValue = [u64; 8];
 
 impl Stream {
-    fn new(id: usize, context: Handle<Context>, flags: u32) -> Self {
-        Self { id, context, flags, attributes: Mutex::default(), frontier: Mutex::default() }
+    fn new(id: usize, context: Option<&Context>, flags: u32) -> Self {
+        Self {
+            id,
+            context: context.map_or(Handle::NULL, |context| context.handle),
+            flags,
+            attributes: Mutex::default(),
+            frontier: Mutex::default(),
+            end: context.map(|context| context.stream.mark()).into(),
+        }
     }
 
     pub fn context(&self) -> Result<Arc<Context>> {
         context::find(self.context)
+    }
+
+    fn is_default(&self) -> bool {
+        self.context == Handle::NULL
     }
 
     /// Whether it synchronises with the legacy stream.
@@ -48,24 +62,44 @@ impl Stream {
         lock(&self.frontier).clone()
     }
 
-    pub fn enqueue(&self, work: Work) -> Result {
+    pub fn enqueue(self: &Arc<Self>, work: Work) -> Result {
         if let Some(frontier) = &mut *lock(&self.frontier) {
             return frontier.add(work);
         }
         let context = self.context()?;
+        context.mirrors.touch();
         let ahead = context.backlog.ahead_of(self).max(work.awaits(&context));
-        if ahead.is_none() && !work.calls_host() {
-            return work.run(&context);
+        let gathers = context.mirrors.are_large() && work.launches() && !driver()?.launches_block;
+        let calls_host = work.calls_host();
+        if !(ahead.is_some() || gathers || calls_host) || matches!(work, Work::Allocate(_)) {
+            return self.run(&work, &context);
         }
         // A copy or fill in a default stream may come from a call that promises to wait for it.
-        if !work.can_wait(self.context == Handle::NULL) {
+        if !work.can_wait(self.is_default()) {
             ahead.into_iter().for_each(|position| context.backlog.wait_for(position));
-            return work.run(&context);
+            return self.run(&work, &context);
         }
         context.check()?;
-        let job = work.clone();
-        work.mark_events(&context, context.defer(self, move |context| job.run(context))?);
+        let (stream, job) = (Arc::clone(self), work.clone());
+        let position = context.defer(self, calls_host, move |context| stream.run(&job, context))?;
+        work.mark_events(&context, position);
+        context.backlog.limit();
         Ok(())
+    }
+
+    fn run(&self, work: &Work, context: &Arc<Context>) -> Result {
+        // A synchronous copy waits for earlier kernels, in whichever direction it goes.
+        if matches!(work, Work::Copy(_)) && self.is_default() {
+            context.show_results()?;
+        }
+        let result = work.run(context);
+        lock(&self.end).iter_mut().for_each(|end| *end = context.stream.mark());
+        result
+    }
+
+    /// The point after the work that the device has been given.
+    fn end(&self, context: &Context) -> anywarp::Event {
+        lock(&self.end).clone().unwrap_or_else(|| context.stream.mark())
     }
 
     /// The context, for a call that cannot be captured.
@@ -90,7 +124,7 @@ pub fn is_legacy(handle: Handle<Stream>) -> bool {
 
 pub fn find(handle: Handle<Stream>) -> Result<Arc<Stream>> {
     fn default_stream(id: usize) -> Arc<Stream> {
-        Arc::new(Stream::new(id, Handle::NULL, 0))
+        Arc::new(Stream::new(id, None, 0))
     }
     static SHARED: LazyLock<Arc<Stream>> = LazyLock::new(|| default_stream(LEGACY));
     thread_local!(static OWN: Arc<Stream> = default_stream(Handle::<Stream>::reserve().0));
@@ -111,7 +145,7 @@ entry_points! {
     fn cuStreamCreate | cuStreamCreateWithPriority(stream: Out<Handle<Stream>>, flags: u32) {
         require(flags <= NON_BLOCKING)?;
         let (context, handle) = (context::current()?, Handle::reserve());
-        stream.set(handle.assign(Stream::new(handle.0, context.handle, flags)))
+        stream.set(handle.assign(Stream::new(handle.0, Some(&context), flags)))
     }
 
     fn cuStreamDestroy | cuStreamDestroy_v2(stream: Handle<Stream>) {
@@ -124,13 +158,14 @@ entry_points! {
         let stream = find(stream)?;
         let context = stream.uncaptured()?;
         context.backlog.wait_for_stream(&stream);
-        context.synchronize()
+        context.wait(|| stream.end(&context).synchronize())
     }
 
     fn cuStreamQuery[_ptsz](stream: Handle<Stream>) {
         let stream = find(stream)?;
         let context = stream.uncaptured()?;
-        context.query(|| Ok(context.backlog.ahead_of(&stream).is_none() && context.stream.is_done()?))
+        let is_held = context.backlog.ahead_of(&stream).is_some();
+        context.query(|| Ok(!is_held && stream.end(&context).is_done()?))
     }
 
     fn cuStreamGetFlags[_ptsz](stream: Handle<Stream>, flags: Out<u32>) {
@@ -164,8 +199,9 @@ entry_points! {
                                   flags: u32) {
         let callback = callback.filter(|_| flags == 0).ok_or(Status::INVALID_VALUE)?;
         let (handle, stream) = (stream.0, find(stream)?);
-        stream.uncaptured()?.defer(&stream, move |context| {
+        stream.uncaptured()?.defer(&stream, true, move |context| {
             callback(handle, context.synchronize().err().unwrap_or(Status::SUCCESS), data);
+            context.mirrors.touch();
             Ok(())
         })?;
         Ok(())

@@ -30,13 +30,14 @@ pub enum Work {
 impl Work {
     pub fn run(&self, context: &Arc<Context>) -> Result {
         context.check()?;
+        let touch = |()| context.mirrors.touch();
         match self {
             Self::Launch(launch) => launch.run(context, Order::After),
-            Self::Copy(params) => copy::copy(params),
-            Self::Fill(params) => fill::fill(params),
+            Self::Copy(params) => copy::copy(params).map(touch),
+            Self::Fill(params) => fill::fill(params).map(touch),
             Self::Host(HostParams { function, data }) => {
                 context.synchronize()?;
-                function.map(|function| function(*data)).ok_or(Status::INVALID_VALUE)
+                function.map(|function| function(*data)).map(touch).ok_or(Status::INVALID_VALUE)
             }
             Self::Record(event) => event.record(context),
             Self::Wait(event) => event.hold_back(context),
@@ -60,6 +61,10 @@ impl Work {
 
     pub fn calls_host(&self) -> bool {
         self.any(&mut |work| matches!(work, Self::Host(_)))
+    }
+
+    pub fn launches(&self) -> bool {
+        self.any(&mut |work| matches!(work, Self::Launch(_)))
     }
 
     /// The last job of the context's backlog that records an event which this waits for. Those of
@@ -101,7 +106,6 @@ impl Work {
         match self {
             Self::Copy(_) | Self::Fill(_) if may_be_synchronous => false,
             Self::Copy(copy) => !is_pageable(&copy.from) && !is_pageable(&copy.to),
-            Self::Allocate(_) => false,
             _ => true,
         }
     }

@@ -1,10 +1,11 @@
 //! Arrays, their formats, and copies to and from them.
 
-use abi::{Array3d, ArrayFormat, Copy3d, In, Numbers, Out, Result, Side3d, Status};
+use abi::{Array3d, ArrayFormat, Copy3d, Direction, In, Numbers, Out, Result, Side3d, Status};
 use abi::{c_functions, entry_points, unsupported};
 
 use crate::device::enter;
-use crate::memory::{Extent, copy};
+use crate::forwarded::P;
+use crate::memory::{Extent, copy, copy_rows};
 
 /// `cudaChannelFormatDesc`.
 #[repr(C)]
@@ -59,6 +60,10 @@ fn new_shape(channels: In<Channels>, Extent(extent): Extent, flags: u32) -> Resu
     Ok(Array3d { extent, format: channels.get()?.for_driver()?, flags })
 }
 
+fn at(array: usize, x: usize, y: usize) -> Side3d {
+    Side3d::in_array(array, [x, y, 0])
+}
+
 /// One side of a copy that treats an array's rows as one run of bytes.
 enum Run {
     Memory(u64),
@@ -78,14 +83,14 @@ impl Run {
             Self::Array { array, row_bytes, offset } => {
                 let offset = offset.saturating_add(done);
                 let (x, y) = (offset % row_bytes, offset / row_bytes);
-                (Side3d::in_array(array, [x, y, 0]), Some((row_bytes, row_bytes - x)))
+                (at(array, x, y), Some((row_bytes, row_bytes - x)))
             }
         }
     }
 }
 
 /// Copies a run of bytes as rectangles: whole rows together where the arrays' rows line up.
-fn copy_run(to: &Run, from: &Run, bytes: usize, kind: u32, stream: usize) -> Result {
+fn copy_run(to: &Run, from: &Run, bytes: usize, kind: Direction, stream: usize) -> Result {
     let mut done = 0;
     while done < bytes {
         let ((to, to_row), (from, from_row), left) =
@@ -144,61 +149,51 @@ entry_points! {
         Ok(())
     }
 
-    fn cudaMemcpy2DToArrayAsync[_ptsz]
-        (to: usize, x: usize, y: usize, from: u64, pitch: usize, width: usize, height: usize,
-         kind: u32, stream: usize) {
-        let (from, to) = (Side3d::new(from, pitch), Side3d::in_array(to, [x, y, 0]));
-        copy(Copy3d { from, to, extent: [width, height, 1] }, kind, stream)
+    fn cudaMemcpy2DToArrayAsync[_ptsz](to: P, x: P, y: P, from: u64, pitch: P, width: P, height: P,
+                                       kind: Direction, on: P) {
+        copy_rows(at(to, x, y), Side3d::new(from, pitch), [width, height], kind, on)
+    }
+
+    fn cudaMemcpy2DFromArrayAsync[_ptsz](to: u64, pitch: P, from: P, x: P, y: P, width: P,
+                                         height: P, kind: Direction, on: P) {
+        copy_rows(Side3d::new(to, pitch), at(from, x, y), [width, height], kind, on)
     }
 
     fn cudaMemcpy2DToArray[_ptds]
-        (to: usize, x: usize, y: usize, from: u64, pitch: usize, width: usize, height: usize,
-         kind: u32) {
+        (to: P, x: P, y: P, from: u64, pitch: P, width: P, height: P, kind: Direction) {
         cudaMemcpy2DToArrayAsync(to, x, y, from, pitch, width, height, kind, 0)
     }
 
-    fn cudaMemcpy2DFromArrayAsync[_ptsz]
-        (to: u64, pitch: usize, from: usize, x: usize, y: usize, width: usize, height: usize,
-         kind: u32, stream: usize) {
-        let (from, to) = (Side3d::in_array(from, [x, y, 0]), Side3d::new(to, pitch));
-        copy(Copy3d { from, to, extent: [width, height, 1] }, kind, stream)
-    }
-
     fn cudaMemcpy2DFromArray[_ptds]
-        (to: u64, pitch: usize, from: usize, x: usize, y: usize, width: usize, height: usize,
-         kind: u32) {
+        (to: u64, pitch: P, from: P, x: P, y: P, width: P, height: P, kind: Direction) {
         cudaMemcpy2DFromArrayAsync(to, pitch, from, x, y, width, height, kind, 0)
     }
 
     fn cudaMemcpy2DArrayToArray[_ptds]
-        (to: usize, to_x: usize, to_y: usize, from: usize, x: usize, y: usize, width: usize,
-         height: usize, kind: u32) {
-        let (from, to) = (Side3d::in_array(from, [x, y, 0]), Side3d::in_array(to, [to_x, to_y, 0]));
-        copy(Copy3d { from, to, extent: [width, height, 1] }, kind, 0)
+        (to: P, to_x: P, to_y: P, from: P, x: P, y: P, width: P, height: P, kind: Direction) {
+        copy_rows(at(to, to_x, to_y), at(from, x, y), [width, height], kind, 0)
     }
 
     fn cudaMemcpyToArrayAsync[_ptsz]
-        (to: usize, x: usize, y: usize, from: u64, bytes: usize, kind: u32, stream: usize) {
-        copy_run(&Run::array(to, x, y)?, &Run::Memory(from), bytes, kind, stream)
-    }
-
-    fn cudaMemcpyToArray[_ptds](to: usize, x: usize, y: usize, from: u64, bytes: usize, kind: u32) {
-        cudaMemcpyToArrayAsync(to, x, y, from, bytes, kind, 0)
+        (to: P, x: P, y: P, from: u64, bytes: P, kind: Direction, on: P) {
+        copy_run(&Run::array(to, x, y)?, &Run::Memory(from), bytes, kind, on)
     }
 
     fn cudaMemcpyFromArrayAsync[_ptsz]
-        (to: u64, from: usize, x: usize, y: usize, bytes: usize, kind: u32, stream: usize) {
-        copy_run(&Run::Memory(to), &Run::array(from, x, y)?, bytes, kind, stream)
+        (to: u64, from: P, x: P, y: P, bytes: P, kind: Direction, on: P) {
+        copy_run(&Run::Memory(to), &Run::array(from, x, y)?, bytes, kind, on)
     }
 
-    fn cudaMemcpyFromArray[_ptds]
-        (to: u64, from: usize, x: usize, y: usize, bytes: usize, kind: u32) {
+    fn cudaMemcpyToArray[_ptds](to: P, x: P, y: P, from: u64, bytes: P, kind: Direction) {
+        cudaMemcpyToArrayAsync(to, x, y, from, bytes, kind, 0)
+    }
+
+    fn cudaMemcpyFromArray[_ptds](to: u64, from: P, x: P, y: P, bytes: P, kind: Direction) {
         cudaMemcpyFromArrayAsync(to, from, x, y, bytes, kind, 0)
     }
 
     fn cudaMemcpyArrayToArray[_ptds]
-        (to: usize, to_x: usize, to_y: usize, from: usize, x: usize, y: usize, bytes: usize,
-         kind: u32) {
+        (to: P, to_x: P, to_y: P, from: P, x: P, y: P, bytes: P, kind: Direction) {
         copy_run(&Run::array(to, to_x, to_y)?, &Run::array(from, x, y)?, bytes, kind, 0)
     }
 

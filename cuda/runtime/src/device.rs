@@ -85,7 +85,8 @@ entry_points! {
     }
 
     fn cudaDeviceReset | cudaThreadExit() {
-        call!(cuDevicePrimaryCtxReset_v2(current()?))
+        call!(cuDevicePrimaryCtxReset_v2(current()?))?;
+        crate::kernels::share_managed_again()
     }
 
     /// The devices are alike in all that a program could choose them by.

@@ -10,13 +10,20 @@ use abi::{Arguments, In, LaunchRequest, Out, Result, Status, Text, c_functions, 
 use crate::device::enter;
 
 /// A fat binary. It is loaded on first use, since programs hold some that have no PTX.
-#[derive(Default)]
 pub struct Image {
     wrapper: usize,
     library: OnceLock<Result<usize>>,
-    /// Each managed variable's name, and the host's pointer to it.
-    managed: Mutex<Vec<(CString, usize)>>,
 }
+
+/// A managed variable.
+struct Managed {
+    image: &'static Image,
+    name: CString,
+    /// Where the host keeps its pointer to the variable.
+    pointer: usize,
+}
+
+static MANAGED: Mutex<Vec<Managed>> = Mutex::new(Vec::new());
 
 /// Kernels and variables, by the address of what stands for them on the host.
 static SYMBOLS: Mutex<BTreeMap<usize, Arc<Symbol>>> = Mutex::new(BTreeMap::new());
@@ -45,12 +52,25 @@ impl Image {
             let none = 0usize;
             let library =
                 ask!(usize, cuLibraryLoadData(self.wrapper, none, none, 0u32, none, none, 0u32))?;
-            for (name, pointer) in lock(&self.managed).iter() {
-                call!(cuLibraryGetManaged(*pointer, none, library, name.as_ptr()))?;
-            }
-            Ok(library)
+            let managed = lock(&MANAGED);
+            let mut own = managed.iter().filter(|it| std::ptr::eq(it.image, self));
+            own.try_for_each(|variable| variable.share(library)).map(|()| library)
         })
     }
+}
+
+impl Managed {
+    fn share(&self, library: usize) -> Result {
+        call!(cuLibraryGetManaged(self.pointer, 0usize, library, self.name.as_ptr()))
+    }
+}
+
+/// A new context has new variables, and the program's pointers must follow.
+pub fn share_managed_again() -> Result {
+    lock(&MANAGED).iter().try_for_each(|variable| match variable.image.library.get() {
+        Some(&Ok(library)) => variable.share(library),
+        _ => Ok(()),
+    })
 }
 
 fn symbol(host: usize) -> Option<Arc<Symbol>> {
@@ -120,7 +140,7 @@ fn check_shape(Dim3(grid): Dim3, Dim3(block): Dim3, shared_bytes: usize) -> Resu
 
 c_functions! {
     fn __cudaRegisterFatBinary(wrapper: usize) -> &'static Image {
-        Box::leak(Box::new(Image { wrapper, ..Image::default() }))
+        Box::leak(Box::new(Image { wrapper, library: OnceLock::new() }))
     }
 
     fn __cudaInitModule(image: &Image) -> bool {
@@ -135,6 +155,7 @@ entry_points! {
 
     fn __cudaUnregisterFatBinary(image: &Image) {
         lock(&SYMBOLS).retain(|_, symbol| !std::ptr::eq(symbol.image, image));
+        lock(&MANAGED).retain(|variable| !std::ptr::eq(variable.image, image));
         Ok(())
     }
 
@@ -145,8 +166,8 @@ entry_points! {
         Ok(())
     }
 
-    fn __cudaRegisterManagedVar(image: &Image, pointer: usize, _device: usize, name: Text) {
-        lock(&image.managed).push((name.get()?.to_owned(), pointer));
+    fn __cudaRegisterManagedVar(image: &'static Image, pointer: usize, _device: usize, name: Text) {
+        lock(&MANAGED).push(Managed { image, name: name.get()?.to_owned(), pointer });
         Ok(())
     }
 

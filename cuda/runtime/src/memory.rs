@@ -1,13 +1,10 @@
 //! The memory calls whose arguments the driver takes in another form.
 
-use abi::{Copy3d, In, Out, Result, Side3d, Status, entry_points};
+use abi::{Copy3d, Direction, In, Memory, Out, Result, Side3d, Status, entry_points};
 
 use crate::array::texel_bytes;
 use crate::device::enter;
 use crate::kernels::variable;
-
-/// `cudaMemcpyDefault`, the last of the kinds of copy.
-const DEFAULT_KIND: u32 = 4;
 
 /// `cudaExtent`.
 #[repr(C)]
@@ -41,7 +38,7 @@ pub struct Copy {
     from: Side,
     to: Side,
     extent: [usize; 3],
-    kind: u32,
+    kind: Direction,
 }
 
 impl Copy {
@@ -61,13 +58,19 @@ impl Copy {
     }
 }
 
-/// The addresses tell the direction, so `kind` need only be one.
-pub fn copy(params: Copy3d, kind: u32, stream: usize) -> Result {
+pub fn copy(params: Copy3d, kind: Direction, stream: usize) -> Result {
     enter()?;
-    if kind > DEFAULT_KIND {
-        return Err(Status::INVALID_MEMCPY_DIRECTION);
+    call!(cuMemcpy3DAsync_v2(In::from(&params.directed(kind)?), stream))
+}
+
+pub fn copy_rows(to: Side3d, from: Side3d, size: [usize; 2], kind: Direction, on: usize) -> Result {
+    let [width, height] = size;
+    if [to, from].iter().any(|side| side.memory.kind != Memory::ARRAY && side.pitch < width)
+        && height > 1
+    {
+        return Err(Status::INVALID_PITCH_VALUE);
     }
-    call!(cuMemcpy3DAsync_v2(&raw const params, stream))
+    copy(Copy3d { from, to, extent: [width, height, 1] }, kind, on)
 }
 
 /// The address of some bytes of a variable.
@@ -83,22 +86,22 @@ entry_points! {
         if bytes == 0 { address.set(0) } else { call!(cuMemAlloc_v2(address, bytes)) }
     }
 
-    fn cudaMemcpyAsync[_ptsz](to: u64, from: u64, bytes: usize, kind: u32, stream: usize) {
+    fn cudaMemcpyAsync[_ptsz](to: u64, from: u64, bytes: usize, kind: Direction, stream: usize) {
         copy(Copy3d::linear(to, from, bytes), kind, stream)
     }
 
-    fn cudaMemcpy[_ptds](to: u64, from: u64, bytes: usize, kind: u32) {
+    fn cudaMemcpy[_ptds](to: u64, from: u64, bytes: usize, kind: Direction) {
         cudaMemcpyAsync(to, from, bytes, kind, 0)
     }
 
     fn cudaMemcpy2DAsync[_ptsz](to: u64, to_pitch: usize, from: u64, from_pitch: usize,
-                                width: usize, height: usize, kind: u32, stream: usize) {
+                                width: usize, height: usize, kind: Direction, stream: usize) {
         let (from, to) = (Side3d::new(from, from_pitch), Side3d::new(to, to_pitch));
-        copy(Copy3d { from, to, extent: [width, height, 1] }, kind, stream)
+        copy_rows(to, from, [width, height], kind, stream)
     }
 
     fn cudaMemcpy2D[_ptds](to: u64, to_pitch: usize, from: u64, from_pitch: usize, width: usize,
-                           height: usize, kind: u32) {
+                           height: usize, kind: Direction) {
         cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, 0)
     }
 
@@ -112,11 +115,11 @@ entry_points! {
 
     fn cudaMemcpyPeerAsync(to: u64, _target: i32, from: u64, _source: i32, bytes: usize,
                            stream: usize) {
-        cudaMemcpyAsync(to, from, bytes, DEFAULT_KIND, stream)
+        cudaMemcpyAsync(to, from, bytes, Direction::ON_DEVICE, stream)
     }
 
     fn cudaMemcpyPeer(to: u64, _target: i32, from: u64, _source: i32, bytes: usize) {
-        cudaMemcpy(to, from, bytes, DEFAULT_KIND)
+        cudaMemcpy(to, from, bytes, Direction::ON_DEVICE)
     }
 
     fn cudaMalloc3D(result: Out<Pitched>, extent: Extent) {
@@ -131,6 +134,10 @@ entry_points! {
     fn cudaMemset3DAsync[_ptsz](to: Pitched, value: u8, extent: Extent, stream: usize) {
         let Extent([width, height, depth]) = extent;
         enter()?;
+        // Whole slices are just more rows.
+        let is_whole = height == to.size[1];
+        let (height, depth) =
+            if is_whole { (height.saturating_mul(depth), 1) } else { (height, depth) };
         (0..depth).try_for_each(|z| {
             let offset = z.saturating_mul(to.size[1]).saturating_mul(to.pitch);
             let slice = to.address.saturating_add(offset as u64);
@@ -143,20 +150,22 @@ entry_points! {
     }
 
     fn cudaMemcpyToSymbolAsync[_ptsz](symbol: usize, from: u64, bytes: usize, offset: usize,
-                                      kind: u32, stream: usize) {
+                                      kind: Direction, stream: usize) {
         cudaMemcpyAsync(within(symbol, bytes, offset)?, from, bytes, kind, stream)
     }
 
-    fn cudaMemcpyToSymbol[_ptds](symbol: usize, from: u64, bytes: usize, offset: usize, kind: u32) {
+    fn cudaMemcpyToSymbol[_ptds]
+        (symbol: usize, from: u64, bytes: usize, offset: usize, kind: Direction) {
         cudaMemcpyToSymbolAsync(symbol, from, bytes, offset, kind, 0)
     }
 
     fn cudaMemcpyFromSymbolAsync[_ptsz](to: u64, symbol: usize, bytes: usize, offset: usize,
-                                        kind: u32, stream: usize) {
+                                        kind: Direction, stream: usize) {
         cudaMemcpyAsync(to, within(symbol, bytes, offset)?, bytes, kind, stream)
     }
 
-    fn cudaMemcpyFromSymbol[_ptds](to: u64, symbol: usize, bytes: usize, offset: usize, kind: u32) {
+    fn cudaMemcpyFromSymbol[_ptds]
+        (to: u64, symbol: usize, bytes: usize, offset: usize, kind: Direction) {
         cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind, 0)
     }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Graph, Node};
 use crate::handle::Handle;
-use crate::stream::{Stream, enqueue};
+use crate::stream::{self, Stream};
 use crate::work::Work;
 use crate::{lock, memory, require};
 
@@ -154,11 +154,14 @@ entry_points! {
     fn cuGraphLaunch[_ptsz](executable: Exec, stream: Handle<Stream>) {
         let executable = executable.get()?;
         let steps = Arc::clone(&lock(&executable.steps));
-        let is_unfreed = |step: &Step| match &step.work {
-            Work::Allocate(allocation) => memory::find(allocation.start).is_some(),
-            _ => false,
-        };
-        require(executable.flags & AUTO_FREE_ON_LAUNCH != 0 || !steps.iter().any(is_unfreed))?;
-        enqueue(stream, Work::Graph(steps))
+        let stream = stream::find(stream)?;
+        for step in steps.iter().filter(|_| executable.flags & AUTO_FREE_ON_LAUNCH == 0) {
+            if let Work::Allocate(allocation) = &step.work {
+                // The last launch's memory must have been freed, perhaps by work that is queued.
+                allocation.context.backlog.wait_for_stream(&stream);
+                require(memory::find(allocation.start).is_none())?;
+            }
+        }
+        stream.enqueue(Work::Graph(steps))
     }
 }

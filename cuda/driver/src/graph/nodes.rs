@@ -45,7 +45,7 @@ fn work(node: Handle<Node>) -> Result<Work> {
 }
 
 fn kernel(params: In<KernelParams>) -> Result<Work> {
-    Launch::new(params.get()?).map(Work::Launch)
+    Launch::of_node(params.get()?).map(Work::Launch)
 }
 
 /// The later `CUDA_KERNEL_NODE_PARAMS` adds a kernel, for use where there is no function, and a
