@@ -30,7 +30,7 @@ pub fn warm_up(interface: &impl Interface) -> Result<()> {
 }
 
 /// The time of one of `repeats` calls in a row, which end with a wait for the device.
-fn microseconds(
+pub fn microseconds(
     interface: &impl Interface,
     repeats: u32,
     mut call: impl FnMut(u32) -> Result<()>,
@@ -53,7 +53,7 @@ fn zeros<I: Interface>(interface: &I) -> Result<I::Memory> {
     Ok(words)
 }
 
-fn expect<I: Interface>(interface: &I, words: &I::Memory, expected: u32) -> Result<()> {
+pub fn expect<I: Interface>(interface: &I, words: &I::Memory, expected: u32) -> Result<()> {
     let mut bytes = [0; 4];
     interface.read(words, &mut bytes)?;
     let word = u32::from_le_bytes(bytes);

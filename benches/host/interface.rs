@@ -30,6 +30,11 @@ pub trait Interface {
     fn graph(&self, _targets: &[&Self::Memory], _is_chain: bool) -> Result<Option<Replay<'_>>> {
         Ok(None)
     }
+
+    /// Times the calls that only this interface has.
+    fn measure_others(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct RustApi {

@@ -32,6 +32,9 @@ macro_rules! either {
     };
 }
 
+// It comes after the macros, which it uses.
+mod others;
+
 const NONE: usize = 0;
 /// `cudaMemcpyDefault`. The driver's function takes no such argument, and ignores it.
 const ANY_DIRECTION: u32 = 4;
@@ -171,6 +174,13 @@ impl Interface for Libraries {
 
     fn load_and_unload(&self) -> Result<()> {
         call!(self.driver, cuModuleUnload(load(self.driver)?.0))
+    }
+
+    fn measure_others(&self) -> Result<()> {
+        self.allocations()?;
+        self.fills_and_copies()?;
+        self.streams_and_events()?;
+        self.shared_memory()
     }
 
     fn graph(&self, targets: &[&u64], is_chain: bool) -> Result<Option<Replay<'_>>> {

@@ -35,6 +35,8 @@ struct Args {
 enum Task {
     /// Time launches, graphs, copies and allocations. This is the default.
     Calls,
+    /// Time a program's start, and then memsets, pitched copies, events and managed memory.
+    Others,
     /// Time each launch file from loading its module to its first result, on an open device.
     FirstResult { folders: Vec<PathBuf> },
     /// Watch the process's memory over a million launches, and 100,000 allocations and modules.
@@ -43,20 +45,27 @@ enum Task {
 
 fn main() -> Result<()> {
     let Args { libcuda, libcudart, task, .. } = Args::parse();
-    let task = task.unwrap_or(Task::Calls);
+    let (task, start) = (task.unwrap_or(Task::Calls), Instant::now());
     match libcuda {
         // `Cuda` asks for the driver by name, and so finds the one that is loaded.
-        Some(path) => run(&Libraries::open(&path, libcudart.as_deref())?, &Cuda::new()?, task),
+        Some(path) => {
+            run(&Libraries::open(&path, libcudart.as_deref())?, &Cuda::new()?, task, start)
+        }
         None => {
             let device = Device::new()?;
-            run(&RustApi::new(&device)?, &Anywarp::new(&device), task)
+            run(&RustApi::new(&device)?, &Anywarp::new(&device), task, start)
         }
     }
 }
 
-fn run(interface: &impl Interface, driver: &impl Driver, task: Task) -> Result<()> {
+fn run(interface: &impl Interface, driver: &impl Driver, task: Task, start: Instant) -> Result<()> {
     match task {
         Task::Calls => calls::measure(interface),
+        Task::Others => {
+            calls::warm_up(interface)?;
+            report("start to first result", start.elapsed().as_secs_f64() * 1e3, "ms");
+            interface.measure_others()
+        }
         Task::FirstResult { folders } => {
             // The device has done some work, as a program's has by the time it loads a module.
             calls::warm_up(interface)?;
