@@ -6,9 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use anywarp::internal::lower::Program;
-use anywarp::internal::syntax::SourceMap;
+use anyhow::{Context, Result, bail, ensure};
 use anywarp::{Argument, Device, LaunchConfig, Module, Stream};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -26,43 +24,26 @@ pub struct Options {
 
 impl Options {
     /// Reads the file that `--ptx` names, or else takes `built_in`.
-    pub fn source(&self, built_in: &str) -> Result<Source> {
-        let (name, ptx) = match &self.ptx {
-            Some(path) => {
-                let name = path.display().to_string();
-                let ptx =
-                    fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
-                (name, ptx)
-            }
-            None => ("kernel.ptx".to_owned(), built_in.to_owned()),
-        };
-        let mut files = SourceMap::default();
-        files.add(&name, &ptx);
-        let program = Program::load(&files).map_err(|error| anyhow!(files.render(&error)))?;
-        match program.kernel_names()[..] {
-            [only] => Ok(Source { name, ptx, entry: only.to_owned() }),
-            ref kernels => bail!("{name} must hold one kernel, but has {}", kernels.len()),
-        }
+    pub fn read_ptx(&self, built_in: &str) -> Result<String> {
+        let Some(path) = &self.ptx else { return Ok(built_in.to_owned()) };
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Loads that source onto the fastest GPU.
+    /// Loads that PTX onto the fastest GPU.
     pub fn load(&self, built_in: &str) -> Result<Gpu> {
-        let source = self.source(built_in)?;
+        let name = self.ptx.as_ref().map_or("kernel.ptx".into(), |path| path.to_string_lossy());
         let device = Device::new()?;
-        let module = device.load_module(&source.name, &source.ptx)?;
-        println!("{} on {}", source.entry, device.info().name);
-        Ok(Gpu { stream: device.stream(), module, entry: source.entry, repeats: self.repeats })
+        let module = device.load_module(&name, &self.read_ptx(built_in)?)?;
+        let entry = match module.kernel_names()[..] {
+            [only] => only.to_owned(),
+            ref kernels => bail!("{name} must hold one kernel, but has {}", kernels.len()),
+        };
+        println!("{entry} on {}", device.info().name);
+        Ok(Gpu { stream: device.stream(), module, entry, repeats: self.repeats })
     }
 }
 
-/// A PTX file with one kernel.
-pub struct Source {
-    name: String,
-    pub ptx: String,
-    pub entry: String,
-}
-
-/// A loaded [`Source`], and a stream to run it on.
+/// A module with one kernel, and a stream to run it on.
 pub struct Gpu {
     pub stream: Stream,
     pub module: Module,

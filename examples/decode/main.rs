@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     println!("{:.2} bits a weight", 8.0 * encoded.total_bytes() as f64 / weights.len() as f64);
 
     match &args.write_case {
-        Some(folder) => write_case(folder, &args.options.source(KERNEL)?, &encoded, &weights)
+        Some(folder) => write_case(folder, &args.options.read_ptx(KERNEL)?, &encoded, &weights)
             .with_context(|| format!("cannot write a case in {}", folder.display())),
         None => run(&args.options.load(KERNEL)?, &encoded, &weights),
     }
@@ -71,14 +71,9 @@ fn run(gpu: &common::Gpu, encoded: &Encoded, weights: &[bf16]) -> Result<()> {
     Ok(())
 }
 
-fn write_case(
-    folder: &Path,
-    source: &common::Source,
-    encoded: &Encoded,
-    weights: &[bf16],
-) -> Result<()> {
+fn write_case(folder: &Path, ptx: &str, encoded: &Encoded, weights: &[bf16]) -> Result<()> {
     fs::create_dir_all(folder)?;
-    fs::write(folder.join("kernel.ptx"), &source.ptx)?;
+    fs::write(folder.join("kernel.ptx"), ptx)?;
     for (name, bytes) in [
         ("luts.npy", encoded.luts.as_flattened()),
         ("codes.npy", &encoded.codes),
@@ -93,7 +88,6 @@ fn write_case(
     let LaunchConfig { grid, block, shared_bytes, .. } = launch_config(encoded);
     let launch = format!(
         include_str!("launch.toml.in"),
-        entry = toml::Value::from(source.entry.as_str()),
         grid = grid,
         block = block,
         shared = shared_bytes,
