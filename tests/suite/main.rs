@@ -10,6 +10,7 @@ mod examples;
 mod faults;
 mod filetests;
 mod floats;
+mod manual;
 mod mutations;
 mod profiles;
 mod random;
@@ -37,7 +38,9 @@ fn main() -> ExitCode {
         floats::trials(),
         sweep::trials(),
     ];
-    libtest_mimic::run(&Arguments::from_args(), trials.into_iter().flatten().collect()).exit_code()
+    let mut trials: Vec<_> = trials.into_iter().flatten().collect();
+    trials.extend(manual::trials(&trials));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
 /// A test that fails with the whole chain of its error.
