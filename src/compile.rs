@@ -35,28 +35,19 @@ pub fn compile(
     options: &Options,
 ) -> Result<Shader, Diagnostic> {
     let refuse = |message: String| Diagnostic::new(kernel.function.span, message);
-    let within = |what: &str, needed: u32, limit: u32| match needed <= limit {
-        true => Ok(()),
-        false => {
-            Err(refuse(format!("the launch needs {needed} {what}; the device allows {limit}")))
-        }
-    };
-
     let started = std::time::Instant::now();
     let target = &passes::choose_subnormal_mode(&kernel.function, target);
     let legalized = passes::run(kernel.function.clone(), shape, target, options)?;
     let (module, interface) = emit::emit(&legalized, target);
-    if target.overlapping_bindings
-        && interface.bindings.len() > target.max_storage_bindings as usize
-    {
-        return compile(
-            kernel,
-            shape,
-            &Target { overlapping_bindings: false, ..target.clone() },
-            options,
-        );
+    let (needed, limit) = (interface.bindings.len(), target.max_storage_bindings as usize);
+    if needed > limit && target.overlapping_bindings {
+        let with_one_view = Target { overlapping_bindings: false, ..target.clone() };
+        return compile(kernel, shape, &with_one_view, options);
+    } else if needed > limit {
+        let message =
+            format!("the launch needs {needed} storage buffers; the device allows {limit}");
+        return Err(refuse(message));
     }
-    within("storage buffers", interface.bindings.len() as u32, target.max_storage_bindings)?;
     let code = match &target.finishing {
         None => Code::Naga(Box::new(module)),
         Some(finishing) => Code::Spirv(

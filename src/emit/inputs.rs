@@ -47,7 +47,7 @@ impl Emitter<'_> {
                 let offset = self.func.param_bytes.next_multiple_of(16) + 4 * overflow as u32;
                 let access = Access::weak(Space::Param, 4);
                 let address = self.b.u32(offset);
-                let view = self.view(access, false);
+                let view = self.view(access);
                 self.element(view, address, 0)
             }
         };

@@ -56,7 +56,7 @@ impl Emitter<'_> {
             let loaded = self.b.call(function, &[address], Scalar::U32);
             return self.b.components(loaded, access.words());
         }
-        let (view, address) = (self.view(access, false), self.bits(address));
+        let (view, address) = (self.view(access), self.bits(address));
         let (bytes, scalar) = (view.element.bytes(), view.element.scalar());
         let mut words = Exprs::new();
         if bytes > access.bytes {
@@ -106,7 +106,7 @@ impl Emitter<'_> {
             self.b.statement(Statement::Call { function, arguments, result: None });
             return Exprs::new();
         }
-        let (view, address) = (self.view(access, false), self.bits(address));
+        let (view, address) = (self.view(access), self.bits(address));
         let bytes = view.element.bytes();
         for (index, words) in (0..).zip(words.chunks(bytes.div_ceil(4).into())) {
             let value = match view.element.scalar() {

@@ -63,7 +63,7 @@ impl Emitter<'_> {
 
     fn load_tiles(&mut self, tiles: Tiles, access: Access, address: Value) -> Exprs {
         let function = self.library.import(&native_tiles(tiles), &mut self.b.module);
-        let (view, address) = (self.view(access, false), self.bits(address));
+        let (view, address) = (self.view(access), self.bits(address));
         let pointer = self.element(view, address, access.offset);
         let row = self.b.load(pointer, Scalar::U32);
         let words = self.b.call(function, &[row], Scalar::U32);

@@ -48,10 +48,10 @@ impl Element {
     }
 
     /// The element that fits an access exactly.
-    fn fitting(access: Access, is_atomic: bool) -> Self {
+    fn fitting(access: Access) -> Self {
         match access.bytes {
-            4 if is_atomic || !access.is_plain() => Self::Atomic(Scalar::U32),
-            8 if is_atomic || !access.is_plain() => Self::Atomic(Scalar::U64),
+            4 if !access.is_plain() => Self::Atomic(Scalar::U32),
+            8 if !access.is_plain() => Self::Atomic(Scalar::U64),
             bytes => Self::Plain(bytes),
         }
     }
@@ -126,12 +126,12 @@ impl Uses {
 }
 
 impl Emitter<'_> {
-    /// The view for an access. Its element is never larger than a store.
-    pub(super) fn view(&mut self, access: Access, is_atomic: bool) -> View {
+    /// The view for a load or a store. Its element is never larger than a store.
+    pub(super) fn view(&mut self, access: Access) -> View {
         match self.views.single.get(&access.space) {
             Some(&element) => self.view_of(access.space, element, access.space == Space::Param),
             None => {
-                let element = Element::fitting(access, is_atomic);
+                let element = Element::fitting(access);
                 // Stock wgpu lets no buffer be both read-only and writable.
                 let read_only = access.order == Order::Invariant && self.target.finishing.is_some();
                 self.view_of(access.space, element, read_only)
@@ -234,13 +234,13 @@ impl Emitter<'_> {
         // Drivers fold a constant that is added last into the access. Without a mask, which changes
         // nothing, NVIDIA's adds it first and then clears the low bits of each address.
         let is_masked = view.space == Space::Shared && shift > 2 && offset != 0;
-        let mask = (self.target.max_shared_bytes.next_power_of_two() - 1) >> shift;
+        let mask = match is_masked && self.target.finishing.is_some() {
+            true => (self.target.max_shared_bytes.next_power_of_two() - 1) >> shift,
+            false => 0,
+        };
         for (op, operand) in [
             (BinaryOperator::ShiftRight, shift),
-            (
-                BinaryOperator::And,
-                if is_masked && self.target.finishing.is_some() { mask } else { 0 },
-            ),
+            (BinaryOperator::And, mask),
             (BinaryOperator::Add, offset >> shift),
         ] {
             if operand != 0 {

@@ -6,29 +6,30 @@ use rspirv::spirv::{Capability, FPEncoding, Word};
 use super::editor::Editor;
 
 pub(super) fn finish(editor: &mut Editor) -> Result<(), Error> {
-    for (name, signed) in [("native_f32_to_i32", true), ("native_f32_to_u32", false)] {
-        let Some(parameters) = editor.begin_new_body(name)? else { continue };
-        let (float, word) = (editor.type_float(32, None), editor.type_int(32, 0));
-        let number = editor.bitcast(float, None, parameters[0])?;
-        let whole = match signed {
-            true => editor.convert_f_to_s(word, None, number)?,
-            false => editor.convert_f_to_u(word, None, number)?,
-        };
-        editor.ret_value(whole)?;
-        editor.end_function()?;
-    }
-    if let Some(parameters) = editor.begin_new_body("native_f32_to_bf16")? {
-        editor.require(Capability::Int16);
-        let (float, half) = (editor.type_float(32, None), bf16_type(editor));
-        let (short, word) = (editor.type_int(16, 0), editor.type_int(32, 0));
-        let number = editor.bitcast(float, None, parameters[0])?;
-        let rounded = editor.f_convert(half, None, number)?;
-        let bits = editor.bitcast(short, None, rounded)?;
-        let widened = editor.u_convert(word, None, bits)?;
-        editor.ret_value(widened)?;
-        editor.end_function()?;
-    }
-    Ok(())
+    editor.replace_body("native_f32_to_i32", |editor, args| to_integer(editor, args[0], true))?;
+    editor.replace_body("native_f32_to_u32", |editor, args| to_integer(editor, args[0], false))?;
+    editor.replace_body("native_f32_to_bf16", |editor, args| to_bf16(editor, args[0]))
+}
+
+fn to_integer(editor: &mut Editor, bits: Word, signed: bool) -> Result<(), Error> {
+    let (float, word) = (editor.type_float(32, None), editor.type_int(32, 0));
+    let number = editor.bitcast(float, None, bits)?;
+    let whole = match signed {
+        true => editor.convert_f_to_s(word, None, number)?,
+        false => editor.convert_f_to_u(word, None, number)?,
+    };
+    editor.ret_value(whole)
+}
+
+fn to_bf16(editor: &mut Editor, bits: Word) -> Result<(), Error> {
+    editor.require(Capability::Int16);
+    let (float, half) = (editor.type_float(32, None), bf16_type(editor));
+    let (short, word) = (editor.type_int(16, 0), editor.type_int(32, 0));
+    let number = editor.bitcast(float, None, bits)?;
+    let rounded = editor.f_convert(half, None, number)?;
+    let narrow = editor.bitcast(short, None, rounded)?;
+    let widened = editor.u_convert(word, None, narrow)?;
+    editor.ret_value(widened)
 }
 
 pub(super) fn bf16_type(editor: &mut Editor) -> Word {

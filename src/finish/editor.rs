@@ -122,13 +122,17 @@ impl Editor {
         block
     }
 
-    /// If there is a function of this name, empties it, starts a block in it and returns its
+    /// If there is a function of this name, gives it the one block that `build` makes from its
     /// parameters.
-    pub fn begin_new_body(&mut self, name: &str) -> Result<Option<Vec<Word>>, Error> {
-        let Some(&id) = self.named(|it| it == name).first() else { return Ok(None) };
+    pub fn replace_body(
+        &mut self,
+        name: &str,
+        build: impl FnOnce(&mut Self, &[Word]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(&id) = self.named(|it| it == name).first() else { return Ok(()) };
         let has_id =
             |it: &Code| matches!(it.instructions().next(), Some((_, [_, own, ..])) if *own == id);
-        let Some(index) = self.functions.iter().position(has_id) else { return Ok(None) };
+        let Some(index) = self.functions.iter().position(has_id) else { return Ok(()) };
         let mut parameters = Vec::new();
         for instruction in self.functions.remove(index).instructions() {
             match instruction {
@@ -141,10 +145,11 @@ impl Editor {
                 _ => break,
             }
         }
-        let ids = parameters.iter().filter_map(|it| it.result_id).collect();
+        let ids: Vec<_> = parameters.iter().filter_map(|it| it.result_id).collect();
         self.module_mut().functions.last_mut().expect("it has just begun").parameters = parameters;
         self.begin_block(None)?;
-        Ok(Some(ids))
+        build(self, &ids)?;
+        self.end_function()
     }
 
     pub fn u32_constant(&mut self, value: u32) -> Word {

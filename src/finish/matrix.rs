@@ -16,11 +16,8 @@ use crate::target::{DirectLayout, DirectMatrices};
 /// Swaps the bodies of the library's matrix functions.
 pub(super) fn finish(editor: &mut Editor, unit: DirectMatrices) -> Result<(), Error> {
     for (mma, layout) in Mma::DIRECT.into_iter().zip(unit) {
-        if let Some(layout) = layout
-            && let Some(operands) = editor.begin_new_body(&native_mma(mma))?
-        {
-            multiply(editor, mma, layout, &operands)?;
-        }
+        let Some(layout) = layout else { continue };
+        editor.replace_body(&native_mma(mma), |editor, it| multiply(editor, mma, layout, it))?;
     }
     Ok(())
 }
@@ -95,8 +92,7 @@ fn multiply(
     }
     let words = editor.type_vector(word, 4);
     let results = editor.composite_construct(words, None, results)?;
-    editor.ret_value(results)?;
-    editor.end_function()
+    editor.ret_value(results)
 }
 
 /// The elements in a vector of words, each of which holds `run` of this type.

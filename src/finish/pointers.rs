@@ -15,10 +15,9 @@ use crate::emit::Transfer;
 pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) -> Result<(), Error> {
     for transfer in Transfer::ALL {
         for bytes in [1, 2, 4, 8, 16] {
-            if let Some(parameters) = editor.begin_new_body(&transfer.function(bytes))? {
-                body(editor, transfer, bytes.into(), &parameters, vulkan_model)?;
-                editor.end_function()?;
-            }
+            editor.replace_body(&transfer.function(bytes), |editor, parameters| {
+                body(editor, transfer, bytes.into(), parameters, vulkan_model)
+            })?;
         }
     }
     Ok(())

@@ -134,6 +134,8 @@ pub struct Scopes<'a> {
     variables: Table<'a, Binding>,
     ranges: Table<'a, Range>,
     labels: Table<'a, Label<'a>>,
+    /// Whether any range's prefix has ended in a digit, which few do.
+    has_numbered_prefix: bool,
 }
 
 impl<'a> Scopes<'a> {
@@ -154,6 +156,7 @@ impl<'a> Scopes<'a> {
 
     pub fn declare_range(&mut self, prefix: &'a str, count: u32, ty: Ty, lanes: u32) -> bool {
         let range = Range { count, ty, lanes, used: FxHashMap::default() };
+        self.has_numbered_prefix |= prefix.ends_with(|it: char| it.is_ascii_digit());
         self.ranges.insert(self.depth, prefix, range)
     }
 
@@ -183,7 +186,8 @@ impl<'a> Scopes<'a> {
     /// that prefix, and the register's index. A prefix may itself end in digits.
     fn find_range(&self, name: &'a str) -> Option<(usize, &'a str, usize, u32)> {
         let digits = name.bytes().rev().take_while(u8::is_ascii_digit).take(10).count();
-        let candidates = (name.len() - digits..name.len()).filter_map(|split| {
+        let splits = if self.has_numbered_prefix { digits } else { 1 };
+        let candidates = (name.len() - digits..name.len()).take(splits).filter_map(|split| {
             let (prefix, index) = name.split_at(split);
             let index: u32 = index.parse().ok()?;
             let ranges = self.ranges.entries.get(prefix)?;

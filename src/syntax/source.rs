@@ -4,9 +4,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use serde::{Deserialize, Serialize};
-
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::{Deserialize, Serialize};
 
 /// A range of bytes in a [`SourceMap`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,7 +84,7 @@ impl SourceMap {
         Ok(sources)
     }
 
-    /// Appends a file and returns the span that covers it.
+    /// Appends a file, which the caller has held to the limit, and returns the span that covers it.
     pub fn add(&mut self, name: &str, text: &str) -> Span {
         let start = self.text.len() as u32;
         self.text.push_str(text);

@@ -35,22 +35,21 @@ pub struct ShapeArgs {
     cluster: Option<[u32; 3]>,
 }
 
-fn is_legal(block: &[u32; 3]) -> bool {
-    (1..=MAX_THREADS).contains(&block.map(u128::from).into_iter().product())
+/// Extents whose product is at most `limit`.
+fn parse_extents(text: &str, whole: &str, limit: u128, parts: &str) -> Result<[u32; 3], String> {
+    let Dims(extents) = text.parse()?;
+    match (1..=limit).contains(&extents.map(u128::from).into_iter().product()) {
+        true => Ok(extents),
+        false => Err(format!("a {whole} has at most {limit} {parts}")),
+    }
 }
 
 fn parse_block(text: &str) -> Result<[u32; 3], String> {
-    let block = Some(text.parse::<Dims>()?.0).filter(is_legal);
-    block.ok_or_else(|| format!("a block has at most {MAX_THREADS} threads"))
-}
-
-fn is_legal_cluster(cluster: &[u32; 3]) -> bool {
-    (1..=MAX_CLUSTER).contains(&cluster.map(u128::from).into_iter().product())
+    parse_extents(text, "block", MAX_THREADS, "threads")
 }
 
 fn parse_cluster(text: &str) -> Result<[u32; 3], String> {
-    let cluster = Some(text.parse::<Dims>()?.0).filter(is_legal_cluster);
-    cluster.ok_or_else(|| format!("a cluster has at most {MAX_CLUSTER} blocks"))
+    parse_extents(text, "cluster", MAX_CLUSTER, "blocks")
 }
 
 pub struct PtxFile {
