@@ -4,7 +4,7 @@
 //! from which the bits of a NaN never leave.
 
 use super::generator::{Generator, Pool};
-use super::team::Team;
+use super::group::Group;
 
 pub const POOLS: &[Pool] = &[
     Pool {
@@ -194,12 +194,12 @@ pub fn halves(g: &mut Generator) {
 
 /// Changes `%u0`, which a block's threads agree on, or `%w0`, which a warp's do.
 pub fn uniform(g: &mut Generator) {
-    let register = match g.scope.team {
-        Team::Block => g.pick(&["%u0", "%w0"]),
-        Team::Warps { .. } | Team::Warp => "%w0",
-        Team::Lanes(_) | Team::Thread => return,
+    let register = match g.scope.group {
+        Group::Block => g.pick(&["%u0", "%w0"]),
+        Group::Warps { .. } | Group::Warp => "%w0",
+        Group::Lanes(_) | Group::Thread => return,
     };
-    let team = if register == "%u0" { Team::Block } else { Team::Warp };
-    let number = g.nest(team, Generator::agreed_number);
+    let group = if register == "%u0" { Group::Block } else { Group::Warp };
+    let number = g.nest(group, Generator::agreed_number);
     g.emit(&format!("mad.lo.u32 {register}, {number}, <3|5|11>, #k"));
 }

@@ -1,9 +1,9 @@
-//! Statements that a [`Team`] runs together.
+//! Statements that a [`Group`] runs together.
 
 use super::frame::CELL_BYTES;
 use super::generator::Generator;
+use super::group::Group;
 use super::memory::OWN_BYTES;
-use super::team::Team;
 
 /// With `%?` for the mask. Each leaves out the lanes that have exited or do not exist.
 const AMONG_ANY_LANES: &[&str] = &[
@@ -27,12 +27,12 @@ pub fn warp(g: &mut Generator) {
     if !g.uses_warps {
         return;
     }
-    let team = if g.one_in(4) { g.subteam() } else { g.scope.team.clone() };
-    let Some(mask) = team.mask() else { return };
+    let group = if g.one_in(4) { g.subgroup() } else { g.scope.group.clone() };
+    let Some(mask) = group.mask() else { return };
     if g.one_in(2) {
         let template = g.pick(AMONG_ANY_LANES);
         g.emit(&template.replace("%?", &mask));
-    } else if g.has_whole_warps() && !matches!(team, Team::Lanes(_)) {
+    } else if g.has_whole_warps() && !matches!(group, Group::Lanes(_)) {
         let template = g.pick(AMONG_ALL_LANES);
         g.emit(template);
     } else {
@@ -59,13 +59,13 @@ fn partner(g: &mut Generator, mask: &str) -> (String, String) {
     (running, partner)
 }
 
-/// The instruction and operands of a barrier for the team, if it has one. `.aligned` needs every
+/// The instruction and operands of a barrier for the group, if it has one. `.aligned` needs every
 /// thread of the block at one instruction.
-fn team_barrier(g: &Generator) -> Option<(&'static str, String)> {
-    match &g.scope.team {
-        Team::Block if g.exits || g.scope.is_scattered => Some(("barrier", "0".to_owned())),
-        Team::Block => Some(("<bar|bar|barrier>", "0".to_owned())),
-        Team::Warps { threads, barrier } => {
+fn group_barrier(g: &Generator) -> Option<(&'static str, String)> {
+    match &g.scope.group {
+        Group::Block if g.exits || g.scope.is_scattered => Some(("barrier", "0".to_owned())),
+        Group::Block => Some(("<bar|bar|barrier>", "0".to_owned())),
+        Group::Warps { threads, barrier } => {
             Some(("barrier", format!("{barrier}, {}", threads.len())))
         }
         _ => None,
@@ -73,13 +73,13 @@ fn team_barrier(g: &Generator) -> Option<(&'static str, String)> {
 }
 
 pub fn barrier(g: &mut Generator) {
-    let Some((name, operands)) = team_barrier(g) else { return };
+    let Some((name, operands)) = group_barrier(g) else { return };
     // PTX does not say whether a thread that has exited makes `.and` false.
     let all = if g.exits { "or" } else { "and" };
     match g.within(0..4) {
         0 => return g.emit(&format!("{name}.sync {operands}")),
         1 => g.emit(&format!("{name}.red.<{all}|or>.pred =P, {operands}, <!|>#P")),
-        2 if g.scope.team == Team::Block => {
+        2 if g.scope.group == Group::Block => {
             return g.emit(&format!("{name}.red.popc.u32 %u0, {operands}, #P"));
         }
         _ => g.emit(&format!("{name}.red.popc.u32 =R, {operands}, <!|>#P")),
@@ -123,13 +123,13 @@ pub fn exchange(g: &mut Generator) {
     if g.scope.in_function {
         return;
     }
-    let among_warps = team_barrier(g).zip(g.team_threads()).filter(|_| !g.one_in(4));
+    let among_warps = group_barrier(g).zip(g.group_threads()).filter(|_| !g.one_in(4));
     let (sync, other) = if let Some(((name, operands), threads)) = among_warps.clone() {
         let (other, count) = (g.fresh("%v"), threads.len());
         g.emit(&format!("add.u32 %t, %thread, <1|#k|32|#R>; rem.u32 %t, %t, {count}"));
         g.emit(&format!("add.u32 {other}, %t, {}", threads.start));
         (format!("{name}.sync {operands}"), other)
-    } else if let Some(mask) = g.scope.team.mask().filter(|_| g.uses_warps) {
+    } else if let Some(mask) = g.scope.group.mask().filter(|_| g.uses_warps) {
         let (running, other) = partner(g, &mask);
         g.emit(&format!("sub.u32 %t, %thread, %lane; add.u32 {other}, {other}, %t"));
         let mask = if g.has_whole_warps() { mask } else { running };
@@ -159,7 +159,7 @@ pub fn exchange(g: &mut Generator) {
 
 /// Some warps write words that the others wait for, at a barrier or in a loop.
 pub fn hand_over(g: &mut Generator) {
-    let Some((name, operands)) = team_barrier(g).filter(|_| !g.scope.in_function) else { return };
+    let Some((name, operands)) = group_barrier(g).filter(|_| !g.scope.in_function) else { return };
     let Some((is_first, [first, second])) = g.divide_warps() else { return };
     let count = first.len() + second.len();
     let (reads, writers) = g.pick(&[(format!("!{is_first}"), first), (is_first, second)]);
@@ -200,23 +200,23 @@ pub fn hand_over(g: &mut Generator) {
     g.emit(&format!("{name}.sync {operands}"));
 }
 
-/// The team meets, though its threads are on different sides of a branch or trips of a loop.
+/// The group meets, though its threads are on different sides of a branch or trips of a loop.
 pub fn scatter(g: &mut Generator) {
     if !g.may_nest() {
         return;
     }
     let statement = g.pick(&[warp, warp, barrier, exchange]);
-    let meeting = g.nest(g.scope.team.clone(), |g| {
+    let meeting = g.nest(g.scope.group.clone(), |g| {
         g.scope.is_scattered = true;
         g.capture(statement)
     });
     if meeting.is_empty() {
         return;
     }
-    let alone = |g: &mut Generator| g.nest(Team::Thread, Generator::body);
+    let alone = |g: &mut Generator| g.nest(Group::Thread, Generator::body);
     let [other, end] = ["L"; 2].map(|prefix| g.fresh(prefix));
     if g.one_in(2) {
-        let condition = g.condition_of(Team::Thread);
+        let condition = g.condition_of(Group::Thread);
         g.emit(&format!("@{condition} bra {other}"));
         alone(g);
         g.lines.extend_from_slice(&meeting);

@@ -2,7 +2,7 @@
 
 use super::frame::STORE_RESULT;
 use super::generator::Generator;
-use super::team::Team;
+use super::group::Group;
 
 const MAX_LOOPS: u32 = 3;
 
@@ -13,8 +13,8 @@ pub fn branch(g: &mut Generator) {
     let (condition, [then, otherwise]) = g.split();
     let [second, end] = ["L"; 2].map(|prefix| g.fresh(prefix));
     g.emit(&format!("@!{condition} bra {second}"));
-    let arm = |g: &mut Generator, team| {
-        g.nest(team, |g| {
+    let arm = |g: &mut Generator, group| {
+        g.nest(group, |g| {
             g.scope.targets.push(end.clone());
             g.body();
         });
@@ -42,7 +42,7 @@ pub fn jump(g: &mut Generator) {
     }
     let onward = g.fresh("L");
     g.emit(&format!("@!{condition} bra {onward}"));
-    g.nest(g.scope.team.clone(), Generator::body);
+    g.nest(g.scope.group.clone(), Generator::body);
     g.emit(&format!("bra {target}"));
     g.label(&onward);
 }
@@ -51,8 +51,8 @@ pub fn exit(g: &mut Generator) {
     if !g.exits || g.scope.in_function {
         return;
     }
-    let team = g.subteam();
-    let [first, second] = [team, Team::Thread].map(|team| g.condition_of(team));
+    let group = g.subgroup();
+    let [first, second] = [group, Group::Thread].map(|group| g.condition_of(group));
     g.emit(&format!("and.pred %q, {first}, <{first}|{second}|{second}>"));
     g.emit(&format!("@%q {STORE_RESULT}; @%q <exit|ret>"));
 }
@@ -60,8 +60,8 @@ pub fn exit(g: &mut Generator) {
 /// Runs `write` inside a new cycle.
 fn in_cycle(g: &mut Generator, write: impl FnOnce(&mut Generator)) {
     if g.may_nest() && g.scope.loops < MAX_LOOPS {
-        let team = g.subteam();
-        g.nest(team, |g| {
+        let group = g.subgroup();
+        g.nest(group, |g| {
             g.scope.loops += 1;
             write(g);
         });
@@ -70,7 +70,7 @@ fn in_cycle(g: &mut Generator, write: impl FnOnce(&mut Generator)) {
 
 /// A loop of at most five trips.
 pub fn repeat(g: &mut Generator) {
-    in_cycle(g, |g| match g.scope.team.mask() {
+    in_cycle(g, |g| match g.scope.group.mask() {
         Some(mask) if g.uses_warps && g.one_in(4) => shrinking_loop(g, &mask),
         _ if g.one_in(5) => loops_with_one_header(g),
         _ if g.one_in(3) => while_loop(g),
@@ -78,7 +78,7 @@ pub fn repeat(g: &mut Generator) {
     });
 }
 
-/// A new register that holds a number from 0 to 3, which the team agrees on.
+/// A new register that holds a number from 0 to 3, which the group agrees on.
 fn trip_count(g: &mut Generator) -> String {
     let (count, number) = (g.fresh("%v"), g.agreed_number());
     g.emit(&format!("<and.b32 {count}, {number}|and.b32 {count}, {number}|mov.b32 {count}>, 3"));
@@ -129,14 +129,14 @@ fn while_loop(g: &mut Generator) {
     end_loop(g, &i, &end);
 }
 
-/// Each lane makes its own number of trips, and the team is those that remain.
+/// Each lane makes its own number of trips, and the group is those that remain.
 fn shrinking_loop(g: &mut Generator, mask: &str) {
-    let count = g.nest(Team::Thread, trip_count);
+    let count = g.nest(Group::Thread, trip_count);
     let [i, remaining] = ["%v"; 2].map(|prefix| g.fresh(prefix));
     let [head, next, end] = ["L"; 3].map(|prefix| g.fresh(prefix));
     g.emit(&format!("mov.b32 {i}, 0; mov.b32 {remaining}, {mask}"));
     g.label(&head);
-    g.nest(Team::Lanes(remaining.clone()), |g| loop_body(g, &i, &next, &end));
+    g.nest(Group::Lanes(remaining.clone()), |g| loop_body(g, &i, &next, &end));
     g.label(&next);
     g.emit(&format!(
         "add.u32 {i}, {i}, 1; setp.le.u32 %q, {i}, {count}; \
@@ -145,22 +145,22 @@ fn shrinking_loop(g: &mut Generator, mask: &str) {
     end_loop(g, &i, &end);
 }
 
-/// The team's loop starts with one that each thread runs alone, and both go back to one label.
+/// The group's loop starts with one that each thread runs alone, and both go back to one label.
 fn loops_with_one_header(g: &mut Generator) {
     let [outer, inner] = ["%v"; 2].map(|prefix| g.fresh(prefix));
     let (head, restart) = (g.fresh("L"), format!("bfe.u32 {inner}, <%first|#R>, #k, 2"));
     g.emit(&format!("mov.b32 {outer}, <2|3>; {restart}"));
     g.label(&head);
-    g.nest(Team::Thread, |g| {
+    g.nest(Group::Thread, |g| {
         g.scope.loops += 1;
         g.body();
     });
     g.emit(&format!("sub.s32 {inner}, {inner}, 1; setp.gt.s32 %q, {inner}, 0; @%q bra {head}"));
     g.body();
     g.emit(&format!("{restart}; sub.s32 {outer}, {outer}, 1; setp.gt.s32 %q, {outer}, 0"));
-    // A vote changes nothing, but shows an analysis that the team agrees.
-    match g.scope.team.mask() {
-        Some(_) if g.scope.team == Team::Block && g.one_in(2) => {
+    // A vote changes nothing, but shows an analysis that the group agrees.
+    match g.scope.group.mask() {
+        Some(_) if g.scope.group == Group::Block && g.one_in(2) => {
             g.emit("barrier.red.or.pred %q, 0, %q");
         }
         Some(mask) if g.uses_warps => g.emit(&format!("vote.sync.any.pred %q, %q, {mask}")),
@@ -181,8 +181,8 @@ pub fn switch(g: &mut Generator) {
     if !g.may_nest() {
         return;
     }
-    let team = g.subteam();
-    g.nest(team, |g| {
+    let group = g.subgroup();
+    g.nest(group, |g| {
         let labels: Vec<String> = (0..g.within(3..5)).map(|_| g.fresh("L")).collect();
         let (end, cases) = labels.split_last().expect("labels");
         jump_through_table(g, &labels);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::arithmetic::POOLS;
 use super::generator::{Generator, Scope};
+use super::group::Group;
 use super::memory::{INPUT_BYTES, OWN_BYTES, TOTALS_BYTES};
-use super::team::Team;
 
 /// A thread's part of the buffer `cells`: its own bytes, its result, and a word for others to read.
 pub const CELL_BYTES: u32 = OWN_BYTES + 16;
@@ -78,15 +78,16 @@ pub fn call(g: &mut Generator) {
         return;
     }
     if g.one_in(4) {
-        let ([one, other], prototype) = ([(); 2].map(|()| function(g, Team::Thread)), g.fresh("L"));
+        let ([one, other], prototype) =
+            ([(); 2].map(|()| function(g, Group::Thread)), g.fresh("L"));
         g.emit(&format!("mov.u64 %a, {one}; mov.u64 %e, {other}; selp.b64 %a, %a, %e, #P"));
         let parameters = ".param .b32 _, .param .b32 _, .param .b64 _";
         g.emit(&format!("{prototype}: .callprototype (.param .b32 _) _ ({parameters})"));
         return emit_call(g, "%a", "#R", &format!(", {prototype}"));
     }
     // A mask in a register is out of the function's sight.
-    let team = Some(g.scope.team.clone()).filter(|team| !matches!(team, Team::Lanes(_)));
-    let name = function(g, team.unwrap_or(Team::Thread));
+    let group = Some(g.scope.group.clone()).filter(|group| !matches!(group, Group::Lanes(_)));
+    let name = function(g, group.unwrap_or(Group::Thread));
     for _ in 0..g.within(1..3) {
         emit_call(g, &name, "#R", "");
     }
@@ -103,14 +104,14 @@ fn emit_call(g: &mut Generator, callee: &str, first: &str, prototype: &str) {
     g.observe_result();
 }
 
-/// Adds a function that `team` may call, and returns its name.
-fn function(g: &mut Generator, team: Team) -> String {
+/// Adds a function that `group` may call, and returns its name.
+fn function(g: &mut Generator, group: Group) -> String {
     let (name, end) = (g.fresh("function"), g.fresh("L"));
     let (loops, targets) = (g.scope.loops, vec![end.clone()]);
-    let inner = Scope { team, loops, targets, in_function: true, ..Scope::default() };
+    let inner = Scope { group, loops, targets, in_function: true, ..Scope::default() };
     let (scope, lines) = (std::mem::replace(&mut g.scope, inner), std::mem::take(&mut g.lines));
     g.body();
-    if g.scope.team == Team::Thread && g.one_in(3) {
+    if g.scope.group == Group::Thread && g.one_in(3) {
         // The low bits of the first argument count the calls down.
         g.emit(&format!("and.b32 %t, %first, 3; setp.eq.u32 %q, %t, 0; @%q bra {end}"));
         g.emit("sub.u32 %t, %first, 1");

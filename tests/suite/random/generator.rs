@@ -10,7 +10,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::team::Team;
+use super::group::Group;
 use super::{arithmetic, collectives, control, frame, memory};
 
 /// Registers of one type, each of which always holds a defined value.
@@ -78,15 +78,15 @@ const MAX_DEPTH: u32 = 5;
 /// What the statements at some place may do.
 #[derive(Clone, Default)]
 pub struct Scope {
-    pub team: Team,
-    /// The labels that the team may jump to, as one.
+    pub group: Group,
+    /// The labels that the group may jump to, as one.
     pub targets: Vec<String>,
     /// The counters of the loops around, each below 8.
     pub counters: Vec<String>,
     pub depth: u32,
     pub loops: u32,
     pub in_function: bool,
-    /// Whether the team's threads may be at different copies of the statement.
+    /// Whether the group's threads may be at different copies of the statement.
     pub is_scattered: bool,
 }
 
@@ -199,13 +199,13 @@ impl Generator {
         self.lines.split_off(start)
     }
 
-    /// Runs `write` in an inner scope, for the current team or a part of it.
-    pub fn nest<T>(&mut self, team: Team, write: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `write` in an inner scope, for the current group or a part of it.
+    pub fn nest<T>(&mut self, group: Group, write: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.scope.clone();
-        if team != outer.team {
+        if group != outer.group {
             self.scope.targets.clear();
         }
-        self.scope.team = team;
+        self.scope.group = group;
         self.scope.depth += 1;
         let result = write(self);
         self.scope = outer;

@@ -5,9 +5,9 @@ mod collectives;
 mod control;
 mod frame;
 mod generator;
+mod group;
 mod memory;
 mod places;
-mod team;
 
 use std::env;
 use std::fs::{self, File};

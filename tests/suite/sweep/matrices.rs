@@ -238,17 +238,7 @@ fn for_metal() -> Result<()> {
         ..Target::generic()
     };
     let kernel = program.lower(&sources, "sweep", &target).context("no kernel")??;
-    let shape = Shape {
-        max_team: 1,
-        is_suspendable: false,
-        texture_modes: [0; 2],
-        block: [128, 1, 1],
-        cluster: None,
-        dynamic_shared_bytes: 0,
-        heap: Default::default(),
-        known: Vec::new(),
-        rooms: Default::default(),
-    };
+    let shape = Shape::before_launch(&kernel.signature, Some([128, 1, 1]));
     let shader = compile(&kernel, &shape, &target, &Default::default())?;
     let Code::Naga(module) = shader.code else {
         bail!("the shader was finished");
