@@ -157,8 +157,9 @@ impl Builder<'_> {
 
         // Rebias the exponent, and leave it above the fraction so that rounding carries into it.
         // Where the result is subnormal, only the leading one is left of it.
+        let keeps_sign = to.exponent_bits == FROM.exponent_bits && !finite;
         let (rebiased, shift) = if to.exponent_bits == FROM.exponent_bits {
-            (magnitude, self.b32(dropped))
+            (if keeps_sign { bits } else { magnitude }, self.b32(dropped))
         } else {
             let lowest_normal = (to.min_exponent() + FROM.max_exponent()) as u32;
             let exponent = self.shr_u(magnitude, FROM.fraction_bits);
@@ -216,10 +217,12 @@ impl Builder<'_> {
             let limit = self.select32(stays_finite, to.max_finite(), to.infinity());
             rounded = self.min_u(rounded, limit);
         }
-        let sign = self.shr_u(bits, 31 - to.sign().ilog2());
-        let signed = self.with_sign_of(to, rounded, sign);
+        if !keeps_sign {
+            let sign = self.shr_u(bits, 31 - to.sign().ilog2());
+            rounded = self.with_sign_of(to, rounded, sign);
+        }
         let is_nan = self.is_nan(FROM, bits);
-        self.select32(is_nan, to.nan(), signed)
+        self.select32(is_nan, to.nan(), rounded)
     }
 
     /// The f32 of a word's low bits, in a layout with a narrower exponent.
