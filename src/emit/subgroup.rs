@@ -48,6 +48,12 @@ impl Emitter<'_> {
             }
             SubgroupOp::SubgroupBarrier { global } => self.barrier(Barrier::SUB_GROUP, global),
             SubgroupOp::WorkgroupBarrier { global } => self.barrier(Barrier::empty(), global),
+            // Finishing knows it by the flag for subgroups.
+            SubgroupOp::WorkgroupFence => {
+                let memory = Barrier::WORK_GROUP | Barrier::STORAGE | Barrier::SUB_GROUP;
+                self.b.statement(Statement::MemoryBarrier(memory));
+                Exprs::new()
+            }
         }
     }
 

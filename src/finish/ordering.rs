@@ -19,7 +19,11 @@ pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) {
         (Op::ControlBarrier, &[scope, _, semantics]) => {
             code.push(op, &[scope, scope, finish(editor, semantics)]);
         }
-        (Op::MemoryBarrier, &[scope, semantics]) => {
+        // So it does for a fence. Emission marks one that is for the workgroup.
+        (Op::MemoryBarrier, &[mut scope, semantics]) => {
+            if flags(editor, semantics).contains(MemorySemantics::SUBGROUP_MEMORY) {
+                scope = editor.u32_constant(Scope::Workgroup as u32);
+            }
             code.push(op, &[scope, finish(editor, semantics)]);
         }
         _ => code.push(op, operands),
@@ -29,9 +33,12 @@ pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) {
     }
 }
 
+fn flags(editor: &mut Editor, semantics: Word) -> MemorySemantics {
+    MemorySemantics::from_bits_retain(editor.global(semantics).operands[0].unwrap_literal_bit32())
+}
+
 fn semantics(editor: &mut Editor, original: Word, vulkan_model: bool) -> Word {
-    let bits = editor.global(original).operands[0].unwrap_literal_bit32();
-    let mut semantics = MemorySemantics::from_bits_retain(bits) - MemorySemantics::SUBGROUP_MEMORY;
+    let mut semantics = flags(editor, original) - MemorySemantics::SUBGROUP_MEMORY;
     semantics.set(MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE, vulkan_model);
     editor.u32_constant(semantics.bits())
 }

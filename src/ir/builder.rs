@@ -173,6 +173,12 @@ impl<'f> Builder<'f> {
         self.and(index, super::sync::WARP_SIZE - 1)
     }
 
+    /// The number of the thread's warp in its block.
+    pub fn warp(&mut self) -> Value {
+        let index = self.special(Special::ThreadIndex);
+        self.shr_u(index, super::sync::WARP_SIZE.ilog2())
+    }
+
     /// The number of the thread's warp in its warpgroup.
     pub fn warp_in_group(&mut self) -> Value {
         let index = self.special(Special::ThreadIndex);

@@ -6,6 +6,7 @@ use super::Type::{self, B32, Pred};
 use super::matrix::{Mma, Staging, Tiles};
 use super::memory::Access;
 use super::op::{Binary, Types};
+use super::{Builder, Op};
 
 pub const WARP_SIZE: u32 = 32;
 pub const WARPGROUP_SIZE: u32 = 4 * WARP_SIZE;
@@ -26,6 +27,8 @@ pub enum Barrier {
 impl Barrier {
     /// PTX names the barriers below this. Each warpgroup has one of those from here on.
     pub const FIRST_FOR_WARPGROUPS: u32 = 16;
+    /// The last, which passes keep for themselves.
+    pub const RESERVED: u32 = 31;
 
     pub(super) fn arg_types(self) -> &'static [Type] {
         match self {
@@ -39,6 +42,14 @@ impl Barrier {
             Self::Sync | Self::Arrive => &[],
             Self::Count => &[B32],
         }
+    }
+}
+
+impl Builder<'_> {
+    /// A barrier among all of the block's threads, which pairs with none of the kernel's own.
+    pub fn synchronize(&mut self) {
+        let args = [self.b32(Barrier::RESERVED), self.b32(0)];
+        self.inst(Op::Barrier(Barrier::Sync), &args);
     }
 }
 
@@ -157,6 +168,8 @@ pub enum SubgroupOp {
     WorkgroupBarrier {
         global: bool,
     },
+    /// A fence for the workgroup alone. It needs finishing.
+    WorkgroupFence,
 }
 
 impl SubgroupOp {
@@ -167,7 +180,7 @@ impl SubgroupOp {
             Self::Reduce(_) | Self::LoadTiles(..) | Self::LoadMatrix(..) => smallvec![B32],
             Self::Mma(mma) => smallvec![B32; mma.words()],
             Self::Staging(op) => op.arg_types().into(),
-            Self::Lane | Self::Place => smallvec![],
+            Self::Lane | Self::Place | Self::WorkgroupFence => smallvec![],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }
@@ -181,6 +194,7 @@ impl SubgroupOp {
             }
             Self::Staging(op) => op.result_types().into(),
             Self::Place => smallvec![B32; 2],
+            Self::WorkgroupFence => smallvec![],
             Self::SubgroupBarrier { .. } | Self::WorkgroupBarrier { .. } => smallvec![],
         }
     }

@@ -9,6 +9,7 @@ mod coarsen;
 mod dead;
 mod exits;
 mod facts;
+mod fences;
 mod float_atomics;
 mod floats;
 mod layout;
@@ -259,6 +260,7 @@ pub fn run(
     pass!(layout::shared, func, threads, target);
     let invocations = pass!(warps::folding::run, func, threads, target);
 
+    pass!(fences::run, func, target);
     pass!(float_atomics::run, func, target);
     pass!(tile_loads::run, func, target);
     pass!(accesses::run, func, target);

@@ -8,11 +8,31 @@ use super::loop_exits::{Follow, LoopExits};
 use super::ssa;
 use crate::ir::cfg::Dominators;
 use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
-use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, cfg};
+use crate::ir::{Block, Builder, Edge, Function, Inst, Op, Type, Value, cfg};
 
 /// A loop whose polls move from place to place is more likely a search that will soon end, such as
 /// one of a hash table. It yields only once in this many trips.
 const TRIPS_BETWEEN_YIELDS: u32 = 32;
+/// The trips that a thread makes in all, of a loop that only looks, before it starts to yield. Most
+/// such waits are short, and are for a thread that does run meanwhile. Their lanes then stay together.
+const SPINS: u32 = 64;
+
+/// When a waiting loop yields.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pace {
+    EachTrip,
+    AfterSpinning,
+    NowAndThen,
+}
+
+struct Wait {
+    header: Block,
+    /// The blocks that lead to the header from outside the loop, and from inside.
+    entries: Vec<Block>,
+    latches: Vec<Block>,
+    poll: Inst,
+    pace: Pace,
+}
 
 pub fn run(func: &mut Function) {
     if !func.any_op(may_wait) {
@@ -20,9 +40,23 @@ pub fn run(func: &mut Function) {
     }
     let exits = LoopExits::new(func);
     let dominators = Dominators::new(&exits.cfg);
-    let mut waits = Vec::new();
-    for header in exits.headers() {
-        let mut reads = deciding_reads(&exits, header);
+    let only_claims = only_claims(func);
+    let waits: Vec<Wait> =
+        exits.headers().filter_map(|it| Wait::find(&exits, &dominators, only_claims, it)).collect();
+    waits.iter().for_each(|wait| wait.give_way(func));
+    if waits.iter().any(|wait| wait.pace != Pace::EachTrip) {
+        ssa::run(func);
+    }
+}
+
+impl Wait {
+    fn find(
+        exits: &LoopExits,
+        dominators: &Dominators,
+        only_claims: bool,
+        header: Block,
+    ) -> Option<Self> {
+        let (func, mut reads) = (exits.func, deciding_reads(exits, header));
         let (mut atomics, mut has_fence) = (FxHashMap::<Value, Vec<Inst>>::default(), false);
         for &inst in exits.members[header].iter().flat_map(|&block| &func.blocks[block].insts) {
             has_fence |= func.insts[inst].op == Op::Fence(Scope::Device);
@@ -30,46 +64,76 @@ pub fn run(func: &mut Function) {
                 atomics.entry(func.insts[inst].args[0]).or_default().push(inst);
             }
         }
-        let scope = |&poll: &Inst| match func.insts[poll].op.access().map(|it| it.space) {
-            Some(Space::Global) => Scope::Device,
-            _ => Scope::Block,
+        let moves = |read: Inst| exits.changes_each_trip(header, func.insts[read].args[0]);
+        // A search for a free place, where none is ever freed, gains nothing by waiting.
+        let is_search = |read: Inst| {
+            only_claims && atomics.contains_key(&func.insts[read].args[0]) && moves(read)
         };
         reads.retain(|&it| func.insts[it].op.access().is_some_and(|it| sees_others(it, has_fence)));
-        reads.sort_by_key(scope);
-        if let Some(poll) =
-            reads.into_iter().rfind(|&it| is_poll(&exits, &dominators, header, &atomics, it))
-        {
-            let moves = exits.changes_each_trip(header, func.insts[poll].args[0]);
-            let latches: Vec<Block> = exits.cfg.latches(header).collect();
-            waits.push((header, latches, scope(&poll), moves, func.insts[poll].span));
-        }
+        reads.sort_by_key(|&read| scope(func, read));
+        let poll = (reads.into_iter())
+            .rfind(|&it| is_poll(exits, dominators, header, &atomics, it) && !is_search(it))?;
+        let pace = match atomics.is_empty() {
+            _ if moves(poll) => Pace::NowAndThen,
+            true => Pace::AfterSpinning,
+            false => Pace::EachTrip,
+        };
+        let from = exits.cfg.predecessors[header].iter();
+        let (latches, entries) = from.partition(|&&it| exits.cfg.is_back_edge(it, header));
+        Some(Self { header, entries, latches, poll, pace })
     }
-    let counts_trips = waits.iter().any(|&(.., moves, _)| moves);
-    for (header, latches, scope, moves, span) in waits {
-        let block = cfg::split_edges(func, &latches, header);
-        let onward = std::mem::take(&mut func.blocks[block].terminator);
-        let mut b = Builder { func, block, span };
-        let give_way = |b: &mut Builder| drop(b.inst(Op::Yield(scope), &[]));
-        if moves {
-            now_and_then(&mut b, give_way)
-        } else {
-            give_way(&mut b)
+
+    fn give_way(&self, func: &mut Function) {
+        let (block, span) =
+            (cfg::split_edges(func, &self.latches, self.header), func.insts[self.poll].span);
+        let (op, mut b) = (Op::Yield(scope(func, self.poll)), Builder { func, block, span });
+        if self.pace == Pace::EachTrip {
+            return drop(b.inst(op, &[]));
         }
-        b.terminate(onward);
-    }
-    if counts_trips {
-        ssa::run(func);
+        let trips = b.var(Type::B32);
+        let earlier = b.get(trips);
+        let count = b.add(earlier, 1);
+        b.set(trips, count);
+        let is_due = match self.pace {
+            Pace::AfterSpinning => b.gt_u(count, SPINS),
+            _ => {
+                let phase = b.and(count, TRIPS_BETWEEN_YIELDS - 1);
+                b.eq(phase, 0)
+            }
+        };
+        // A thread that has yielded comes in from outside, which leaves the spinning a loop of its own.
+        let (again, yielding) =
+            (b.func.blocks[block].terminator.edges()[0].clone(), b.func.add_block());
+        let outside =
+            Edge { block: cfg::split_edges(b.func, &self.entries, self.header), ..again.clone() };
+        b.branch(is_due, yielding, again);
+        b.block = yielding;
+        b.inst(op, &[]);
+        b.jump(outside);
     }
 }
 
-fn now_and_then(b: &mut Builder, build: impl FnOnce(&mut Builder)) {
-    let trips = b.var(Type::B32);
-    let earlier = b.get(trips);
-    let count = b.add(earlier, 1);
-    b.set(trips, count);
-    let phase = b.and(count, TRIPS_BETWEEN_YIELDS - 1);
-    let is_due = b.eq(phase, 0);
-    b.if_then(is_due, build);
+/// The threads that a read may be waiting for.
+fn scope(func: &Function, read: Inst) -> Scope {
+    if func.insts[read].op.accesses(Space::Global) { Scope::Device } else { Scope::Block }
+}
+
+/// Whether all that threads do to one another is to claim free places, by compare-exchange with the
+/// one constant that those hold.
+fn only_claims(func: &Function) -> bool {
+    let mut free = None;
+    for inst in func.reachable_insts().map(|inst| &func.insts[inst]) {
+        match (inst.op, &inst.args[..]) {
+            (Op::Atomic(AtomicOp::CompareExchange, _), &[_, expected, new])
+                if func.as_const(expected).is_some()
+                    && new != expected
+                    && *free.get_or_insert(expected) == expected => {}
+            (Op::Atomic(..) | Op::Fence(_), _) => return false,
+            (Op::Store(access), _) if !access.is_plain() => return false,
+            _ => {}
+        }
+    }
+    true
 }
 
 /// One thread may poll for all, and hand on what it saw through shared memory.

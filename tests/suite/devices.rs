@@ -1,13 +1,14 @@
 //! One device for each configuration, shared by the tests that use it.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anywarp::internal::target::Target;
 use anywarp::{Device, DeviceOptions};
 
 /// A set of paths through the compiler.
 pub struct Configuration {
-    /// `default`, `memcheck`, or what `ANYWARP_FORCE` would say.
+    /// `default`, `memcheck`, `timeout`, or what `ANYWARP_FORCE` would say.
     pub name: &'static str,
     restrict: Option<fn(&mut Target)>,
     device: OnceLock<anywarp::Result<Device>>,
@@ -23,6 +24,7 @@ pub static SHUFFLE: Configuration = Configuration::new("matrix=shuffle");
 pub static EMULATED: Configuration = Configuration::new("matrix=emulated");
 
 pub static SUSPEND: Configuration = Configuration::new("suspend");
+pub static TIMEOUT: Configuration = Configuration::new("timeout");
 pub static WIDE: Configuration = Configuration::new("subgroup=64");
 
 /// So small a device that most blocks are folded, and the scheduler's own memory spills.
@@ -70,6 +72,8 @@ impl Configuration {
         let mut options = DeviceOptions { restrict: self.restrict, ..DeviceOptions::from_env()? };
         if self.name == MEMCHECK.name {
             options.compile.memcheck = true;
+        } else if self.name == TIMEOUT.name {
+            options.timeout = Some(Duration::from_secs(600));
         } else if self.name != DEFAULT.name {
             options.compile.force = self.name.parse().expect("a path that can be forced");
         }

@@ -1,9 +1,19 @@
 //! Branches, loops and faults.
 
 use super::Builder;
-use crate::ir::{Block, Edge, FaultKind, Op, Terminator, Value, Values};
+use crate::ir::{Block, Edge, FaultKind, Function, Op, Terminator, Value, Values};
 
 impl Builder<'_> {
+    /// Builds at the end of a block that has its terminator, which then follows the cursor. Returns
+    /// the block that has it.
+    pub fn append(func: &mut Function, block: Block, build: impl FnOnce(&mut Builder)) -> Block {
+        let terminator = std::mem::take(&mut func.blocks[block].terminator);
+        let mut b = Builder::new(func, block);
+        build(&mut b);
+        b.terminate(terminator);
+        b.block
+    }
+
     pub fn terminate(&mut self, terminator: Terminator) {
         self.func.blocks[self.block].terminator = terminator;
     }

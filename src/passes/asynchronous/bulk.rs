@@ -2,7 +2,6 @@
 
 use super::copies::fill_from;
 use super::overlap;
-use super::requests::synchronize;
 use super::tile::Tile;
 use crate::ir::asynchronous::{Bulk, Combine, Extent, Request, Route};
 use crate::ir::memory::{Access, Space};
@@ -165,7 +164,7 @@ impl<'a> Transfer<'a> {
         }
         // The block's own threads cannot look before the barrier that follows every request.
         if b.func.peers > 1 && self.team.size > 1 {
-            synchronize(b);
+            b.synchronize();
         }
         self.complete(b, barrier);
     }

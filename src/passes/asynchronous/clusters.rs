@@ -11,8 +11,6 @@ use crate::ir::{
 };
 use crate::passes::{exits, ssa};
 
-use super::requests::synchronize;
-
 /// Two words, and room to align them.
 const BARRIER_BYTES: u32 = 16;
 
@@ -65,7 +63,7 @@ impl ClusterBarrier {
             let (thread, zero) = (b.special(Special::ThreadIndex), b.b32(0));
             let is_first = b.eq(thread, 0);
             b.if_then(is_first, |b| mbarrier::init(b, address, zero));
-            synchronize(&mut b);
+            b.synchronize();
         }
         b.jump(kernel);
         Self { address, threads, parity: b.var(Type::B32), has_arrived: b.var(Type::Pred) }

@@ -8,7 +8,6 @@ use cranelift_entity::SecondaryMap;
 
 use super::bulk::{self, PIECE_BYTES, Team, Transfer};
 use super::copies::MAX_HELD_BYTES;
-use super::requests::synchronize;
 use crate::ir::asynchronous::{Async, Bulk, Request, Route};
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::{Block, Builder, Function, Inst, Op, Terminator, Type, Value, Values, Var};
@@ -88,7 +87,7 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
             b.span = data.span;
             // The scheduler would let a warp through the wait before the others had stored.
             if !loads.is_empty() {
-                synchronize(b);
+                b.synchronize();
             }
         }
         loads.iter().find(|load| load.inst == inst)?.load(b, &data.args, guards[inst]);

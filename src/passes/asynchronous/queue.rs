@@ -3,13 +3,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use super::bulk::{self, Team};
 use super::expression::Expression;
-use super::requests::synchronize;
-use crate::ir::asynchronous::Async;
+use crate::ir::asynchronous::{Async, Bulk, Request, Route};
 use crate::ir::memory::Scope;
-use crate::ir::sync::Collective;
+use crate::ir::sync::{Collective, WARP_SIZE};
 use crate::ir::{Block, Builder, Function, Inst, Op, Special, Type, Value, Values};
 use crate::passes::warps::Words;
+use crate::target::Target;
 
 /// A thread that finds this many requests waiting lets them be served first.
 const CAPACITY: u32 = 16;
@@ -141,10 +142,7 @@ impl Queue {
         let queue = Self { sites, tags, has_gates, length: Words::new(func, 1), record };
         let mut built = FxHashSet::default();
         for gate in gates.iter().filter(|gate| built.insert(gate.block)) {
-            let onward = std::mem::take(&mut func.blocks[gate.block].terminator);
-            let mut b = Builder::new(func, gate.block);
-            queue.wait_for_room(&mut b);
-            b.terminate(onward);
+            Builder::append(func, gate.block, |b| queue.wait_for_room(b));
         }
         queue
     }
@@ -185,7 +183,7 @@ impl Queue {
     }
 
     /// Gives the function a new entry, with the arm that serves and empties the queue.
-    pub fn add_service(self, func: &mut Function) {
+    pub fn add_service(self, func: &mut Function, threads: u32, target: &Target) {
         let [entry, service] = [(); 2].map(|()| func.add_block());
         let kernel = std::mem::replace(&mut func.entry, entry);
         let mut b = Builder::new(func, entry);
@@ -197,28 +195,58 @@ impl Queue {
         let (zero, tickets) = (b.b32(0), self.length.get(&mut b, 0));
         let (has_any, length) = (b.ne(tickets, 0), b.min_u(tickets, self.record.entries));
         b.if_then(has_any, |b| {
-            synchronize(b);
+            b.for_range(zero, length, 1, |b, entry| self.serve(b, entry, threads, target));
+            b.synchronize();
             let thread = b.special(Special::ThreadIndex);
             let is_first = b.eq(thread, 0);
             b.if_then(is_first, |b| self.length.set(b, 0, 0));
-            b.for_range(zero, length, 1, |b, entry| {
-                self.serve(b, entry);
-                synchronize(b);
-            });
         });
         b.inst(Op::Async(Async::Served), &[]);
     }
 
-    fn serve(&self, b: &mut Builder, entry: Value) {
+    fn serve(&self, b: &mut Builder, entry: Value, threads: u32, target: &Target) {
         let arms: Vec<Block> = self.sites.iter().map(|_| b.func.add_block()).collect();
         let (done, tag, nobody) = (b.func.add_block(), self.record.tag(b, entry), b.b32(0));
+        let has_loads = self.sites.iter().any(|&(inst, _)| as_load(b.func, inst).is_some());
         b.switch(tag, &arms);
-        for (arm, (inst, arguments)) in arms.into_iter().zip(&self.sites) {
-            (b.block, b.span) = (arm, b.func.insts[*inst].span);
+        for (arm, &(inst, ref arguments)) in arms.into_iter().zip(&self.sites) {
+            (b.block, b.span) = (arm, b.func.insts[inst].span);
             let args = self.record.read(b, entry, arguments, nobody);
-            b.inst(b.func.insts[*inst].op, &args);
+            if let Some(load) = as_load(b.func, inst) {
+                let (team, is_member) = half_for(b, entry, threads);
+                b.if_then(is_member, |b| bulk::serve(b, team, load, &args, target));
+            } else {
+                if has_loads {
+                    b.synchronize();
+                }
+                b.inst(b.func.insts[inst].op, &args);
+                b.synchronize();
+            }
             b.jump(done);
         }
         b.block = done;
     }
+}
+
+/// The copy, if it is a load whose order among other loads no thread can see.
+fn as_load(func: &Function, inst: Inst) -> Option<Bulk> {
+    match func.insts[inst].op {
+        Op::Request(Request::Bulk(bulk)) if bulk.route == Route::Load && func.peers == 1 => {
+            Some(bulk)
+        }
+        _ => None,
+    }
+}
+
+/// The block's halves take loads in turn, so that two wait for memory at once. Also returns whether
+/// the thread is in this entry's.
+fn half_for(b: &mut Builder, entry: Value, threads: u32) -> (Team, Value) {
+    let size = threads / (2 * WARP_SIZE) * WARP_SIZE;
+    if size == 0 {
+        return (Team::block(b, threads), b.pred(true));
+    }
+    let (thread, half) = (b.special(Special::ThreadIndex), b.and(entry, 1));
+    let first = b.mul(half, size);
+    let index = b.sub(thread, first);
+    (Team { index, size }, b.lt_u(index, size))
 }

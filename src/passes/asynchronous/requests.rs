@@ -16,7 +16,7 @@ use super::queue::{Argument, Gate, Queue, Record};
 use crate::ir::asynchronous::{Async, Request};
 use crate::ir::cfg::{self, Dominators};
 use crate::ir::memory::Scope;
-use crate::ir::sync::{Barrier, WARP_SIZE};
+use crate::ir::sync::WARP_SIZE;
 use crate::ir::{Block, Builder, Def, Function, Inst, Op, Special, Type, Value, Values, Var};
 use crate::passes::facts::Facts;
 use crate::passes::loop_exits::LoopExits;
@@ -24,8 +24,6 @@ use crate::passes::uniformity::{Group, Uniformity};
 use crate::passes::{exits, ssa};
 use crate::target::Target;
 
-/// Kernels number their own barriers upward from zero.
-const BARRIER: u32 = 15;
 /// The most threads whose requests at one instruction each get code of their own.
 const MAX_UNROLLED: u32 = 4;
 
@@ -92,13 +90,12 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> bool {
     let mut notes = FxHashMap::default();
     for region in &regions {
         let block = cfg::split_edges(func, &region.blocks, region.join);
-        let onward = std::mem::take(&mut func.blocks[block].terminator);
-        let mut b = Builder::new(func, block);
-        synchronize(&mut b);
-        for request in &region.requests {
-            notes.insert(request.inst, (request, request.serve(&mut b, target)));
-        }
-        b.terminate(onward);
+        Builder::append(func, block, |b| {
+            b.synchronize();
+            for request in &region.requests {
+                notes.insert(request.inst, (request, request.serve(b, target)));
+            }
+        });
     }
     let queue = (!sites.is_empty()).then(|| Queue::new(func, &sites, &gates));
     Builder::rewrite(func, |b, inst, data| {
@@ -121,7 +118,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> bool {
         Some(Values::new())
     });
     if let Some(queue) = queue {
-        queue.add_service(func);
+        queue.add_service(func, threads, target);
     }
     ssa::run(func);
     true
@@ -130,12 +127,6 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> bool {
 fn requests_in(func: &Function, block: Block) -> impl Iterator<Item = Inst> {
     let insts = func.blocks[block].insts.iter().copied();
     insts.filter(|&inst| matches!(func.insts[inst].op, Op::Request(_)))
-}
-
-/// A barrier among all of the block's threads.
-pub fn synchronize(b: &mut Builder) {
-    let args = [b.b32(BARRIER), b.b32(0)];
-    b.inst(Op::Barrier(Barrier::Sync), &args);
 }
 
 impl<'a> Analysis<'a> {
@@ -294,7 +285,7 @@ impl Deferred {
             let (is_candidate, tag) = (b.and(is_exact, is_in_range), b.select32(is_made, 1, 0));
             b.if_then(is_candidate, |b| record.set_tag(b, place, tag));
             b.set(note.is_made, false);
-            synchronize(b);
+            b.synchronize();
         }
         let serve_one = |b: &mut Builder, place: Value| {
             let thread = thread_at(b, place);
@@ -313,7 +304,7 @@ impl Deferred {
                 let args = record.read(b, place, &self.arguments, thread);
                 b.inst(op, &args);
             });
-            synchronize(b);
+            b.synchronize();
         };
         // A load stays in flight only until its own instruction runs again.
         let unrolls = self.path.is_some() && count <= MAX_UNROLLED && target.has_wide_subgroups();

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::patch::{Extent, MAX_SUMS, Patch, Warps, warp_number};
+use super::patch::{Extent, MAX_SUMS, Patch, Warps};
 use super::product::Chain;
 use super::{is_access, work};
 use crate::ir::asynchronous::Async;
@@ -12,7 +12,6 @@ use crate::ir::cfg;
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor::{Field, Multiply, Operands, Work};
 use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, Values, Var};
-use crate::passes::asynchronous::requests::synchronize;
 use crate::passes::facts::{Facts, split_addend};
 use crate::passes::loop_exits::LoopExits;
 use crate::passes::uniformity::{Group, Uniformity};
@@ -44,14 +43,13 @@ pub(super) fn run(func: &mut Function, warps: Warps) -> FxHashMap<Inst, Vec<Var>
         let vars: Vec<_> = accumulators.iter().map(&mut new_vars).collect();
         let mut transfer = |from: &[Block], to: Block, loads: bool| {
             let block = cfg::split_edges(func, from, to);
-            let onward = std::mem::take(&mut func.blocks[block].terminator);
-            let mut b = Builder::new(func, block);
-            synchronize(&mut b);
-            for (accumulator, vars) in accumulators.iter().zip(&vars) {
-                accumulator.transfer(&mut b, vars, loads);
-            }
-            synchronize(&mut b);
-            b.terminate(onward);
+            Builder::append(func, block, |b| {
+                b.synchronize();
+                for (accumulator, vars) in accumulators.iter().zip(&vars) {
+                    accumulator.transfer(b, vars, loads);
+                }
+                b.synchronize();
+            });
         };
         transfer(&entry.0, entry.1, true);
         exits.into_iter().for_each(|(from, to)| transfer(&[from], to, false));
@@ -67,12 +65,12 @@ pub(super) fn multiply(b: &mut Builder, chain: &Chain, vars: &[Var]) {
     let operands = &chain.steps[0];
     let patch = own_patch(b, Extent::new(b.func, chain.warps, operands).0, operands);
     let cells: Values = vars.iter().map(|&var| b.get(var)).collect();
-    let cells = chain.apply(b, &patch, &cells);
+    let cells = chain.apply(b, &patch, &cells, chain.warps.are_native);
     vars.iter().zip(cells).for_each(|(&var, cell)| b.set(var, cell));
 }
 
 fn own_patch(b: &mut Builder, extent: Extent, operands: &Operands) -> Patch {
-    let warp = warp_number(b);
+    let warp = b.warp();
     extent.patch(b, operands, warp)
 }
 

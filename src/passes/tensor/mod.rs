@@ -33,6 +33,9 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> Result<(), Dia
     let warps = Warps {
         count: threads / WARP_SIZE,
         are_native: target.has_native_warps(),
+        multiply_directly: target
+            .finishing
+            .is_some_and(|it| it.direct_matrices.iter().any(Option::is_some)),
         load_tiles: target.tile_loads().is_some(),
     };
     let held = held::run(func, warps);

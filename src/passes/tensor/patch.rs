@@ -3,7 +3,7 @@
 use crate::ir::matrix::{Fragment, Mma, TILE_LINES};
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor::{Cell, Field, LANES, Operands};
-use crate::ir::{Builder, Function, Special, Value, Values};
+use crate::ir::{Builder, Function, Value, Values};
 
 pub(super) const TILE_ROWS: u32 = 2 * TILE_LINES;
 /// The sums that a lane holds of a tile.
@@ -16,6 +16,8 @@ pub(super) struct Warps {
     pub count: u32,
     /// Whether each lies within a subgroup. If not, a tile's product is long, and is built once.
     pub are_native: bool,
+    /// Whether a tile's product is one instruction of the device's.
+    pub multiply_directly: bool,
     /// Whether the device loads [`Tiles`](crate::ir::matrix::Tiles).
     pub load_tiles: bool,
 }
@@ -30,6 +32,16 @@ pub(super) struct Extent {
 impl Extent {
     /// The largest and squarest patches that leave no warp idle, and their number if it is known.
     pub fn new(func: &Function, warps: Warps, operands: &Operands) -> (Self, Option<u32>) {
+        Self::within(func, warps, operands, MAX_SUMS)
+    }
+
+    /// The same, among those with at most this many sums for a thread.
+    pub fn within(
+        func: &Function,
+        warps: Warps,
+        operands: &Operands,
+        sums: u32,
+    ) -> (Self, Option<u32>) {
         let tiles = |field, size: u32| {
             let lines = func.as_const(operands[field]).filter(|&it| it > 0);
             lines.map(|it| it as u32 / size)
@@ -40,8 +52,7 @@ impl Extent {
             [rows, columns].map(|it| if warps.are_native { 1 << it.trailing_zeros() } else { 1 });
         let mut extent = Self { down, across };
         let count = |it: Self| rows * columns / (it.down * it.across);
-        while extent.sums() > MAX_SUMS || (count(extent) < warps.count && extent.sums() > TILE_SUMS)
-        {
+        while extent.sums() > sums || (count(extent) < warps.count && extent.sums() > TILE_SUMS) {
             match extent.across > extent.down {
                 true => extent.across /= 2,
                 false => extent.down /= 2,
@@ -80,11 +91,6 @@ impl Extent {
             lanes_per_row: b.select32(is_tall, 1, 2),
         }
     }
-}
-
-pub(super) fn warp_number(b: &mut Builder) -> Value {
-    let thread = b.special(Special::ThreadIndex);
-    b.shr_u(thread, WARP_SIZE.ilog2())
 }
 
 pub(super) struct Patch {

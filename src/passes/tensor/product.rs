@@ -3,7 +3,7 @@
 //! Whatever the instruction descriptor leaves open until run time becomes a branch, which the whole
 //! block takes together.
 
-use super::patch::{Extent, Patch, TILE_ROWS, TILE_SUMS, Warps, warp_number};
+use super::patch::{Extent, MAX_SUMS, Patch, TILE_ROWS, TILE_SUMS, Warps};
 use crate::ir::float::{self, Format, Layout};
 use crate::ir::matrix::{
     Element, Product, QUAD, ScaleType, Scales, SharedFragments, TILE_LINES, sparse,
@@ -11,6 +11,10 @@ use crate::ir::matrix::{
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor::{Cell, Field, Kind, Multiply, Operands};
 use crate::ir::{Builder, Value, Values};
+
+/// The most sums of a patch that goes back to memory anyway, where a tile's product is long. Drivers
+/// take many seconds over more, and the loop over patches costs little beside such products.
+const MAX_SUMS_OF_LONG: u32 = 32;
 
 const FLAG: &[(u32, bool)] = &[(0, false), (1, true)];
 
@@ -25,25 +29,28 @@ impl Chain {
     /// Multiplies patch after patch, with the sums loaded from tensor memory and stored again.
     pub fn in_memory(&self, b: &mut Builder) {
         let operands = &self.steps[0];
-        let (extent, known) = Extent::new(b.func, self.warps, operands);
+        let is_short = self.warps.multiply_directly;
+        let sums = if is_short { MAX_SUMS } else { MAX_SUMS_OF_LONG };
+        let (extent, known) = Extent::within(b.func, self.warps, operands, sums);
         let count = match known {
             Some(count) => b.b32(count),
             None => extent.count(b, operands),
         };
-        let (warp, zero) = (warp_number(b), b.b32(0));
+        let (warp, zero) = (b.warp(), b.b32(0));
         b.for_range(zero, count, self.warps.count, |b, first| {
             let number = b.add(first, warp);
             let patch = extent.patch(b, operands, number);
             let cells = patch.load(b, operands[Field::D]);
-            let cells = self.apply(b, &patch, &cells);
+            let cells = self.apply(b, &patch, &cells, is_short);
             patch.store(b, operands[Field::D], &cells);
         });
     }
 
-    /// Takes the contents of the patch's cells, and gives their new contents.
-    pub fn apply(&self, b: &mut Builder, patch: &Patch, cells: &[Value]) -> Values {
+    /// Takes the contents of the patch's cells, and gives their new contents. Unless it `unrolls`,
+    /// the steps are trips of a loop.
+    pub fn apply(&self, b: &mut Builder, patch: &Patch, cells: &[Value], unrolls: bool) -> Values {
         let (warps, form) = (self.warps, self.form);
-        if self.warps.are_native || self.steps.len() == 1 {
+        if unrolls || self.steps.len() == 1 {
             let step =
                 |cells: Values, operands| Step { warps, form, operands, patch }.apply(b, &cells);
             return self.steps.iter().fold(cells.into(), step);

@@ -53,11 +53,6 @@ pub(super) fn barrier(b: &mut Builder, global: bool) {
     b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]);
 }
 
-pub(super) fn warp_index(b: &mut Builder) -> Value {
-    let thread = b.special(Special::ThreadIndex);
-    b.shr_u(thread, WARP_SIZE.ilog2())
-}
-
 /// Keeps a thread that is not active out of the result of a barrier or collective that it runs.
 pub(super) fn exclude_idle(b: &mut Builder, inst: Inst, is_active: Value) {
     const BALLOT: Op = Op::Collective(Collective::Ballot);
@@ -151,7 +146,7 @@ impl Exchange {
             }
         };
         if op == Collective::Ballot {
-            let warp = warp_index(b);
+            let warp = b.warp();
             let [votes] = self.ballots(b, args[1], [warp]);
             return smallvec![b.and(votes, participants)];
         }
@@ -175,7 +170,7 @@ impl Exchange {
         warps: [Value; N],
     ) -> [Value; N] {
         let votes = *self.votes.get_or_insert_with(|| Words::new(b.func, self.machine.warps()));
-        let (warp, lane, vote) = (warp_index(b), b.lane(), b.select32(predicate, 1, 0));
+        let (warp, lane, vote) = (b.warp(), b.lane(), b.select32(predicate, 1, 0));
         let (address, bit) = (Words::address(b, warp), b.shl(vote, lane));
         let before = warps.map(|warp| votes.get(b, warp));
         barrier(b, false);

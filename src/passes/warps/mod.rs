@@ -31,7 +31,7 @@ use smallvec::smallvec;
 
 use self::exchange::Exchange;
 pub(super) use self::exchange::Words;
-use self::plan::{Plan, Reason};
+use self::plan::{Form, Plan, Reason};
 use super::exits;
 use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
@@ -100,7 +100,7 @@ pub fn run(
     if let Some(reason) = plan.lockstep {
         run_in_lockstep(func, machine, &plan, target, reason);
     }
-    build_unscheduled(func, machine, &plan);
+    build_unscheduled(func, machine, &plan, target);
     if plan.scheduler.is_some() {
         scheduler::run(func, machine, &plan, target, force);
     }
@@ -139,42 +139,54 @@ fn run_in_lockstep(
 }
 
 /// Builds the cheap forms, and readies what is left for the scheduler.
-fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan) {
+fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan, target: &Target) {
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);
     let is_together = |inst| !plan.scheduled.contains(inst);
     let mut exchange = Exchange::new(machine);
     exchange.find_runs(func, is_together);
-    Builder::rewrite(func, |b, inst, data| {
+    let has_others = |op| involves_others(op, target) || matches!(op, Op::Fence(_));
+    Builder::rewrite_where(func, has_others, |b, inst, data| {
         let global = after_stores.contains(inst) || (serving.contains(inst) && stores_anywhere);
+        let args = &data.args[..];
         match data.op {
             Op::Collective(Collective::ActiveMask) if plan.warp_converged.contains(inst) => {
                 Some(smallvec![lanes::existing(b, machine)])
             }
-            Op::Collective(op)
-                if plan.native_collectives || (is_together(inst) && machine.subgroup.is_some()) =>
-            {
-                if plan.out_of_step.contains(inst) {
-                    b.inst(Op::Collective(Collective::Sync), &data.args[..1]);
+            Op::Collective(op) => match plan.form_of(machine, inst, op) {
+                form @ (Form::Native | Form::Gathered) => {
+                    if form == Form::Gathered {
+                        native::gather(b, machine, args[0]);
+                    }
+                    b.func.note("warp form", "native subgroup operations", b.span);
+                    Some(native::collective(b, machine, op, args, global))
                 }
-                b.func.note("warp form", "native subgroup operations", b.span);
-                Some(native::collective(b, machine, op, &data.args, global))
+                Form::Attempted => {
+                    b.func.note("warp form", "native where the lanes arrive together", b.span);
+                    Some(native::attempt(b, machine, op, args, global))
+                }
+                Form::Exchange => {
+                    b.func.note("warp form", "exchange through workgroup memory", b.span);
+                    Some(exchange.collective(b, inst, op, args, global))
+                }
+                Form::Scheduled => None,
+            },
+            // Barriers order all that the block serves for itself. Where a fence is one, they do
+            // as much for its peers, and this one may lie in divergent code.
+            Op::Fence(_) if serving.contains(inst) => {
+                (b.func.peers == 1 || !target.divergent_fence).then(Values::new)
             }
             Op::Barrier(_) if !is_together(inst) => {
                 b.func.insts[inst].args[0] = plan.barrier_request(b, machine, inst);
                 None
             }
             _ if !is_together(inst) => None,
-            Op::Collective(op) => {
-                b.func.note("warp form", "exchange through workgroup memory", b.span);
-                Some(exchange.collective(b, inst, op, &data.args, global))
-            }
-            Op::Barrier(Barrier::Count) => Some(smallvec![exchange.count(b, data.args[2], global)]),
+            Op::Barrier(Barrier::Count) => Some(smallvec![exchange.count(b, args[2], global)]),
             Op::Barrier(_) => {
                 Some(b.inst(Op::Subgroup(SubgroupOp::WorkgroupBarrier { global }), &[]))
             }
-            Op::Async(Async::Await) => Some(await_together(b, &data.args, global)),
+            Op::Async(Async::Await) => Some(await_together(b, args, global)),
             _ => None,
         }
     });

@@ -81,6 +81,35 @@ pub(super) fn ballot(b: &mut Builder, machine: Machine, predicate: Value) -> Val
     collective(b, machine, Collective::Ballot, &[full, predicate], false)[0]
 }
 
+/// Whether each lane in the mask runs this with the caller.
+fn are_all_here(b: &mut Builder, machine: Machine, mask: Value) -> Value {
+    let (always, existing) = (b.pred(true), lanes::existing(b, machine));
+    let (present, named) = (ballot(b, machine, always), b.and(mask, existing));
+    let found = b.and(named, present);
+    b.eq(found, named)
+}
+
+/// Blocks in the scheduler until the lanes in the mask are here, unless they are already.
+pub(super) fn gather(b: &mut Builder, machine: Machine, mask: Value) {
+    let are_here = are_all_here(b, machine, mask);
+    let must_wait = b.not(are_here);
+    b.if_then(must_wait, |b| drop(b.inst(Op::Collective(Collective::Sync), &[mask])));
+}
+
+/// The native form if the lanes have come together after all, as they mostly do. Otherwise the
+/// collective is left to the scheduler.
+pub(super) fn attempt(
+    b: &mut Builder,
+    machine: Machine,
+    op: Collective,
+    args: &[Value],
+    global: bool,
+) -> Values {
+    let are_here = are_all_here(b, machine, args[0]);
+    let native = |b: &mut Builder| collective(b, machine, op, args, global);
+    b.if_else(are_here, native, |b| b.inst(Op::Collective(op), args))
+}
+
 /// Replaces the butterfly shuffles whose partners share even a subgroup narrower than a warp.
 pub(super) fn near_butterflies(
     func: &mut Function,

@@ -26,13 +26,27 @@ pub(super) struct Plan {
     pub scheduler: Option<Reason>,
     /// The scheduler makes this needless.
     pub lockstep: Option<Reason>,
+    /// Whether collectives may be subgroup operations, and whether all of them can.
+    allows_native: bool,
     pub native_collectives: bool,
     /// The instructions that a whole warp runs together.
     pub warp_converged: EntitySet<Inst>,
     /// The instructions that a warp's lanes may come to in different rounds of the scheduler.
-    pub out_of_step: EntitySet<Inst>,
+    out_of_step: EntitySet<Inst>,
     /// The code that the scheduler runs.
     pub scheduled: Extent,
+}
+
+/// How a collective is built.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Native,
+    /// The same, once the scheduler has brought any lanes that are missing.
+    Gathered,
+    /// Native where no lane is missing, and otherwise scheduled.
+    Attempted,
+    Exchange,
+    Scheduled,
 }
 
 struct Survey<'a> {
@@ -108,8 +122,9 @@ impl Plan {
         let remaining = LazyCell::new(|| early_exits::among_remaining(func, cfg, facts, block));
 
         let forced = (force.scheduler || force.suspend).then_some(("ANYWARP_FORCE", func.span));
-        let native_collectives = machine.subgroup.is_some() && forced.is_none();
-        let mut plan = Self { scheduler: forced, native_collectives, ..Self::default() };
+        let allows_native = machine.subgroup.is_some() && forced.is_none();
+        let mut plan = Self { scheduler: forced, allows_native, ..Self::default() };
+        plan.native_collectives = allows_native;
         // The instructions at which only some lanes of a warp may block.
         let mut partings = EntitySet::new();
         for (home, inst) in insts_with_blocks(func, cfg) {
@@ -200,13 +215,31 @@ impl Plan {
         self.warp_converged.contains(inst) && !self.out_of_step.contains(inst)
     }
 
+    pub fn form_of(&self, machine: Machine, inst: Inst, collective: Collective) -> Form {
+        let is_scheduled = self.scheduled.contains(inst);
+        match collective {
+            _ if !self.allows_native && is_scheduled => Form::Scheduled,
+            _ if machine.subgroup.is_none() => Form::Exchange,
+            _ if !is_scheduled || self.is_in_step(inst) => Form::Native,
+            _ if self.native_collectives && !self.out_of_step.contains(inst) => Form::Native,
+            _ if self.native_collectives => Form::Gathered,
+            // All lanes must run the same matrix instruction.
+            Collective::Mma(_) | Collective::Distribute(_) => Form::Gathered,
+            Collective::ActiveMask => Form::Scheduled,
+            _ => Form::Attempted,
+        }
+    }
+
     /// Gathers the warp for a scheduled barrier, unless it is in step anyway.
     pub fn barrier_request(&self, b: &mut Builder, machine: Machine, inst: Inst) -> Value {
         let (args, full, always) = (b.func.insts[inst].args.clone(), b.b32(u32::MAX), b.pred(true));
         let in_step = self.is_in_step(inst);
-        let ballot = |b: &mut Builder, vote: Value| match in_step && self.native_collectives {
-            true => native::ballot(b, machine, vote),
-            false => b.value(Op::Collective(Collective::Ballot), &[full, vote]),
+        let ballot = |b: &mut Builder, vote: Value| match (self.allows_native, in_step) {
+            (true, true) => native::ballot(b, machine, vote),
+            (true, false) => {
+                native::attempt(b, machine, Collective::Ballot, &[full, vote], false)[0]
+            }
+            (false, _) => b.value(Op::Collective(Collective::Ballot), &[full, vote]),
         };
         let present = if in_step { b.b32(1) } else { ballot(b, always) };
         let votes = args.get(2).map_or(b.b32(0), |&vote| ballot(b, vote));

@@ -28,7 +28,7 @@ use rayon::prelude::*;
 
 use crate::devices::{
     Configuration, DEFAULT, FOLDED, NO_FINISH, NO_OPT, ONE_SUBGROUP, SCHEDULER, SMALL_BLOCK,
-    SUSPEND, TEAMS, WIDE,
+    SUSPEND, TEAMS, TIMEOUT, WIDE,
 };
 use crate::{in_repository, trial};
 
@@ -60,7 +60,8 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("random::teams::{seed:04}"), move || in_teams(seed)));
     }
     for seed in seeds(SEEDS_FOR_SHAPES) {
-        for (group, configuration) in [("folded", &FOLDED), ("wide", &WIDE), ("suspend", &SUSPEND)]
+        for (group, configuration) in
+            [("folded", &FOLDED), ("wide", &WIDE), ("suspend", &SUSPEND), ("timeout", &TIMEOUT)]
         {
             let name = format!("random::{group}::{seed:04}");
             trials.push(trial(name, move || agrees_with_default(group, seed, configuration)));

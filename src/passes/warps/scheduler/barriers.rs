@@ -10,11 +10,11 @@ use super::wait::{Attendee, Wait};
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Barrier, WARP_SIZE};
 use crate::ir::{Builder, Function, Inst, Op, Type, Value, Values, Var};
-use crate::passes::warps::exchange::{Words, warp_index};
+use crate::passes::warps::exchange::Words;
 use crate::passes::warps::plan::Plan;
-use crate::passes::warps::{Machine, lanes, native};
+use crate::passes::warps::{Machine, lanes};
 
-const BARRIERS: u32 = 2 * Barrier::FIRST_FOR_WARPGROUPS;
+const BARRIERS: u32 = Barrier::RESERVED + 1;
 
 /// What stands for a barrier's number, given the lanes that are `present` and those that vote.
 ///
@@ -133,34 +133,20 @@ impl Barriers {
         let (arrived, speaks) = (b.and(own.ran, at_barrier), b.ne(speaks, 0));
         let takes_ticket = b.and(arrived, speaks);
         b.if_then(takes_ticket, |b| {
-            let (number, warp) = (b.and(own.key, BARRIERS - 1), warp_index(b));
+            let (number, warp) = (b.and(own.key, BARRIERS - 1), b.warp());
             let ticket = self.taken.increment(b, number);
             self.tickets.set(b, warp, ticket);
             self.requests.set(b, warp, own.key);
         });
-        let ends_warp = self.is_last_to_exit(b, own);
-        b.if_then(ends_warp, |b| _ = self.exited_warps.increment(b, 0));
-    }
-
-    /// Holds for one lane of a warp, in the round in which its last lanes exit.
-    fn is_last_to_exit(&self, b: &mut Builder, own: Attendee) -> Value {
         let has_exited = own.waits_for(b, Wait::Exited);
-        let (exits, never) = (b.and(own.ran, has_exited), b.pred(false));
-        if self.machine.subgroup.is_some() {
-            let is_live = b.not(has_exited);
-            let [live, exiting] = [is_live, exits].map(|it| native::ballot(b, self.machine, it));
-            let (none_lives, lane) = (b.eq(live, 0), b.lane());
-            let from_here = b.shr_u(exiting, lane);
-            let is_last = b.eq(from_here, 1);
-            return b.and(none_lives, is_last);
-        }
-        let count = |b: &mut Builder| {
-            let (warp, lanes) = (warp_index(b), lanes::existing(b, self.machine));
+        let exits = b.and(own.ran, has_exited);
+        b.if_then(exits, |b| {
+            let (warp, lanes) = (b.warp(), lanes::existing(b, self.machine));
             let earlier = self.exited_lanes.increment(b, warp);
             let (count, lanes) = (b.add(earlier, 1), b.count_ones(lanes));
-            smallvec![b.eq(count, lanes)]
-        };
-        b.if_else(exits, count, |_| smallvec![never])[0]
+            let ends_warp = b.eq(count, lanes);
+            b.if_then(ends_warp, |b| _ = self.exited_warps.increment(b, 0));
+        });
     }
 
     /// Returns whether the thread's ticket is served, and the votes of the warps served with it.
@@ -171,7 +157,7 @@ impl Barriers {
         count: Value,
         stalled: Value,
     ) -> [Value; 2] {
-        let (number, warp) = (b.and(request, BARRIERS - 1), warp_index(b));
+        let (number, warp) = (b.and(request, BARRIERS - 1), b.warp());
         let (is_whole_block, count) = (b.eq(count, 0), b.add(count, WARP_SIZE - 1));
         let named = b.div_u(count, WARP_SIZE);
         let needed = b.select32(is_whole_block, self.machine.warps(), named);

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::wait::{Attendee, Wait};
 use crate::ir::sync::{Collective, WARP_SIZE};
 use crate::ir::{Builder, Function, Special, Value};
-use crate::passes::warps::exchange::{Words, warp_index};
+use crate::passes::warps::exchange::Words;
 use crate::passes::warps::{Machine, lanes, native};
 
 pub(super) struct Collectives {
@@ -25,7 +25,7 @@ impl Collectives {
 
     /// For a thread that has just run.
     pub fn publish(&self, b: &mut Builder, own: Attendee) {
-        let (thread, warp) = (b.special(Special::ThreadIndex), warp_index(b));
+        let (thread, warp) = (b.special(Special::ThreadIndex), b.warp());
         for (array, word) in self.states.iter().flatten().zip([own.wait, own.key]) {
             array.set(b, thread, word);
         }
@@ -42,7 +42,7 @@ impl Collectives {
             None => ask_lanes(b, own, applies, self.machine),
         };
         let (awaited, absent) = (b.and(own.key, live), b.not(same));
-        let (missing, warp) = (b.and(awaited, absent), warp_index(b));
+        let (missing, warp) = (b.and(awaited, absent), b.warp());
         let last_move = self.last_move.get(b, warp);
         let (is_still, is_first) = (b.ne(last_move, own.round), b.eq(earlier, 0));
         let (has_converged, is_complete) = (b.and(is_still, is_first), b.eq(missing, 0));

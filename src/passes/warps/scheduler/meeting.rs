@@ -81,16 +81,15 @@ impl Board {
     /// Clears it on the way out of the entry block, which a block that resumes does not take.
     pub fn clear_at_entry(&self, func: &mut Function) {
         let (entry, clearing) = (func.entry, func.add_block());
-        let onward = std::mem::take(&mut func.blocks[entry].terminator);
-        let mut b = Builder::new(func, entry);
-        b.jump(clearing);
-        b.block = clearing;
-        let zero = b.b32(0);
-        for_each_word(&mut b, self.machine, self.cleared_bytes, |b, at| {
-            b.store(Access::weak(Space::Exchange, 4), at, &[zero])
+        Builder::append(func, entry, |b| {
+            b.jump(clearing);
+            b.block = clearing;
+            let zero = b.b32(0);
+            for_each_word(b, self.machine, self.cleared_bytes, |b, at| {
+                b.store(Access::weak(Space::Exchange, 4), at, &[zero])
+            });
+            barrier(b, false);
         });
-        barrier(&mut b, false);
-        b.terminate(onward);
     }
 }
 

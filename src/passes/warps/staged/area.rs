@@ -8,8 +8,8 @@ use super::plan::Batch;
 use crate::ir::matrix::{
     Accumulator, Factor, Fragment, Mma, Role, Staging, StagingArea, TILE_LINES,
 };
-use crate::ir::sync::{Barrier, Collective, SubgroupOp, WARP_SIZE};
-use crate::ir::{Builder, Op, Special, Value, Values};
+use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
+use crate::ir::{Builder, Op, Value, Values};
 
 const ROWS: u32 = 2 * TILE_LINES;
 /// The sums that a lane holds of a product.
@@ -40,11 +40,6 @@ pub(super) fn stage(b: &mut Builder, op: Staging, args: &[Value]) -> Values {
     b.inst(Op::Subgroup(SubgroupOp::Staging(op)), args)
 }
 
-fn own_warp(b: &mut Builder) -> Value {
-    let thread = b.special(Special::ThreadIndex);
-    b.shr_u(thread, WARP_SIZE.ilog2())
-}
-
 impl Area {
     /// An area of at most a quarter of the device's shared memory, and of what the kernel leaves.
     /// Failing that it is the smallest, or `None` if even half of the memory is too little.
@@ -67,11 +62,11 @@ impl Area {
     }
 
     pub fn sync(self, b: &mut Builder) {
-        let (everyone, zero) = (b.b32(u32::MAX), b.b32(0));
+        let everyone = b.b32(u32::MAX);
         match self.team {
-            Team::Warp { .. } => b.inst(Op::Collective(Collective::Sync), &[everyone]),
-            Team::Block { .. } => b.inst(Op::Barrier(Barrier::Sync), &[zero, zero]),
-        };
+            Team::Warp { .. } => drop(b.inst(Op::Collective(Collective::Sync), &[everyone])),
+            Team::Block { .. } => b.synchronize(),
+        }
     }
 
     /// The index of a factor in a warp's panels, where lines are counted from the start of `panel`.
@@ -90,7 +85,7 @@ impl Area {
     /// Writes the registers of A or of B, from this panel on.
     pub fn put_factors(self, b: &mut Builder, panel: u32, registers: &[Value]) {
         let layout = Mma::F16.fragments()[usize::from(registers.len() == Mma::B_WORDS)];
-        let (warp, (line, along)) = (own_warp(b), layout.first_place(b));
+        let (warp, (line, along)) = (b.warp(), layout.first_place(b));
         let start = self.factor(b, warp, panel, line);
         let start = b.add(start, along);
         for (element, &word) in (0..).step_by(layout.run as usize).zip(registers) {
@@ -103,7 +98,7 @@ impl Area {
     /// The indices of the caller's own sums, of this many products side by side.
     fn own_sums(self, b: &mut Builder, products: u32) -> Values {
         let [.., layout] = Mma::F16.fragments();
-        let (warp, (row, column)) = (own_warp(b), layout.first_place(b));
+        let (warp, (row, column)) = (b.warp(), layout.first_place(b));
         let start = self.sum(b, warp, row);
         let start = b.add(start, column);
         let places = (0..products * SUMS).map(|it| Fragment::sums(2, self.side).place(0, it));
@@ -129,7 +124,7 @@ impl Area {
         let (first_warp, tiles, fewest, place) = match self.team {
             Team::Warp { subgroup } => {
                 let (lane, count) = (b.lane(), WARP_SIZE / subgroup);
-                (own_warp(b), tiles_in_warp, count, [b.div_u(lane, subgroup), b.b32(count)])
+                (b.warp(), tiles_in_warp, count, [b.div_u(lane, subgroup), b.b32(count)])
             }
             Team::Block { subgroups } => {
                 let place = b.inst(Op::Subgroup(SubgroupOp::Place), &[]);

@@ -18,7 +18,7 @@ use super::{Machine, insts_with_blocks, scheduler};
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::matrix::Mma;
 use crate::ir::memory::Scope;
-use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
+use crate::ir::sync::{Collective, WARP_SIZE};
 use crate::ir::{Block, Builder, Function, Inst, Op, Terminator, Type, Value, Values, Var};
 use crate::passes::facts::Facts;
 use crate::passes::ssa;
@@ -43,7 +43,7 @@ pub(super) fn run(
     {
         return;
     }
-    let Some(team) = team(func, machine.threads, unit, target) else { return };
+    let Some(team) = team(machine.threads, unit, target) else { return };
     let bytes = [target.max_shared_bytes, func.shared_bytes + func.exchange_bytes];
     let Some(area) = Area::new(unit.side, machine.warps(), team, bytes) else {
         return;
@@ -104,13 +104,12 @@ pub(super) fn run(
     ssa::run(func);
 }
 
-/// `None` if some subgroup might not be full, or the kernel might be using the block's barrier.
-fn team(func: &Function, threads: u32, unit: MatrixUnit, target: &Target) -> Option<Team> {
+/// `None` if some subgroup might not be full.
+fn team(threads: u32, unit: MatrixUnit, target: &Target) -> Option<Team> {
     let widest = target.subgroup_size.unwrap_or(unit.widest_subgroup);
     match target.subgroup_size {
         _ if !threads.is_multiple_of(widest.max(WARP_SIZE)) => None,
         Some(subgroup @ ..=WARP_SIZE) => Some(Team::Warp { subgroup }),
-        _ if func.any_op(|op| op == Op::Barrier(Barrier::Arrive)) => None,
         _ => Some(Team::Block { subgroups: threads / widest }),
     }
 }
@@ -135,11 +134,7 @@ fn keep_across_loops(func: &mut Function, area: Area, tracks: &[Track]) {
     let mut on_edge =
         |func: &mut Function, edge: (Block, Block), build: &mut dyn FnMut(&mut Builder)| {
             let end = ends.entry(edge).or_insert_with(|| block_on_edge(func, edge));
-            let terminator = std::mem::take(&mut func.blocks[*end].terminator);
-            let mut b = Builder::new(func, *end);
-            build(&mut b);
-            b.terminate(terminator);
-            *end = b.block;
+            *end = Builder::append(func, *end, build);
         };
     let carried = || {
         (0..).zip(tracks).filter_map(|(number, it)| Some((number, it, it.0[0].carried.as_ref()?)))
