@@ -151,9 +151,11 @@ fn within_word(b: &mut Builder, inst: &InstData, access: Access) -> Values {
     let replace = |b: &mut Builder, word: Value| {
         let part = extract(b, word);
         let new = updated(b, op, &[part], &operands)[0];
-        let change = b.xor(part, new);
-        let change = b.shl(change, shift);
-        b.xor(word, change)
+        // A store reads the word only once: if it is undefined, each reading may differ.
+        let (field, new) = (b.shl(mask, shift), b.shl(new, shift));
+        let others = b.not(field);
+        let kept = b.and(word, others);
+        b.or(kept, new)
     };
     let old = if access.space == Space::Local {
         let old = b.load_operand(word, address);
