@@ -177,38 +177,55 @@ pub struct Fault {
     pub span: Span,
 }
 
+/// What a kernel did wrong. Each displays as a sentence that says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error, Serialize, Deserialize)]
 pub enum FaultKind {
+    /// A global or generic address is misaligned, or outside device memory.
     #[error("an address is misaligned, or lies outside all device memory")]
     GlobalAddress,
+    /// An address is outside the block's shared memory.
     #[error("an address lies outside the block's shared memory")]
     SharedAddress,
+    /// An address is outside the thread's local memory.
     #[error("an address lies outside the thread's local memory")]
     LocalAddress,
+    /// The memory checker found a misaligned access.
     #[error("an address is misaligned")]
     Misaligned,
+    /// An address is outside the parameters.
     #[error("an address lies outside the kernel's parameters")]
     ParamAddress,
+    /// An address is outside the block's tensor memory.
     #[error("an address lies outside the block's allocated tensor memory")]
     TensorAddress,
+    /// A coordinate is outside a surface that traps.
     #[error("a coordinate lies outside the surface")]
     SurfaceAddress,
+    /// `tex.grad` met an anisotropic filter.
     #[error("anisotropic filtering is not supported")]
     Anisotropy,
+    /// A matrix operation's descriptor is invalid or unsupported.
     #[error("a descriptor of this matrix operation is invalid, or asks for what is not supported")]
     MatrixDescriptor,
+    /// `trap` ran.
     #[error("the kernel ran `trap`")]
     Trap,
+    /// An `assert` failed.
     #[error("an assertion failed")]
     Assert,
+    /// Recursion or `alloca` went past [`Limit::Stack`](crate::Limit::Stack).
     #[error("the call stack overflowed")]
     StackOverflow,
+    /// An indirect call or branch has no such target.
     #[error("an indirect call or branch has no such target")]
     BadTarget,
+    /// Threads wait for others that never come.
     #[error("deadlock: threads wait here for others that never come")]
     Deadlock,
+    /// An mbarrier with transactions expects too many arrivals.
     #[error("transactions are not supported on an mbarrier that expects over 2047 arrivals")]
     CrowdedMbarrier,
+    /// A tensor map or its tile does not suit the instruction.
     #[error("the tensor map does not suit this instruction, or the tile is misaligned")]
     TensorMap,
 }

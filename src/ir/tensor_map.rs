@@ -29,7 +29,7 @@ pub mod field {
     pub const FILL: u32 = 116;
 }
 
-/// The type of a tensor's elements, numbered as in PTX.
+/// The type of a tensor's elements, named and numbered as in PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     U8,
@@ -40,17 +40,20 @@ pub enum Element {
     I64,
     F16,
     F32,
+    /// An f32 whose subnormals a reduction flushes.
     F32Ftz,
     F64,
     Bf16,
     /// An f32 that a load rounds to tf32.
     Tf32,
+    /// Both of those.
     Tf32Ftz,
     /// Four bits, with no gaps.
     U4,
 }
 
 impl Element {
+    /// Each type, in that order.
     pub const ALL: [Self; 14] = {
         use Element::*;
         [U8, U16, U32, I32, U64, I64, F16, F32, F32Ftz, F64, Bf16, Tf32, Tf32Ftz, U4]
@@ -66,6 +69,7 @@ impl Element {
         }
     }
 
+    /// The size of one element.
     pub fn bits(self) -> u32 {
         match self {
             Self::U4 => 4,
@@ -77,7 +81,7 @@ impl Element {
     }
 
     /// Log2 of the bits of the element whose number is `code`.
-    pub fn log_bits(b: &mut Builder, code: Value) -> Value {
+    pub(crate) fn log_bits(b: &mut Builder, code: Value) -> Value {
         let nibbles = Self::ALL.iter().rev().map(|element| u64::from(element.bits().ilog2()));
         let table = b.b64(nibbles.fold(0, |table, nibble| table << 4 | nibble));
         let code = b.min_u(code, Self::ALL.len() as u32 - 1);

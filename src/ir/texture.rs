@@ -16,21 +16,27 @@ pub const FRACTION_BITS: u32 = 8;
 /// What a descriptor describes: PTX's opaque types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opaque {
+    /// `.texref`.
     Texture = 1,
+    /// `.samplerref`.
     Sampler,
+    /// `.surfref`.
     Surface,
 }
 
 impl Opaque {
-    pub const NAMED: [(&str, Self); 3] =
+    pub(crate) const NAMED: [(&str, Self); 3] =
         [("texref", Self::Texture), ("samplerref", Self::Sampler), ("surfref", Self::Surface)];
 }
 
 /// How texels are arranged, and so which coordinates find one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
+    /// One axis.
     Line,
+    /// Two axes.
     Plane,
+    /// Three axes.
     Volume,
     /// Layers of lines.
     Lines,
@@ -52,10 +58,12 @@ impl Geometry {
         }
     }
 
+    /// Whether a coordinate chooses a layer.
     pub fn is_layered(self) -> bool {
         matches!(self, Self::Lines | Self::Planes | Self::Cubes)
     }
 
+    /// Whether a direction chooses a face.
     pub fn is_cube(self) -> bool {
         matches!(self, Self::Cube | Self::Cubes)
     }
@@ -149,15 +157,17 @@ pub enum AddressMode {
     /// The nearest texel.
     #[default]
     Clamp,
+    /// The texture, flipped at each edge.
     Mirror,
     /// The border colour.
     Border,
 }
 
 impl AddressMode {
+    /// Each mode, in the order of CUDA's numbers.
     pub const ALL: [Self; 4] = [Self::Wrap, Self::Clamp, Self::Mirror, Self::Border];
     /// PTX's names. Its fifth mode, `clamp_ogl`, has no counterpart in CUDA.
-    pub const NAMES: [&str; 4] = ["wrap", "clamp_to_edge", "mirror", "clamp_to_border"];
+    pub(crate) const NAMES: [&str; 4] = ["wrap", "clamp_to_edge", "mirror", "clamp_to_border"];
 }
 
 /// What the [`mode`]s of a device's textures have in common. A shader is built for it, and so holds

@@ -36,7 +36,9 @@ pub struct Symbol {
 /// How a kernel must be launched.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature {
+    /// As the PTX spells it.
     pub name: String,
+    /// In the order of the arguments.
     pub parameters: Vec<Parameter>,
     /// `.reqntid`.
     pub required_block: Option<[u32; 3]>,
@@ -57,12 +59,16 @@ impl Signature {
     }
 }
 
+/// One of a kernel's parameters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameter {
+    /// As the PTX spells it.
     pub name: String,
     /// As declared: `.u64`, `.b8[24]`.
     pub ty: String,
+    /// Where it starts among the packed parameters.
     pub offset: u32,
+    /// Its size.
     pub bytes: u32,
 }
 

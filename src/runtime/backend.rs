@@ -49,7 +49,8 @@ pub trait Backend: Send + Sync {
     fn bind_group(&self, pipeline: &Pipeline, buffers: &[wgpu::BufferBinding])
     -> Result<BindGroup>;
 
-    /// Starts a batch after all earlier ones. It ends by filling its [receipt](Batch::receipt_bytes).
+    /// Starts a batch after all earlier ones. It ends by filling its
+    /// [receipt](Batch::receipt_bytes).
     ///
     /// # Safety
     ///

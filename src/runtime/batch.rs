@@ -212,7 +212,8 @@ impl Batch {
     }
 
     /// The size of the *receipt*, a buffer that brings back each stream's status, any witness's
-    /// count, and the timestamps. It travels with the batch, so reading them takes no further round trip.
+    /// count, and the timestamps. It travels with the batch, so reading them takes no further round
+    /// trip.
     pub fn receipt_bytes(&self) -> u64 {
         self.status_bytes() + u64::from(self.timestamp_count() * wgpu::QUERY_SIZE)
     }

@@ -78,8 +78,8 @@ impl<T: Pod> Buffer<T> {
         (self.len * size_of::<T>()) as u64
     }
 
-    /// The pointer that kernels use for the first element. It stays the same while the buffer lives,
-    /// and a new buffer's is a multiple of 256.
+    /// The pointer that kernels use for the first element. It stays the same while the buffer
+    /// lives, and a new buffer's is a multiple of 256.
     pub fn address(&self) -> u64 {
         self.address
     }

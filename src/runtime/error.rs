@@ -59,7 +59,8 @@ pub enum Error {
         /// Where it did so.
         report: Box<Report>,
     },
-    /// A launch ran past [`DeviceOptions::timeout`](crate::DeviceOptions::timeout), and was stopped.
+    /// A launch ran past [`DeviceOptions::timeout`](crate::DeviceOptions::timeout), and was
+    /// stopped.
     #[error("kernel `{kernel}` was stopped, since it had not finished after {limit:?}")]
     Timeout {
         /// The kernel's name.

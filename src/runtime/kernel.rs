@@ -102,7 +102,7 @@ impl Kernel {
         self.explain_shape(&config.shape(&self.0.ir, HeapShape::default()))
     }
 
-    /// The same for a first launch with these arguments, as [`Stream::launch_raw`](super::Stream::launch_raw) takes them.
+    /// The same for a first launch with these arguments, as `launch_raw` takes them.
     #[doc(hidden)]
     pub fn explain_raw(
         &self,

@@ -27,7 +27,8 @@ use crate::ir::{Axis, Half, Input};
 
 /// The most scratch memory that one dispatch uses.
 const SCRATCH_BUDGET: u64 = 256 << 20;
-/// A launch may be recorded whole, so its size needs a bound. One that reaches it would run for days.
+/// A launch may be recorded whole, so its size needs a bound. One that reaches it would run for
+/// days.
 const MAX_DISPATCHES: usize = 1 << 22;
 
 type Scalars = SmallVec<[(Input, u32); 32]>;

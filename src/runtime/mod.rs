@@ -2,9 +2,9 @@
 //!
 //! All of a device's work lies in one order, that of the calls which ask for it, so streams and
 //! events need no waits, and freed memory can be handed out again at once. A call *records*
-//! commands in a [`batch`], which the [`submitter`] feeds to a [`backend`]. Whoever turns addresses into
-//! buffers holds the lock on the [`resources`] until those commands are recorded, so the [`heap`]
-//! cannot move in between. Locks are taken in that order: resources, then the submitter's.
+//! commands in a [`batch`], which the [`submitter`] feeds to a [`backend`]. Whoever turns addresses
+//! into buffers holds the lock on the [`resources`] until those commands are recorded, so the
+//! [`heap`] cannot move in between. Locks are taken in that order: resources, then the submitter's.
 
 mod adapter;
 mod backend;

@@ -21,10 +21,11 @@ pub struct DeviceOptions {
     pub adapter_name: Option<String>,
     /// Where shaders and probe results are kept. `None` keeps nothing.
     pub cache_dir: Option<PathBuf>,
-    /// Stops a launch that runs longer, with [`Error::Timeout`]. Kernels with loops are then slower.
+    /// Stops a launch that runs longer, with [`Error::Timeout`]. Kernels with loops are then
+    /// slower.
     pub timeout: Option<Duration>,
-    /// How long the system lets one submission run. The default is 2 s for a GPU, and no limit for a
-    /// CPU.
+    /// How long the system lets one submission run. The default is 2 s for a GPU, and no limit for
+    /// a CPU.
     pub watchdog: Option<Duration>,
     /// Lowers [`Target::window_bits`], so that a small heap is laid out as a large one would be.
     /// The least is 22.

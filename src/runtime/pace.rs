@@ -73,8 +73,8 @@ impl Dial {
         Self { value, range: (least, most), fastest: Duration::MAX }
     }
 
-    /// Where even the least work takes longer than a slice, the GPU may still have had room for more
-    /// beside it. So the goal is never below one and a half times the fastest so far.
+    /// Where even the least work takes longer than a slice, the GPU may still have had room for
+    /// more beside it. So the goal is never below one and a half times the fastest so far.
     pub fn learn(&mut self, amount: u32, elapsed: Duration, limits: Limits) {
         self.fastest = self.fastest.min(elapsed);
         let goal = limits.slice.max(self.fastest * 3 / 2);

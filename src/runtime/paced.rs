@@ -1,6 +1,7 @@
 //! A launch that goes out one dispatch at a time, each chosen from how the last one went.
 //!
-//! That is so when its blocks may suspend, and when it is not known to be short. It is then *timed*.
+//! That is so when its blocks may suspend, and when it is not known to be short. It is then
+//! *timed*.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,9 +1,9 @@
 //! Chooses which of a kernel's shaders a launch runs, and the scalars that new ones build in.
 //!
-//! The first launch must compile anyway, so it builds in every scalar and the grid's size. The first
-//! launch that this does not suit gives up those that have changed, and the next gives up all, so
-//! scalars make a caller wait at most twice. Scalars that recur after that earn a shader of their
-//! own, which is compiled in the background.
+//! The first launch must compile anyway, so it builds in every scalar and the grid's size. The
+//! first launch that this does not suit gives up those that have changed, and the next gives up
+//! all, so scalars make a caller wait at most twice. Scalars that recur after that earn a shader of
+//! their own, which is compiled in the background.
 
 use std::hash::BuildHasher;
 
@@ -25,13 +25,15 @@ const MAX_COUNTED: usize = 256;
 type Scalars = Vec<(Input, u32)>;
 
 pub struct Shaders<S> {
-    /// For each shape with no scalars, its shaders and what they assume, those that assume most first.
+    /// For each shape with no scalars, its shaders and what they assume, those that assume most
+    /// first.
     built: FxHashMap<Shape, Vec<(Scalars, S)>>,
     /// The scalars that every launch so far has agreed on, once there has been one.
     steady: Option<Scalars>,
     /// How often changed scalars have made a caller wait.
     retreats: u32,
-    /// By a hash of a shape and scalars, the launches that a shader for just those would have served.
+    /// By a hash of a shape and scalars, the launches that a shader for just those would have
+    /// served.
     counts: FxHashMap<u64, u32>,
     wishes: u32,
 }

@@ -84,8 +84,8 @@ impl Resources {
         self.ledger.as_mut()?.take_changes()
     }
 
-    /// The heap as a launch sees it. The memory checker holds a pointer to its allocation, so for it
-    /// only a pointer that is in one counts.
+    /// The heap as a launch sees it. The memory checker holds a pointer to its allocation, so for
+    /// it only a pointer that is in one counts.
     pub fn shape(&self, candidates: impl Iterator<Item = (RootSource, u64)>) -> HeapShape {
         let counts = |address| self.ledger.as_ref().is_none_or(|ledger| ledger.is_live(address));
         self.heap.shape(candidates.filter(|&(_, address)| counts(address)))

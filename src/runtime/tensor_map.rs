@@ -21,8 +21,8 @@ unsafe impl Zeroable for TensorMap {}
 // SAFETY: as above, so it has no padding, and any bits are a value.
 unsafe impl Pod for TensorMap {}
 
-/// The arguments of `cuTensorMapEncodeTiled`, less the cache hint and interleaved layouts. Each list
-/// starts with the innermost axis.
+/// The arguments of `cuTensorMapEncodeTiled`, less the cache hint and interleaved layouts. Each
+/// list starts with the innermost axis.
 #[derive(Clone, Copy, Debug)]
 pub struct TensorLayout<'a> {
     /// The type of the tensor's numbers.

@@ -41,13 +41,15 @@ fn whole_words(numbers: &[u64]) -> bool {
 }
 
 impl Context {
-    /// The ranges must not overlap.
+    /// Bytes that lie in both ranges end up with any value.
     pub(super) fn copy(&self, from: u64, to: u64, bytes: u64) -> Result<()> {
         for piece in pieces([from, to], bytes, self.dispatch_stride()) {
             let mut resources = lock(&self.resources);
             let [from, to] = [from, to].map(|start| resources.heap().place(start + piece.start));
             let bytes = piece.end - piece.start;
-            let may_copy = from.buffer != to.buffer || self.gpu.backend.has_free_transfers();
+            let is_apart = from.offset.abs_diff(to.offset) >= bytes;
+            let may_copy =
+                from.buffer != to.buffer || (is_apart && self.gpu.backend.has_free_transfers());
             if may_copy && self.can_copy(&[from.offset, to.offset, bytes]) {
                 self.submitter.record()?.batch().push(Command::Copy { from, to, bytes });
             } else {

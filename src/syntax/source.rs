@@ -37,7 +37,9 @@ impl Diagnostic {
 /// A place as people name it. Lines count from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
+    /// The name that the file was loaded under.
     pub file: String,
+    /// Its line.
     pub line: usize,
 }
 

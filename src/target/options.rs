@@ -7,6 +7,7 @@ pub struct Options {
     pub fast_math: bool,
     /// Hold each access to its own variable or allocation, and report the thread that strays.
     pub memcheck: bool,
+    /// Paths to force, for testing. It parses from what `ANYWARP_FORCE` takes.
     pub force: Force,
 }
 

@@ -17,8 +17,10 @@ pub enum Profile {
 }
 
 impl Profile {
+    /// Each profile.
     pub const ALL: [Self; 4] = [Self::Native, Self::Apple, Self::Dx12, Self::Minimal];
 
+    /// As `ANYWARP_PROFILE` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Native => "native",

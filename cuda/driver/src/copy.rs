@@ -145,7 +145,8 @@ impl Rows {
         (height == 1 || row == width) && (depth == 1 || slice == width * height)
     }
 
-    /// Has `fill` write the first row, or all of them if they are packed, and copies that to the rest.
+    /// Has `fill` write the first row, or all of them if they are packed, and copies that to the
+    /// rest.
     pub fn repeat(self, fill: impl FnOnce(&Span) -> Result) -> Result {
         if self.is_packed() {
             return fill(&self.span);

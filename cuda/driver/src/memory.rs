@@ -251,7 +251,9 @@ entry_points! {
 
     fn cuMemGetInfo_v2(unused: Out<usize>, total: Out<usize>) {
         let ordinal = current()?.ordinal;
-        let counts = |it: &&Allocation| it.context.ordinal == ordinal && it.buffer.is_some();
+        let counts = |it: &&Allocation| {
+            it.context.ordinal == ordinal && it.buffer.is_some() && it.kind != Kind::Alias
+        };
         let used = lock(&ALLOCATIONS).values().filter(counts).map(|it| it.bytes).sum();
         let bytes = gpu(ordinal)?.memory_bytes();
         unused.offer(bytes.saturating_sub(used));

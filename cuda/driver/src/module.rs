@@ -1,5 +1,6 @@
 //! Modules and libraries. They are the same thing here: PTX that any context loads on first use.
 
+use std::ffi::CStr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -65,7 +66,11 @@ fn unit_in_memory(address: u64) -> Result<String> {
     } else if starts_with(image::FAT_MAGIC) || starts_with(image::ELF_MAGIC) {
         binary(address)
     } else {
-        unit(bytes(address, (address..).take_while(|&at| bytes(at, 1) != [0]).count()))
+        // SAFETY: an image of no other kind is a C string.
+        unit(
+            unsafe { CStr::from_ptr(std::ptr::with_exposed_provenance(address as usize)) }
+                .to_bytes(),
+        )
     }
 }
 

@@ -35,7 +35,8 @@ pub fn limits() -> impl Iterator<Item = (u32, u32)> {
     const SIZES: [(Geometry, [u32; 3]); 19] = [
         (Line, [21, 0, 0]), (Plane, [22, 23, 0]), (Volume, [24, 25, 26]), // textures
         (Lines, [42, 0, 43]), (Planes, [27, 28, 29]), (Cube, [52, 0, 0]), (Cubes, [53, 0, 54]),
-        (Plane, [45, 46, 0]), (Volume, [47, 48, 49]), (Plane, [70, 71, 0]), // gather, alternate, pitched
+        (Plane, [45, 46, 0]), (Volume, [47, 48, 49]), // gather, alternate
+        (Plane, [70, 71, 0]), // pitched
         (Line, [77, 0, 0]), (Plane, [73, 74, 0]), // mipmaps
         (Line, [55, 0, 0]), (Plane, [56, 57, 0]), (Volume, [58, 59, 60]), // surfaces
         (Lines, [61, 0, 62]), (Planes, [63, 64, 65]), (Cube, [66, 0, 0]), (Cubes, [67, 0, 68]),
@@ -188,7 +189,8 @@ entry_points! {
         view.set(Object::find(of)?.view.ok_or(Status::INVALID_VALUE)?)
     }
 
-    fn cuDeviceGetTexture1DLinearMaxWidth(width: Out<usize>, code: u32, channels: u32, device: i32) {
+    fn cuDeviceGetTexture1DLinearMaxWidth
+        (width: Out<usize>, code: u32, channels: u32, device: i32) {
         crate::device::gpu(device)?;
         format(ArrayFormat { code, channels })?;
         width.set(Texels::MAX_LINEAR_WIDTH as usize)

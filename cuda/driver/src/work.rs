@@ -98,14 +98,15 @@ impl Work {
 
     /// Whether the call that asks for this may return before it has run.
     pub fn can_wait(&self, may_be_synchronous: bool) -> bool {
-        let is_pageable = |Side3d { memory, .. }: &Side3d| match memory.kind {
+        // Pageable memory may change once the call returns, and a wild address is its error.
+        let is_unknown = |Side3d { memory, .. }: &Side3d| match memory.kind {
+            Memory::ARRAY => false,
             Memory::HOST => memory::find(memory.host).is_none(),
-            Memory::UNIFIED => memory::find(memory.device).is_none(),
-            _ => false,
+            _ => memory::find(memory.device).is_none(),
         };
         match self {
             Self::Copy(_) | Self::Fill(_) if may_be_synchronous => false,
-            Self::Copy(copy) => !is_pageable(&copy.from) && !is_pageable(&copy.to),
+            Self::Copy(copy) => !is_unknown(&copy.from) && !is_unknown(&copy.to),
             _ => true,
         }
     }

@@ -76,7 +76,8 @@ impl Run {
         Ok(Self::Array { array, row_bytes, offset: y.saturating_mul(row_bytes).saturating_add(x) })
     }
 
-    /// The place after `done` bytes. With it come the length of a row, and what is left of this one.
+    /// The place after `done` bytes. With it come the length of a row, and what is left of this
+    /// one.
     fn after(&self, done: usize) -> (Side3d, Option<(usize, usize)>) {
         match *self {
             Self::Memory(address) => (Side3d::new(address.wrapping_add(done as u64), 0), None),
@@ -124,7 +125,8 @@ entry_points! {
 
     fn cudaMallocMipmappedArray(mipmap: Out<usize>, channels: In<Channels>, extent: Extent,
                                 levels: u32, flags: u32) {
-        call!(cuMipmappedArrayCreate(mipmap, In::from(&new_shape(channels, extent, flags)?), levels))
+        let shape = new_shape(channels, extent, flags)?;
+        call!(cuMipmappedArrayCreate(mipmap, In::from(&shape), levels))
     }
 
     fn cudaFreeArray(array: usize) {
@@ -197,7 +199,8 @@ entry_points! {
         copy_run(&Run::array(to, to_x, to_y)?, &Run::array(from, x, y)?, bytes, kind, 0)
     }
 
-    fn cudaDeviceGetTexture1DLinearMaxWidth(width: Out<usize>, channels: In<Channels>, device: i32) {
+    fn cudaDeviceGetTexture1DLinearMaxWidth
+        (width: Out<usize>, channels: In<Channels>, device: i32) {
         enter()?;
         let ArrayFormat { code, channels } = channels.get()?.for_driver()?;
         call!(cuDeviceGetTexture1DLinearMaxWidth(width, code, channels, device))

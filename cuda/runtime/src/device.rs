@@ -35,8 +35,8 @@ const PROPERTIES: &[(u32, [usize; 2])] = &[
     (21, [408, 396]), (77, [412, 400]), (69, [416, 0]), // textures of one axis
 ];
 
-/// The attributes of the other limits on textures and surfaces, whose fields follow one another from
-/// these offsets.
+/// The attributes of the other limits on textures and surfaces, whose fields follow one another
+/// from these offsets.
 const TEXTURE_PROPERTIES: ([u32; 38], [usize; 2]) = (
     [
         22, 23, 73, 74, 70, 71, 72, 45, 46, 24, 25, 26, 47, 48, 49, 52, 42, 43, 27, 28, 29, 53, 54,

@@ -100,6 +100,7 @@ entry_points! {
 
     fn cudaGetTextureObjectTextureDesc(description: Out<Description>, object: u64) {
         enter()?;
-        description.set(Description::from_driver(ask!(Sampling, cuTexObjectGetTextureDesc(object))?))
+        let sampling = ask!(Sampling, cuTexObjectGetTextureDesc(object))?;
+        description.set(Description::from_driver(sampling))
     }
 }

@@ -58,7 +58,8 @@ impl Format {
         self.component.bytes() * self.channels
     }
 
-    /// OpenCL's numbers for the type and the order of the channels, which are what PTX queries give.
+    /// OpenCL's numbers for the type and the order of the channels, which are what PTX queries
+    /// give.
     pub(super) fn opencl_codes(self, reads_fractions: bool) -> [u32; 2] {
         let width = self.component.bytes().ilog2();
         let ty = match (self.component.is_signed_integer(), reads_fractions) {

@@ -1,5 +1,5 @@
-//! [`Texels`] are memory with a format and a shape. A [`Sampler`] says how to read them, and the two
-//! make a [`Texture`], which kernels take as an argument.
+//! [`Texels`] are memory with a format and a shape. A [`Sampler`] says how to read them, and the
+//! two make a [`Texture`], which kernels take as an argument.
 //!
 #![doc = include_str!("../../../docs/textures.md")]
 

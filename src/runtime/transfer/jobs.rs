@@ -132,7 +132,8 @@ impl Context {
             let windows = std::iter::repeat_n(Binding::Writable, shader.windows());
             let bindings = [Binding::Arguments].into_iter().chain(windows).collect();
             let layout = Layout { bindings, immediate_bytes: 0 };
-            // SAFETY: the shaders stay within their job's ranges, and each range lies in one window.
+            // SAFETY: the shaders stay within their job's ranges, and each range lies in one
+            // window.
             unsafe { self.gpu.backend.pipeline("transfer", code, &layout) }
         };
         self.transfers.0[shader as usize].get_or_init(build).as_ref().map_err(Error::clone)

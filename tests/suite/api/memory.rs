@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use anywarp::internal::ir::heap::ARENA_BITS;
-use anywarp::{Buffer, Device, DeviceOptions, Error, LaunchConfig, Pitched};
+use anywarp::{Buffer, Device, DeviceOptions, Error, LaunchConfig, Pitched, Stream};
 
 use super::{MIB, module, noise, small_windows};
 use crate::devices::DEFAULT;
@@ -14,7 +14,6 @@ super::tests![
     pointer_differences_cross_arenas,
     kernels_bind_only_the_windows_that_they_reach,
     transfers_take_any_alignment,
-    copies_between_arenas_take_any_alignment,
     boxes_take_any_pitch_and_cross_windows,
     fills_take_any_element,
     impossible_requests_are_errors,
@@ -124,8 +123,19 @@ fn kernels_bind_only_the_windows_that_they_reach() -> Result<()> {
     Ok(())
 }
 
+/// Shaders do for stock wgpu what Vulkan has commands for.
+fn on_both_back_ends(test: impl Fn(&Stream) -> Result<()>) -> Result<()> {
+    let mut options = DeviceOptions { max_window_bits: Some(23), ..DeviceOptions::from_env()? };
+    test(&Device::with_options(&options)?.stream())?;
+    options.compile.force.no_finish = true;
+    test(&Device::with_options(&options)?.stream())
+}
+
 fn transfers_take_any_alignment() -> Result<()> {
-    let stream = DEFAULT.device()?.stream();
+    on_both_back_ends(|stream| transfer_within_an_arena(stream).and(copy_between_arenas(stream)))
+}
+
+fn transfer_within_an_arena(stream: &Stream) -> Result<()> {
     let mut expected = noise(80_000, 2);
     let buffer = stream.upload(&expected)?;
     for len in [0, 1, 2, 3, 4, 5, 9, 4093, 4096, 30_001] {
@@ -142,8 +152,7 @@ fn transfers_take_any_alignment() -> Result<()> {
     Ok(())
 }
 
-fn copies_between_arenas_take_any_alignment() -> Result<()> {
-    let stream = small_windows()?.stream();
+fn copy_between_arenas(stream: &Stream) -> Result<()> {
     let (source, target) = (stream.alloc_zeros::<u8>(4 * MIB)?, stream.alloc_zeros(4 * MIB)?);
     assert!(!same_arena(&source, &target));
     let data = noise(5000, 3);
@@ -159,11 +168,14 @@ fn copies_between_arenas_take_any_alignment() -> Result<()> {
 }
 
 fn boxes_take_any_pitch_and_cross_windows() -> Result<()> {
-    let stream = small_windows()?.stream();
-    let mut expected = noise(7 * MIB + 20_000, 4);
+    on_both_back_ends(copy_boxes)
+}
+
+fn copy_boxes(stream: &Stream) -> Result<()> {
+    let mut expected = noise(8 * MIB + 20_000, 4);
     let buffer = stream.upload(&expected)?;
-    // The first window ends here.
-    let edge = 7 * MIB;
+    // An allocation this large has no guards, so its first window ends here.
+    let edge = 8 * MIB;
     for (from, from_pitches, to, to_pitches, extent) in [
         (0, [64, 640], 10_000, [48, 1024], [40, 9, 3]),
         (3, [7, 100], 10_001, [1, 13], [1, 13, 5]),
@@ -183,7 +195,7 @@ fn boxes_take_any_pitch_and_cross_windows() -> Result<()> {
         ensure!(stream.download(&buffer)? == expected, "{extent:?} from {from} to {to}");
     }
     let side = |pitches| Pitched { buffer: &buffer, pitches };
-    for pitches in [[3, 100], [4, 7], [usize::MAX, 0], [4, 8 * MIB]] {
+    for pitches in [[3, 100], [4, 7], [usize::MAX, 0], [4, 9 * MIB]] {
         let refusal = stream.copy_pitched(side([4, 8]), side(pitches), [4, 2, 2]);
         assert!(matches!(refusal, Err(Error::InvalidArgument(_))), "{pitches:?}");
     }
@@ -191,11 +203,10 @@ fn boxes_take_any_pitch_and_cross_windows() -> Result<()> {
 }
 
 fn fills_take_any_element() -> Result<()> {
-    fn check<const N: usize>(count: usize) -> Result<()>
+    fn check<const N: usize>(stream: &Stream, count: usize) -> Result<()>
     where
         [u8; N]: bytemuck::Pod,
     {
-        let stream = DEFAULT.device()?.stream();
         for start in 0..4 {
             let value: [u8; N] = noise(N, start as u32).try_into().expect("N bytes");
             let mut expected = vec![0xee; N * count + 8];
@@ -206,12 +217,16 @@ fn fills_take_any_element() -> Result<()> {
         }
         Ok(())
     }
-    check::<1>(1)?;
-    check::<1>(9001)?;
-    check::<2>(7)?;
-    check::<3>(2000)?;
-    check::<8>(600)?;
-    check::<4096>(5)
+    on_both_back_ends(|stream| {
+        check::<1>(stream, 1)?;
+        check::<1>(stream, 9001)?;
+        check::<2>(stream, 7)?;
+        check::<2>(stream, 8)?;
+        check::<3>(stream, 2000)?;
+        check::<4>(stream, 9)?;
+        check::<8>(stream, 600)?;
+        check::<4096>(stream, 5)
+    })
 }
 
 fn impossible_requests_are_errors() -> Result<()> {
