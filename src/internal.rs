@@ -33,6 +33,10 @@ pub mod lower {
     pub use crate::lower::{Kernel, Program};
 }
 
+pub mod runtime {
+    pub use crate::runtime::Pinned;
+}
+
 pub mod syntax {
     pub use crate::syntax::{Diagnostic, SourceMap};
 }

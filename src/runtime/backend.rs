@@ -23,6 +23,11 @@ pub trait Backend: Send + Sync {
     /// A buffer that the host only reads, or only writes.
     fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<Staged>>;
 
+    /// A buffer that the host reads and writes at full speed at any time, and its address there.
+    fn pinned(&self, _size: u64) -> Option<(wgpu::Buffer, u64)> {
+        None
+    }
+
     /// The buffer that holds [`Batch::arguments`] while their batch runs.
     fn arguments(&self) -> &wgpu::Buffer;
 

@@ -174,23 +174,19 @@ impl Stream {
     pub fn copy_from_wgpu<T: Pod>(&self, from: wgpu::BufferSlice, to: &Buffer<T>) -> Result<()> {
         let copy = |heap, foreign, bytes| Command::Copy { from: foreign, to: heap, bytes };
         check_sizes(from.size(), to.size_in_bytes())?;
-        self.copy_foreign(self.address(to)?, from, BufferUsages::COPY_SRC, copy)
+        self.check_foreign(from, BufferUsages::COPY_SRC)?;
+        self.copy_outside(to, from, copy)
     }
 
     /// The reverse of [`Self::copy_from_wgpu`].
     pub fn copy_to_wgpu<T: Pod>(&self, from: &Buffer<T>, to: wgpu::BufferSlice) -> Result<()> {
         let copy = |heap, foreign, bytes| Command::Copy { from: heap, to: foreign, bytes };
         check_sizes(from.size_in_bytes(), to.size())?;
-        self.copy_foreign(self.address(from)?, to, BufferUsages::COPY_DST, copy)
+        self.check_foreign(to, BufferUsages::COPY_DST)?;
+        self.copy_outside(from, to, copy)
     }
 
-    fn copy_foreign(
-        &self,
-        address: u64,
-        foreign: wgpu::BufferSlice,
-        usage: BufferUsages,
-        copy: fn(Place, Place, u64) -> Command,
-    ) -> Result<()> {
+    fn check_foreign(&self, foreign: wgpu::BufferSlice, usage: BufferUsages) -> Result<()> {
         // The buffer would be another device's, which only wgpu's own commands notice.
         if !self.context().is_adopted {
             let message = "only an adopted device can copy to or from a wgpu buffer";
@@ -199,7 +195,17 @@ impl Stream {
         if !foreign.buffer().usage().contains(usage) {
             return Err(Error::InvalidArgument(format!("the wgpu buffer lacks {usage:?}")));
         }
-        self.context().copy_foreign(address, foreign, copy)?;
+        Ok(())
+    }
+
+    /// Submits a copy to or from one of the device's buffers that is no part of the heap.
+    pub(super) fn copy_outside<T: Pod>(
+        &self,
+        inside: &Buffer<T>,
+        outside: wgpu::BufferSlice,
+        copy: fn(Place, Place, u64) -> Command,
+    ) -> Result<()> {
+        self.context().copy_foreign(self.address(inside)?, outside, copy)?;
         self.catch_up();
         self.context().submitter.advance()
     }

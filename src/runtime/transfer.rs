@@ -20,6 +20,8 @@ const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
 /// Up to this much travels with the batch's arguments. Four times it fits one dispatch's share,
 /// as a fill's pattern may need.
 const INLINE_BYTES: usize = ARGUMENT_WINDOW / 8;
+/// From this size a shader copies faster than a command, which takes an H100 three times as long.
+const LARGE_BYTES: u64 = 4 << 20;
 
 /// Cuts `0..bytes` wherever an offset from one of `starts` reaches a multiple of `stride`.
 fn pieces<const N: usize>(
@@ -50,7 +52,7 @@ impl Context {
             let is_apart = from.offset.abs_diff(to.offset) >= bytes;
             let may_copy =
                 from.buffer != to.buffer || (is_apart && self.gpu.backend.has_free_transfers());
-            if may_copy && self.can_copy(&[from.offset, to.offset, bytes]) {
+            if may_copy && bytes < LARGE_BYTES && self.can_copy(&[from.offset, to.offset, bytes]) {
                 self.submitter.record()?.batch().push(Command::Copy { from, to, bytes });
             } else {
                 self.write_run(&mut resources, &to, bytes, Source::Heap(&from))?;
@@ -59,7 +61,7 @@ impl Context {
         Ok(())
     }
 
-    /// Copies whole words between the heap and an application's buffer. `command` is given the
+    /// Copies between the heap and a buffer outside it. `command` is given the
     /// place in the heap, the place in that buffer, and a size.
     pub(super) fn copy_foreign(
         &self,
@@ -67,7 +69,7 @@ impl Context {
         foreign: wgpu::BufferSlice,
         command: impl Fn(Place, Place, u64) -> Command,
     ) -> Result<()> {
-        if !whole_words(&[address, foreign.offset(), foreign.size()]) {
+        if !self.can_copy(&[address, foreign.offset(), foreign.size()]) {
             let message =
                 "a copy to or from a wgpu buffer must start and end on multiples of 4 bytes";
             return Err(Error::InvalidArgument(message.to_owned()));

@@ -89,6 +89,36 @@ void pinned_range() {
     assert(numbers[0] == 5);
 }
 
+// Copies of pinned memory are in order with one another, with the host's own and with kernels.
+void pinned_copies() {
+    const int COUNT = 1 << 20, BYTES = COUNT * sizeof(int);
+    int *in, *out, *device, last;
+    OK(cudaMallocHost(&in, BYTES));
+    OK(cudaMallocHost(&out, BYTES));
+    OK(cudaMalloc(&device, BYTES));
+    std::iota(in, in + COUNT, 0);
+    OK(cudaMemcpy(device, in, BYTES, cudaMemcpyDefault));
+    in[COUNT - 1] = 0;
+    OK(cudaMemcpy(out, device, BYTES, cudaMemcpyDefault));
+    assert(out[COUNT - 1] == COUNT - 1);
+
+    cudaStream_t own = stream();
+    OK(cudaMemcpyAsync((char *)device + 1, (char *)(in + 3), 1, cudaMemcpyDefault, own));
+    OK(cudaMemcpyAsync(out + 1, device, BYTES - 4, cudaMemcpyDefault, own));
+    OK(cudaMemcpyAsync(&last, out + COUNT - 1, 4, cudaMemcpyDefault, own));
+    OK(cudaStreamSynchronize(own));
+    assert(out[1] == 3 << 8 && last == COUNT - 2);
+
+    OK(cudaMemcpy2DAsync(out, 8, device + 5, 12, 4, 1000, cudaMemcpyDefault, own));
+    OK(cudaMemcpyAsync(out + 1, device + 7, BYTES - 28, cudaMemcpyDefault, own));
+    append<<<1, 1, 0, own>>>(out + COUNT - 7, 1);
+    OK(cudaMemcpyAsync(device, out + COUNT - 7, 4, cudaMemcpyDefault, own));
+    OK(cudaStreamSynchronize(own));
+    assert(out[0] == 5 && out[1] == 7 && value(device) == 10 * (COUNT - 1) + 1);
+    OK(cudaFreeHost(in));
+    OK(cudaFreeHost(out));
+}
+
 void threads() {
     std::vector<std::thread> threads;
     for (int thread = 0; thread < 16; thread++) {
@@ -530,7 +560,7 @@ int main(int count, char **names) {
         TOPIC(default_stream), TOPIC(cooperative),    TOPIC(sticky),       TOPIC(callbacks),
         TOPIC(device),         TOPIC(pinned_range),   TOPIC(arrays),       TOPIC(textures),
         TOPIC(rows),           TOPIC(mistakes),       TOPIC(managed),      TOPIC(reset),
-        TOPIC(busy_neighbour),
+        TOPIC(busy_neighbour), TOPIC(pinned_copies),
     };
     for (int index = 1; index < count; index++) {
         topics.at(names[index])();

@@ -88,7 +88,7 @@ def api(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 @pytest.mark.parametrize(
     ("topics", "launches"),
     [
-        ("version device pools volumes pinned_range", 1),
+        ("version device pools volumes pinned_range pinned_copies", 1),
         ("threads", 1200),
         ("callbacks busy_neighbour", 6),
         ("rows mistakes managed reset", 405),

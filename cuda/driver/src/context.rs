@@ -137,7 +137,8 @@ impl Context {
     }
 
     pub fn synchronize(&self) -> Result {
-        self.wait(|| self.stream.synchronize())
+        // Copies between contexts may lie in either one's stream.
+        self.wait(|| self.stream.mark().synchronize())
     }
 
     /// Waits for the backlog too.

@@ -17,7 +17,11 @@ pub fn fill(params: &FillParams) -> Result {
         return Ok(());
     }
     let side = Side3d::new(address, pitch).on_device();
-    Rows::new(&side, [width, height, 1])?.repeat(|span| match span {
+    Rows::new(&side, [width, height, 1])?.repeat(|span| fill_span(span, value, element_bytes))
+}
+
+fn fill_span(span: &Span, value: u32, element_bytes: u32) -> Result {
+    match span {
         &Span::Host(address, bytes) => {
             // SAFETY: see `Span::Host`.
             let row = unsafe { host_bytes(address, bytes) };
@@ -28,12 +32,13 @@ pub fn fill(params: &FillParams) -> Result {
             }
             Ok(())
         }
+        Span::Pinned(..) => fill_span(&span.settled()?, value, element_bytes),
         Span::Device(context, row) => context.attempt(|| match element_bytes {
             1 => context.stream.fill(row, value as u8),
             2 => context.stream.fill(&row.cast()?, value as u16),
             _ => context.stream.fill(&row.cast()?, value),
         }),
-    })
+    }
 }
 
 type On = Handle<Stream>;

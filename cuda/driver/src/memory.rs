@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use abi::{Out, Result, Status, complain, entry_points};
 use anywarp::Buffer;
+use anywarp::internal::runtime::Pinned;
 use region::Protection;
 
 use crate::context::{Context, current};
@@ -17,6 +18,10 @@ use crate::{lock, require};
 
 const HOST_ALLOC_DEVICE_MAP: u32 = 2;
 const PITCH_ALIGNMENT: usize = 256;
+/// Less pinned memory than this is not worth one of the driver's allocations.
+const MIN_DIRECT_BYTES: usize = 64 << 10;
+/// Some drivers allow only 4096 allocations, and the heap needs its share.
+const MAX_DIRECT: usize = 1024;
 
 static ALLOCATIONS: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
 
@@ -46,6 +51,8 @@ pub struct Allocation {
     /// Where kernels see it, if they do yet.
     pub buffer: Option<Buffer<u8>>,
     pub share: Option<Arc<Share>>,
+    /// Pinned memory is of this kind where the device can copy it directly, and else of the next.
+    pub direct: Option<Pinned>,
     _pages: Option<Arc<Vec<u8>>>,
 }
 
@@ -67,9 +74,9 @@ fn system_error(error: region::Error) -> Status {
 
 impl Allocation {
     fn new(context: &Arc<Context>, kind: Kind, start: u64, bytes: usize) -> Self {
-        let (context, (flags, host, buffer, share, _pages)) =
+        let (context, (flags, host, buffer, share, direct, _pages)) =
             (Arc::clone(context), Default::default());
-        Self { context, kind, start, bytes, flags, host, buffer, share, _pages }
+        Self { context, kind, start, bytes, flags, host, buffer, share, direct, _pages }
     }
 
     pub fn on_device(context: &Arc<Context>, kind: Kind, buffer: Buffer<u8>) -> Self {
@@ -85,6 +92,24 @@ impl Allocation {
 
     fn on_host(kind: Kind, start: u64, bytes: usize, flags: u32) -> Result<Self> {
         Ok(Self { flags, host: Some(start), ..Self::new(&current()?, kind, start, bytes) })
+    }
+
+    fn pinned(bytes: usize, flags: u32) -> Result<Self> {
+        let (context, page) = (current()?, region::page::size());
+        let padded = bytes.saturating_add(page);
+        let at = |start: u64| {
+            Self::on_host(Kind::Pinned, start.next_multiple_of(page as u64), bytes, flags)
+        };
+        if bytes >= MIN_DIRECT_BYTES
+            && lock(&ALLOCATIONS).values().filter(|it| it.direct.is_some()).count() < MAX_DIRECT
+            && let Some(direct) = Pinned::new(&context.stream, padded)
+        {
+            return at(direct.address()).map(|it| Self { direct: Some(direct), ..it });
+        }
+        let mut pages = Vec::<u8>::new();
+        pages.try_reserve_exact(padded).map_err(|_| Status::OUT_OF_MEMORY)?;
+        at(pages.as_mut_ptr().expose_provenance() as u64)
+            .map(|it| Self { _pages: Some(Arc::new(pages)), ..it })
     }
 
     fn on_both_sides(kind: Kind, bytes: usize) -> Result<Self> {
@@ -130,6 +155,10 @@ impl Allocation {
             return Ok(buffer.address() + offset);
         }
         let buffer = context.attempt(|| context.stream.alloc_zeros(self.bytes))?;
+        if self.direct.is_some() {
+            // The mirror must find what earlier copies bring.
+            context.synchronize()?;
+        }
         entry.buffer = Some(buffer.clone());
         // SAFETY: freeing or unregistering the memory removes the mirror.
         unsafe { context.mirrors.add(self.start, buffer.clone(), vec![0; self.bytes]) };
@@ -143,9 +172,10 @@ impl Allocation {
 /// Frees the allocation that starts at an address, which must be of one of these kinds.
 pub fn free(address: u64, kinds: &[Kind]) -> Result {
     let found = find(address).filter(|it| it.start == address && kinds.contains(&it.kind));
-    let Allocation { context, host, buffer, _pages, .. } = found.ok_or(Status::INVALID_VALUE)?;
+    let Allocation { context, host, buffer, direct, _pages, .. } =
+        found.ok_or(Status::INVALID_VALUE)?;
     let mut result = context.check();
-    if let (Some(host), Some(_)) = (host, &buffer) {
+    if let Some(host) = host.filter(|_| buffer.is_some() || direct.is_some()) {
         result = context.synchronize();
         context.mirrors.remove(host);
     }
@@ -202,11 +232,7 @@ entry_points! {
             let mapped = Allocation::on_both_sides(Kind::Pinned, bytes)?;
             return address.set(Allocation { flags, ..mapped }.publish());
         }
-        let (mut pages, page) = (Vec::<u8>::new(), region::page::size());
-        pages.try_reserve_exact(bytes.saturating_add(page)).map_err(|_| Status::OUT_OF_MEMORY)?;
-        let start = pages.as_mut_ptr().expose_provenance().next_multiple_of(page) as u64;
-        let pinned = Allocation::on_host(Kind::Pinned, start, bytes, flags)?;
-        address.set(Allocation { _pages: Some(Arc::new(pages)), ..pinned }.publish())
+        address.set(Allocation::pinned(bytes, flags)?.publish())
     }
 
     fn cuMemAllocHost_v2(address: Out<u64>, bytes: usize) {

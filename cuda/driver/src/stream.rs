@@ -11,7 +11,7 @@ use crate::context::{self, Context};
 use crate::device::driver;
 use crate::handle::Handle;
 use crate::work::Work;
-use crate::{lock, require};
+use crate::{copy, lock, require};
 
 const NON_BLOCKING: u32 = 1;
 pub const LEGACY: usize = 1;
@@ -88,11 +88,14 @@ impl Stream {
     }
 
     fn run(&self, work: &Work, context: &Arc<Context>) -> Result {
-        // A synchronous copy waits for earlier kernels, in whichever direction it goes.
-        if matches!(work, Work::Copy(_)) && self.is_default() {
-            context.show_results()?;
-        }
-        let result = work.run(context);
+        let result = match work {
+            Work::Copy(params) if self.is_default() => {
+                // A synchronous copy waits for earlier kernels, in whichever direction it goes.
+                context.show_results()?;
+                copy::copy(params, true).map(|()| context.mirrors.touch())
+            }
+            _ => work.run(context),
+        };
         lock(&self.end).iter_mut().for_each(|end| *end = context.stream.mark());
         result
     }

@@ -33,7 +33,7 @@ impl Work {
         let touch = |()| context.mirrors.touch();
         match self {
             Self::Launch(launch) => launch.run(context, Order::After),
-            Self::Copy(params) => copy::copy(params).map(touch),
+            Self::Copy(params) => copy::copy(params, false).map(touch),
             Self::Fill(params) => fill::fill(params).map(touch),
             Self::Host(HostParams { function, data }) => {
                 context.synchronize()?;

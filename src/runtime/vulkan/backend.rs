@@ -121,6 +121,10 @@ impl Backend for Direct {
         memory::staging(&self.handles, mode, size).map(Arc::new)
     }
 
+    fn pinned(&self, size: u64) -> Option<(wgpu::Buffer, u64)> {
+        memory::pinned(&self.handles, size).ok()
+    }
+
     fn arguments(&self) -> &wgpu::Buffer {
         &self.arguments
     }

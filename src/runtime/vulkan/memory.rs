@@ -13,6 +13,10 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::gpu::{STORAGE_USAGE, catch};
 use crate::runtime::lock;
 
+const COHERENT: Property =
+    Property::from_raw(Property::HOST_VISIBLE.as_raw() | Property::HOST_COHERENT.as_raw());
+const CACHED: Property = Property::from_raw(COHERENT.as_raw() | Property::HOST_CACHED.as_raw());
+
 /// A buffer with any contents, and its address. The device must have been opened with
 /// [`Finishing::device_addresses`](crate::target::Finishing::device_addresses).
 pub fn addressed(handles: &Arc<Handles>, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
@@ -23,15 +27,25 @@ pub fn addressed(handles: &Arc<Handles>, label: &str, size: u64) -> Result<(wgpu
     Ok((buffer, unsafe { handles.device.get_buffer_device_address(&of) }))
 }
 
-/// A buffer that the host sees for as long as it lives.
 pub fn staging(handles: &Arc<Handles>, mode: MapMode, size: u64) -> Result<Staged> {
-    let shared = Property::HOST_VISIBLE | Property::HOST_COHERENT;
-    let choices = [shared | Property::HOST_CACHED, shared];
-    let (buffer, _, memory) = allocate(handles, "staging", size, false, &choices)?;
+    let (buffer, address) = mapped(handles, size, &[CACHED, COHERENT])?;
+    Ok(Staged { buffer, mode, mapping: Box::new(Lasting { address: address.into() }) })
+}
+
+pub fn pinned(handles: &Arc<Handles>, size: u64) -> Result<(wgpu::Buffer, u64)> {
+    mapped(handles, size, &[CACHED]).map(|(buffer, address)| (buffer, address as u64))
+}
+
+/// A buffer, and where the host sees it for as long as it lives.
+fn mapped(
+    handles: &Arc<Handles>,
+    size: u64,
+    choices: &[Property],
+) -> Result<(wgpu::Buffer, usize)> {
+    let (buffer, _, memory) = allocate(handles, "mapped", size, false, choices)?;
     // SAFETY: the memory is new and visible to the host. Freeing it unmaps it.
     let start = unsafe { handles.device.map_memory(memory, 0, size, Default::default()) };
-    let address = start.map_err(failed)?.expose_provenance().into();
-    Ok(Staged { buffer, mode, mapping: Box::new(Lasting { address }) })
+    Ok((buffer, start.map_err(failed)?.expose_provenance()))
 }
 
 struct Lasting {

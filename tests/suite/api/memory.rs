@@ -164,6 +164,8 @@ fn copy_between_arenas(stream: &Stream) -> Result<()> {
         expected[to..to + len].copy_from_slice(&data[from..from + len]);
         ensure!(stream.download(&target.slice(..5000)?)? == expected, "{len} from {from} to {to}");
     }
+    stream.copy(&source, &target)?;
+    ensure!(stream.download(&target.slice(..5000)?)? == data, "a large copy");
     Ok(())
 }
 
