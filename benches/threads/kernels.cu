@@ -128,11 +128,45 @@ extern "C" __global__ void grid_sync(unsigned* from, unsigned* to, int n, int st
     }
 }
 
-// Puts keys in a set with linear probing. No thread waits, but the loop could be a poll of a ring.
+// Puts keys in a set with linear probing. No thread waits, though the loop looks like a poll of a ring.
 extern "C" __global__ void hash_insert(unsigned* slots, unsigned mask, unsigned* probes) {
     unsigned i = blockIdx.x * THREADS + threadIdx.x, key = i + 1, slot = key * 2654435761u & mask;
     for (unsigned found; (found = atomicCAS(slots + slot, 0, key)) != 0 && found != key;) {
         slot = (slot + 1) & mask;
     }
     probes[i] = slot;
+}
+
+// A product whose depth is shared among the blocks along z. Each adds its tile to C under a lock.
+extern "C" __global__ void split_k(const int* a, const int* b, volatile int* c, int* locks, int n) {
+    constexpr int TILE = 64, DEPTH = 16, OWN = 4;
+    __shared__ int left[DEPTH][TILE + 1], right[DEPTH][TILE];
+    int t = threadIdx.x, x = t % 16, y = t / 16, depth = n / gridDim.z;
+    int row = blockIdx.y * TILE, column = blockIdx.x * TILE;
+    int sums[OWN][OWN] = {};
+    for (int k = blockIdx.z * depth; k < (blockIdx.z + 1) * depth; k += DEPTH) {
+        for (int i = 0; i < OWN; i++) {
+            left[x][y + 16 * i] = a[(row + y + 16 * i) * n + k + x];
+            right[y][x + 16 * i] = b[(k + y) * n + column + x + 16 * i];
+        }
+        __syncthreads();
+        for (int step = 0; step < DEPTH; step++) {
+            for (int i = 0; i < OWN * OWN; i++) {
+                sums[i / OWN][i % OWN] += left[step][y + i / OWN * 16] * right[step][x + i % OWN * 16];
+            }
+        }
+        __syncthreads();
+    }
+    int* lock = locks + blockIdx.y * gridDim.x + blockIdx.x;
+    if (t == 0) {
+        while (atomicCAS(lock, 0, 1) != 0) {}
+        __threadfence();
+    }
+    __syncthreads();
+    for (int i = 0; i < OWN * OWN; i++) {
+        c[(row + y + i / OWN * 16) * n + column + x + i % OWN * 16] += sums[i / OWN][i % OWN];
+    }
+    __threadfence();
+    __syncthreads();
+    if (t == 0) atomicExch(lock, 0);
 }

@@ -45,6 +45,19 @@ impl Barrier {
     }
 }
 
+impl Op {
+    /// The same operation, except that one of the device's barriers orders global memory too.
+    pub fn ordering_storage(mut self) -> Self {
+        if let Self::Subgroup(
+            SubgroupOp::SubgroupBarrier { global } | SubgroupOp::WorkgroupBarrier { global },
+        ) = &mut self
+        {
+            *global = true;
+        }
+        self
+    }
+}
+
 impl Builder<'_> {
     /// A barrier among all of the block's threads, which pairs with none of the kernel's own.
     pub fn synchronize(&mut self) {

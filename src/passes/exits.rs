@@ -1,8 +1,8 @@
-//! Gives a function one block where threads exit, which later passes add their last steps to.
+//! Joins the places where threads end.
 
 use crate::ir::{Block, Builder, Function, Terminator, cfg};
 
-/// Returns a new, empty block that every exit passes through.
+/// Returns a new, empty block that every exit passes through, for a pass to add its last steps to.
 pub fn unify(func: &mut Function) -> Block {
     let exit = func.add_block();
     for block in cfg::reverse_postorder(func) {

@@ -107,12 +107,7 @@ impl Survey {
         func.scratch_bytes += (spill.span.end - origin).next_multiple_of(unit);
         let mut elements = FxHashMap::<Block, Elements>::default();
         Builder::rewrite(func, |b, inst, data| {
-            if let Op::Subgroup(
-                SubgroupOp::SubgroupBarrier { global } | SubgroupOp::WorkgroupBarrier { global },
-            ) = &mut b.func.insts[inst].op
-            {
-                *global = true;
-            }
+            b.func.insts[inst].op = data.op.ordering_storage();
             let (access, (block, reach)) = (shared_access(data.op)?, self.reaches[inst].as_ref()?);
             let place = (access, data.args[0]);
             let Op::Subgroup(SubgroupOp::LoadTiles(tiles, _)) = data.op else {

@@ -90,6 +90,11 @@ impl Uniformity {
         Self::among(func, cfg, facts, group, cfg.surviving(func))
     }
 
+    /// The same, for a caller that has no other use for the facts.
+    pub fn of(func: &Function, cfg: &Cfg, threads: u32, group: Group) -> Self {
+        Self::new(func, cfg, &Facts::new(func, threads), group)
+    }
+
     /// A thread counts while it is in the blocks of `staying`, which hold all that leads to them.
     pub fn among(
         func: &Function,

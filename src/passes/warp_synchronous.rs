@@ -4,7 +4,6 @@
 //! no barrier. Where a kernel does so, the warp synchronises between a store and a load, in
 //! whichever order, at a place where it is converged.
 
-use super::facts::Facts;
 use super::uniformity::{Group, Uniformity};
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::memory::{Order, Space};
@@ -36,7 +35,7 @@ pub fn run(func: &mut Function, threads: u32) {
         return;
     }
     let cfg = Cfg::new(func);
-    let uniformity = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Warp);
+    let uniformity = Uniformity::of(func, &cfg, threads, Group::Warp);
     let ops = |block: Block| func.blocks[block].insts.iter().map(|&inst| func.insts[inst].op);
     let before = cfg::propagate(func, &cfg, false, |block, set| ops(block).fold(set, step));
     let after = cfg::propagate(func, &cfg, true, |block, set| ops(block).rev().fold(set, step));

@@ -5,7 +5,6 @@
 
 use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, AtomicOp, Order, Scope, Space};
-use crate::ir::sync::SubgroupOp;
 use crate::ir::{
     Axis, Builder, Function, Op, Special, Type, Value, Values, Var, cluster, mbarrier,
 };
@@ -150,12 +149,7 @@ pub fn move_to_scratch(func: &mut Function) {
     func.scratch_bytes += share;
     func.note("spill", "the cluster's shared memory lives in storage", func.span);
     Builder::rewrite(func, |b, inst, data| {
-        if let Op::Subgroup(
-            SubgroupOp::SubgroupBarrier { global } | SubgroupOp::WorkgroupBarrier { global },
-        ) = &mut b.func.insts[inst].op
-        {
-            *global = true;
-        }
+        b.func.insts[inst].op = data.op.ordering_storage();
         let mut access = data.op.access()?;
         // The scheduler's own tests of mbarriers came after the memories were joined.
         if access.space == Space::Shared && !access.is_plain() {

@@ -9,7 +9,6 @@ use crate::ir::cfg::Cfg;
 use crate::ir::sync::{Collective, WARP_SIZE};
 use crate::ir::{Builder, Function, Inst, Op, Value};
 use crate::passes::exits;
-use crate::passes::facts::Facts;
 use crate::passes::uniformity::{Group, Uniformity};
 
 /// Returns whether any was folded.
@@ -20,7 +19,7 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
     }
     exits::unify(func);
     let cfg = Cfg::new(func);
-    let warp = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Warp);
+    let warp = Uniformity::of(func, &cfg, threads, Group::Warp);
     // The argument that is each such instruction's result.
     let mut answers = SecondaryMap::<Inst, Option<usize>>::new();
     for &block in cfg.order.iter().filter(|&&block| warp.is_converged(block)) {

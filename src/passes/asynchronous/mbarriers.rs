@@ -12,7 +12,6 @@ use crate::ir::memory::Scope;
 use crate::ir::sync::Collective;
 use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values, fold, mbarrier};
 use crate::passes::exits;
-use crate::passes::facts::Facts;
 use crate::passes::uniformity::{Group, Uniformity};
 use crate::target::Target;
 
@@ -98,6 +97,9 @@ fn only_retries(func: &Function, surviving: &EntitySet<Block>, home: Block, inde
 
 /// Expands tests into loads, and fences where any are needed.
 pub fn expand(func: &mut Function, threads: u32, target: &Target) {
+    if !func.any_op(|op| matches!(op, Op::Async(Async::Test | Async::Await | Async::Release))) {
+        return;
+    }
     let by_warps =
         if target.has_native_warps() { warp_tests(func, threads) } else { EntitySet::new() };
     let cfg = Cfg::new(func);
@@ -141,7 +143,7 @@ fn warp_tests(func: &mut Function, threads: u32) -> EntitySet<Inst> {
     if func.any_op(|op| op == TEST) {
         exits::unify(func);
         let cfg = Cfg::new(func);
-        let warp = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Warp);
+        let warp = Uniformity::of(func, &cfg, threads, Group::Warp);
         let converged = cfg.order.iter().filter(|&&block| warp.is_converged(block));
         tests.extend(converged.flat_map(|&block| func.blocks[block].insts.clone()).filter(|&it| {
             func.insts[it].op == TEST && func.insts[it].args.iter().all(|&arg| warp.is_uniform(arg))

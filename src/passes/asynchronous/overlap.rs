@@ -12,7 +12,7 @@ use crate::ir::asynchronous::{Async, Bulk, Request, Route};
 use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::{Block, Builder, Function, Inst, Op, Terminator, Type, Value, Values, Var};
 use crate::passes::branches::may_speculate;
-use crate::passes::facts::{Facts, split_addend};
+use crate::passes::facts::split_addend;
 use crate::passes::uniformity::{Group, Uniformity};
 use crate::passes::{exits, ssa};
 use crate::target::Target;
@@ -41,7 +41,7 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
     }
     exits::unify(func);
     let cfg = Cfg::new(func);
-    let uniformity = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Block);
+    let uniformity = Uniformity::of(func, &cfg, threads, Group::Block);
     let (loops, mut held) = (Loops::new(&cfg), SecondaryMap::<Block, u32>::new());
     let budget = if target.has_wide_subgroups() { MAX_HELD_BYTES } else { MAX_HELD_BYTES_ON_CPU };
     let mut chosen = Vec::new();

@@ -55,6 +55,7 @@ struct Region {
 struct Analysis<'a> {
     graph: LoopExits<'a>,
     dominators: Dominators,
+    facts: Facts,
     uniformity: Uniformity,
     threads: u32,
 }
@@ -132,9 +133,9 @@ fn requests_in(func: &Function, block: Block) -> impl Iterator<Item = Inst> {
 impl<'a> Analysis<'a> {
     fn new(func: &'a Function, threads: u32) -> Self {
         let graph = LoopExits::new(func);
-        let uniformity =
-            Uniformity::new(func, &graph.cfg, &Facts::new(func, threads), Group::Block);
-        Self { dominators: Dominators::new(&graph.cfg), graph, uniformity, threads }
+        let facts = Facts::new(func, threads);
+        let uniformity = Uniformity::new(func, &graph.cfg, &facts, Group::Block);
+        Self { dominators: Dominators::new(&graph.cfg), graph, facts, uniformity, threads }
     }
 
     /// The condition that alone leads to a block from its dominator, with the outcome that does.
@@ -164,7 +165,7 @@ impl<'a> Analysis<'a> {
     /// A gate for each site, if each has one.
     fn gates(&self, sites: &[Inst]) -> Option<Vec<Gate>> {
         let LoopExits { func, cfg, loops, home, .. } = &self.graph;
-        let warp = Uniformity::new(func, cfg, &Facts::new(func, self.threads), Group::Warp);
+        let warp = Uniformity::new(func, cfg, &self.facts, Group::Warp);
         let gate = |&site: &Inst| {
             let home = home[site]?;
             let block =

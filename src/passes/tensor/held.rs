@@ -12,7 +12,7 @@ use crate::ir::cfg;
 use crate::ir::sync::WARP_SIZE;
 use crate::ir::tensor::{Field, Multiply, Operands, Work};
 use crate::ir::{Block, Builder, Function, Inst, Op, Type, Value, Values, Var};
-use crate::passes::facts::{Facts, split_addend};
+use crate::passes::facts::split_addend;
 use crate::passes::loop_exits::LoopExits;
 use crate::passes::uniformity::{Group, Uniformity};
 
@@ -105,8 +105,7 @@ fn find(func: &Function, warps: Warps) -> Vec<Holding> {
         return Vec::new();
     }
     let loops = LoopExits::new(func);
-    let facts = Facts::new(func, warps.count * WARP_SIZE);
-    let uniformity = Uniformity::new(func, &loops.cfg, &facts, Group::Block);
+    let uniformity = Uniformity::of(func, &loops.cfg, warps.count * WARP_SIZE, Group::Block);
     let surviving = loops.cfg.surviving(func);
     let holding = |header: Block| {
         let accumulators = accumulators(&loops, header, warps)?;

@@ -22,6 +22,10 @@ use crate::syntax::Diagnostic;
 use crate::target::Target;
 
 pub fn run(func: &mut Function, threads: u32, target: &Target) -> Result<(), Diagnostic> {
+    let is_tensor = |op| is_access(op) || is_allocation(op) || work(op).is_some();
+    if !func.any_op(is_tensor) {
+        return Ok(());
+    }
     allocate(func)?;
     let Some(first) = func.reachable_insts().find(|&it| work(func.insts[it].op).is_some()) else {
         return Ok(());
@@ -66,6 +70,10 @@ pub fn is_access(op: Op) -> bool {
     op.access().is_some_and(|it| it.space == Space::Tensor)
 }
 
+fn is_allocation(op: Op) -> bool {
+    matches!(op, Op::Async(Async::Allocate | Async::Free))
+}
+
 fn work(op: Op) -> Option<Work> {
     match op {
         Op::Request(Request::Tensor(work)) => Some(work),
@@ -90,7 +98,6 @@ fn allocate(func: &mut Function) -> Result<(), Diagnostic> {
         return Err(Diagnostic::new(func.insts[inst].span, message));
     }
     let mut columns = 0;
-    let is_allocation = |op| matches!(op, Op::Async(Async::Allocate | Async::Free));
     Builder::rewrite_where(func, is_allocation, |b, _, data| {
         if data.op == Op::Async(Async::Allocate) {
             let address = b.b32(columns);

@@ -6,7 +6,7 @@
 //! | a collective, where warps lie within subgroups and its lanes arrive together | [`native`] |
 //! | a collective that the whole block reaches together | [`exchange`] |
 //! | a barrier after some threads have exited, or an exchange under a divergent guard | [`lockstep`] |
-//! | anything else | the [`scheduler`] |
+//! | anything else | the [`scheduler`], in the regions that need it |
 
 mod budget;
 mod carry;
@@ -100,7 +100,7 @@ pub fn run(
     if let Some(reason) = plan.lockstep {
         run_in_lockstep(func, machine, &plan, target, reason);
     }
-    build_unscheduled(func, machine, &plan, target);
+    build_forms(func, machine, &plan, target);
     if plan.scheduler.is_some() {
         scheduler::run(func, machine, &plan, target, force);
     }
@@ -139,7 +139,7 @@ fn run_in_lockstep(
 }
 
 /// Builds the cheap forms, and readies what is left for the scheduler.
-fn build_unscheduled(func: &mut Function, machine: Machine, plan: &Plan, target: &Target) {
+fn build_forms(func: &mut Function, machine: Machine, plan: &Plan, target: &Target) {
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let stores_anywhere = func.any_op(writes_global);
     let after_stores = after_global_stores(func);

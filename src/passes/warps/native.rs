@@ -10,6 +10,7 @@ use crate::ir::sync::{Collective, SubgroupOp, WARP_SIZE};
 use crate::ir::{Binary, Builder, Function, Inst, Op, Special, Value, Values};
 use crate::passes::tile_loads;
 
+/// With `global`, a synchronisation orders global memory too.
 pub(super) fn collective(
     b: &mut Builder,
     machine: Machine,

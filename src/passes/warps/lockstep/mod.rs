@@ -23,7 +23,6 @@ use crate::ir::cfg::Cfg;
 use crate::ir::{
     Block, Builder, Edge, Function, Inst, Op, Replacements, Terminator, Type, Value, Var,
 };
-use crate::passes::facts::Facts;
 use crate::passes::ssa;
 use crate::passes::uniformity::{Group, Uniformity};
 
@@ -36,7 +35,7 @@ pub(super) fn run(
     mut exclude_idle: impl FnMut(&mut Builder, Inst, Value),
 ) -> bool {
     let cfg = Cfg::new(func);
-    let uniformity = Uniformity::new(func, &cfg, &Facts::new(func, threads), Group::Block);
+    let uniformity = Uniformity::of(func, &cfg, threads, Group::Block);
     let Some(regions) = regions::find(func, &cfg, &uniformity, meetings) else { return false };
     let units = Units::new(func, regions, &uniformity);
     let mut stepper = Stepper {

@@ -20,7 +20,6 @@ use crate::ir::matrix::Mma;
 use crate::ir::memory::Scope;
 use crate::ir::sync::{Collective, WARP_SIZE};
 use crate::ir::{Block, Builder, Function, Inst, Op, Terminator, Type, Value, Values, Var};
-use crate::passes::facts::Facts;
 use crate::passes::ssa;
 use crate::passes::uniformity::{Group, Uniformity};
 use crate::target::{Force, MatrixTier, MatrixUnit, Target};
@@ -50,7 +49,7 @@ pub(super) fn run(
     };
     let cfg = Cfg::new(func);
     let uniformity = matches!(team, Team::Block { .. })
-        .then(|| Uniformity::new(func, &cfg, &Facts::new(func, machine.threads), Group::Block));
+        .then(|| Uniformity::of(func, &cfg, machine.threads, Group::Block));
     // A meeting serves requests while other warps may be in the middle of a batch.
     let serving = scheduler::Service::find(func).map(|it| it.insts(func)).unwrap_or_default();
     let is_contested =
