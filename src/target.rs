@@ -1,5 +1,6 @@
 //! All that the compiler knows of a GPU.
 
+mod memory;
 mod options;
 mod profile;
 

@@ -45,7 +45,7 @@ impl Emitter<'_> {
         self.b.function.diagnostic_filter_leaf = Some(filter);
 
         // Where views overlap, every workgroup variable does, so each starts after the one before.
-        let overlaps = Space::Shared.has_overlapping_views(self.target);
+        let overlaps = self.target.has_overlapping_views(Space::Shared);
         let mut end = self.func.shared_bytes.next_multiple_of(StagingArea::ALIGN);
         let mut declare = |name: &str, scalar: Scalar, count: u32| {
             let stride = u32::from(scalar.width);

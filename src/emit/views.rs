@@ -78,7 +78,7 @@ pub(super) struct Views {
 impl Views {
     pub fn new(func: &Function, target: &Target) -> Self {
         let coherent = func.any_op(|op| op == Op::Fence(Scope::Device));
-        let is_published = func.publishes_by_atomics(target);
+        let is_published = target.publishes_by_atomics(func);
         let mut uses = FxHashMap::<Space, Uses>::default();
         for op in func.reachable_insts().map(|inst| func.insts[inst].op) {
             if let Some(access) = op.access() {
@@ -95,7 +95,7 @@ impl Views {
             } else {
                 Element::Plain(uses.narrowest.unwrap_or(uses.widest))
             };
-            (!space.has_overlapping_views(target)).then_some((space, element))
+            (!target.has_overlapping_views(space)).then_some((space, element))
         };
         let mut single: FxHashMap<_, _> = uses.into_iter().filter_map(element).collect();
         single.insert(Space::Param, Element::Plain(4));

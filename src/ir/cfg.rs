@@ -51,6 +51,7 @@ pub struct Cfg {
     pub position: SecondaryMap<Block, usize>,
     /// One entry for each edge that arrives.
     pub predecessors: SecondaryMap<Block, SmallVec<[Block; 2]>>,
+    is_header: SecondaryMap<Block, bool>,
 }
 
 impl Cfg {
@@ -58,13 +59,15 @@ impl Cfg {
         let order = reverse_postorder(func);
         let mut position = func.block_table(usize::MAX);
         let mut predecessors = func.block_table(SmallVec::new());
+        let mut is_header = func.block_table(false);
         for (index, &block) in order.iter().enumerate() {
             position[block] = index;
             for next in successors(func, block) {
                 predecessors[next].push(block);
+                is_header[next] |= position[next] <= index;
             }
         }
-        Self { order, position, predecessors }
+        Self { order, position, predecessors, is_header }
     }
 
     /// The blocks from which a thread can exit without a fault.
@@ -82,7 +85,7 @@ impl Cfg {
 
     /// Whether a back edge leads to the block.
     pub fn is_header(&self, block: Block) -> bool {
-        self.latches(block).next().is_some()
+        self.is_header[block]
     }
 
     /// The source of each back edge into a block.
@@ -222,11 +225,9 @@ impl Loops {
             header
         };
         // Inner headers come later in the order, so they claim their blocks first.
-        for &header in cfg.order.iter().rev() {
+        for &header in cfg.order.iter().rev().filter(|&&block| cfg.is_header(block)) {
             let mut work: Vec<Block> = cfg.latches(header).collect();
-            if !work.is_empty() {
-                loops.innermost[header] = Some(header);
-            }
+            loops.innermost[header] = Some(header);
             while let Some(block) = work.pop() {
                 match loops.innermost[block].map(|inner| outermost(&mut above, inner)) {
                     Some(outermost) if outermost == header => {}

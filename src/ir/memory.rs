@@ -7,10 +7,8 @@
 
 use cranelift_entity::entity_impl;
 
+use super::Type;
 use super::float::Mode;
-use super::sync::SubgroupOp;
-use super::{Function, Op, Type};
-use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -38,16 +36,6 @@ impl Space {
     /// The spaces that generic addresses reach through a window.
     pub const WINDOWED: [Self; 3] = [Self::Shared, Self::Local, Self::Param];
 
-    /// Whether a shader may see the space as arrays of several types at once.
-    pub fn has_overlapping_views(self, target: &Target) -> bool {
-        match self {
-            Self::Window(_) => target.finishing.is_some() || target.overlapping_bindings,
-            Self::Device | Self::Scratch => target.finishing.is_some(),
-            Self::Shared => target.finishing.is_some_and(|it| it.aliased_workgroup),
-            _ => false,
-        }
-    }
-
     /// The high word of this space's generic addresses. No host pointer has it.
     pub fn generic_window(self) -> Option<u32> {
         match self {
@@ -56,20 +44,6 @@ impl Space {
             Self::Param => Some(0x7f00_0003),
             _ => None,
         }
-    }
-}
-
-impl Function {
-    /// Whether plain accesses to storage must be atomic, because the target has no other way to
-    /// order them as the function's fences or barriers ask.
-    pub fn publishes_by_atomics(&self, target: &Target) -> bool {
-        self.any_op(|op| match op {
-            Op::Fence(Scope::Device) => !target.coherent_bindings,
-            Op::Subgroup(SubgroupOp::SubgroupBarrier { global: true }) => {
-                target.bare_subgroup_barrier
-            }
-            _ => false,
-        })
     }
 }
 

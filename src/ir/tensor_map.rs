@@ -116,10 +116,7 @@ impl MapValues {
     pub fn load(b: &mut Builder, map: Value, rank: u8) -> Values {
         let load = |b: &mut Builder, offset: u32, bytes| {
             let address = b.add(map, offset);
-            match *b.load(Access::weak(Space::Generic, bytes), address) {
-                [low, high] => b.pack(low, high),
-                ref word => word[0],
-            }
+            b.load_operand(Access::weak(Space::Generic, bytes), address)
         };
         let mut values = Values::from_elem(load(b, field::ADDRESS, 8), 1);
         let scalars = [field::ELEMENT, field::SWIZZLE, field::ATOMICITY, field::FILL];

@@ -24,7 +24,7 @@ pub fn run(func: &mut Function, target: &Target) {
         let mut access = data.op.access()?;
         let is_atomic = matches!(data.op, Op::Atomic(..));
         let is_private = matches!(access.space, Space::Local | Space::Param);
-        let has_views = access.space.has_overlapping_views(target);
+        let has_views = target.has_overlapping_views(access.space);
         let is_shared = access.space == Space::Shared;
         // Shared memory has no cache to bypass, and one access to one element does not tear.
         if is_private || (is_shared && has_views && !is_atomic && access.bytes != 4) {
@@ -72,7 +72,7 @@ fn spaces_in_halves(func: &Function, target: &Target) -> FxHashSet<Space> {
             _ => suits.extend(op.access().map(|access| (access.space, false))),
         }
     }
-    let is_published = func.publishes_by_atomics(target);
+    let is_published = target.publishes_by_atomics(func);
     let is_window = |space: &Space| matches!(space, Space::Window(_));
     let spaces = suits.into_iter().filter_map(|(space, suits)| suits.then_some(space));
     spaces.filter(|space| is_window(space) && !is_published).collect()

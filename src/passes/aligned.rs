@@ -37,7 +37,7 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
         }
     }
 
-    Builder::rewrite(func, |b, inst, data| match data.op {
+    Builder::rewrite_effects(func, |b, inst, data| match data.op {
         Op::Aligned(Aligned::SyncShared) if needed.contains(inst) => {
             let everyone = b.b32(u32::MAX);
             Some(b.inst(Op::Collective(Collective::Sync), &[everyone]))

@@ -1,40 +1,54 @@
 //! Removes the instructions and block parameters that no effect or branch depends on.
 
+use cranelift_entity::SecondaryMap;
+
 use super::params;
-use crate::ir::{Def, Function, Value, cfg};
+use crate::ir::{Block, Def, Function, InstData, Value, cfg};
+
+type Live = SecondaryMap<Value, bool>;
 
 pub fn run(func: &mut Function) {
     let order = cfg::reverse_postorder(func);
-    let incoming = params::incoming(func, &order);
     let mut live = func.value_table(false);
-    let mut work = Vec::with_capacity(func.value_count());
-    let mut uses = |work: &mut Vec<Value>, values: &[Value]| {
-        for &value in values {
-            if !std::mem::replace(&mut live[value], true) {
-                work.push(value);
-            }
-        }
-    };
-    for data in order.iter().map(|&block| &func.blocks[block]) {
-        for inst in data.insts.iter().map(|&inst| &func.insts[inst]) {
-            if !inst.op.is_removable() {
-                uses(&mut work, &inst.args);
-            }
-        }
-        uses(&mut work, data.terminator.condition().as_slice());
+    walk_backward(func, &order, &mut live);
+    follow_back_edges(func, &order, &mut live);
+    for &block in &order {
+        func.blocks[block].insts.retain(|&inst| is_needed(&func.insts[inst], &live));
     }
+    params::retain(func, &order, |param| live[param]);
+}
+
+#[inline]
+fn is_needed(inst: &InstData, live: &Live) -> bool {
+    inst.results.iter().any(|&result| live[result]) || !inst.op.is_removable()
+}
+
+/// Finds all that is live, except what only a later trip of a loop needs.
+fn walk_backward(func: &Function, order: &[Block], live: &mut Live) {
+    for data in order.iter().rev().map(|&block| &func.blocks[block]) {
+        data.terminator.condition().into_iter().for_each(|condition| live[condition] = true);
+        for (param, arg) in params::passed(func, data) {
+            live[arg] |= live[param];
+        }
+        for inst in data.insts.iter().rev().map(|&inst| &func.insts[inst]) {
+            if is_needed(inst, live) {
+                inst.args.iter().for_each(|&arg| live[arg] = true);
+            }
+        }
+    }
+}
+
+fn follow_back_edges(func: &Function, order: &[Block], live: &mut Live) {
+    let passed = order.iter().flat_map(|&block| params::passed(func, &func.blocks[block]));
+    let missed = passed.filter(|&(param, arg)| live[param] && !live[arg]);
+    let mut work: Vec<Value> = missed.map(|(_, arg)| arg).collect();
+    let incoming = std::cell::LazyCell::new(|| params::incoming(func, order));
     while let Some(value) = work.pop() {
         match func.def(value) {
-            Def::Result(inst) => uses(&mut work, &func.insts[inst].args),
-            Def::Param(_) => uses(&mut work, &incoming[value]),
+            _ if std::mem::replace(&mut live[value], true) => {}
+            Def::Result(inst) => work.extend_from_slice(&func.insts[inst].args),
+            Def::Param(_) => work.extend_from_slice(&incoming[value]),
             Def::Const(_) => {}
         }
     }
-    for &block in &order {
-        func.blocks[block].insts.retain(|&inst| {
-            let data = &func.insts[inst];
-            data.results.iter().any(|&result| live[result]) || !data.op.is_removable()
-        });
-    }
-    params::retain(func, &order, |param| live[param]);
 }

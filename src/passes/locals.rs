@@ -22,7 +22,7 @@ pub fn run(func: &mut Function) -> bool {
         return false;
     }
     let mut cells = Cells { vars: FxHashMap::default(), pairs };
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         let (place, access) = (*places.get(&inst)?, data.op.access()?);
         Some(match data.op {
             Op::Load(_) => cells.load(b, place, access),

@@ -51,7 +51,8 @@ fn unsigned(func: &Function, value: Value) -> Value {
 
 pub fn run(func: &mut Function) {
     let exposed = exposed(func);
-    Builder::rewrite(func, |b, inst, data| {
+    let is_fma = |op| f32_kind(op) == Some(Kind::Fma);
+    Builder::rewrite_where(func, is_fma, |b, inst, data| {
         if let Some(&twins) = exposed.get(&inst) {
             // A negation is free as an operand of the fma, and nowhere else.
             let addend = unsigned(b.func, data.args[2]);

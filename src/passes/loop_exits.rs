@@ -1,7 +1,8 @@
 //! What decides when each loop ends.
 
+use std::cell::Cell;
+
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashSet;
 
 use crate::ir::cfg::{self, Cfg, Loops};
 use crate::ir::{Binary, Block, Def, Function, Inst, Op, Unary, Value};
@@ -16,7 +17,10 @@ pub struct LoopExits<'a> {
     pub members: SecondaryMap<Block, Vec<Block>>,
     surviving: EntitySet<Block>,
     /// Each parameter's place among its block's.
-    places: SecondaryMap<Value, usize>,
+    places: SecondaryMap<Value, u32>,
+    /// The number of searches so far, and for each value the last that came to it.
+    searches: Cell<u32>,
+    last_seen: SecondaryMap<Value, Cell<u32>>,
 }
 
 /// The values of one loop that some others depend on.
@@ -43,13 +47,25 @@ impl<'a> LoopExits<'a> {
         let cfg = Cfg::new(func);
         let loops = Loops::new(&cfg);
         let (mut home, mut members) = (SecondaryMap::new(), SecondaryMap::<Block, Vec<_>>::new());
-        let mut places = SecondaryMap::new();
+        let mut places = func.value_table(0);
+        home.resize(func.insts.len());
         for &block in &cfg.order {
             func.blocks[block].params.iter().zip(0..).for_each(|(&it, place)| places[it] = place);
             func.blocks[block].insts.iter().for_each(|&inst| home[inst] = Some(block));
             loops.around(block).for_each(|header| members[header].push(block));
         }
-        Self { surviving: cfg.surviving(func), func, cfg, loops, home, members, places }
+        let (searches, last_seen) = (Cell::new(0), func.value_table(Cell::new(0)));
+        Self {
+            surviving: cfg.surviving(func),
+            func,
+            cfg,
+            loops,
+            home,
+            members,
+            places,
+            searches,
+            last_seen,
+        }
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Block> {
@@ -82,7 +98,14 @@ impl<'a> LoopExits<'a> {
             .filter(move |&&from| self.loops.contains(header, from))
             .flat_map(|&from| self.func.blocks[from].terminator.edges())
             .filter(move |edge| edge.block == block)
-            .map(move |edge| edge.args[self.places[param]])
+            .map(move |edge| edge.args[self.places[param] as usize])
+    }
+
+    /// Starts a search. The result says whether it comes to a value for the first time.
+    fn search(&self) -> impl Fn(Value) -> bool {
+        self.searches.update(|count| count + 1);
+        let number = self.searches.get();
+        move |value| self.last_seen[value].replace(number) != number
     }
 
     /// What `roots` depend on inside the loop.
@@ -92,11 +115,11 @@ impl<'a> LoopExits<'a> {
         roots: impl IntoIterator<Item = Value>,
         follow: Follow,
     ) -> Slice {
-        let (mut slice, mut seen) = (Slice::default(), FxHashSet::default());
+        let (mut slice, is_new) = (Slice::default(), self.search());
         let mut control = follow == Follow::Branches;
         let mut work: Vec<Value> = roots.into_iter().collect();
         while let Some(value) = work.pop() {
-            if !self.is_inside(header, value) || !seen.insert(value) {
+            if !self.is_inside(header, value) || !is_new(value) {
                 continue;
             }
             match self.func.def(value) {
@@ -162,10 +185,10 @@ impl<'a> LoopExits<'a> {
     }
 
     fn may_keep(&self, header: Block, param: Value) -> bool {
-        let mut seen = FxHashSet::default();
+        let is_new = self.search();
         let mut work: Vec<Value> = self.incoming(header, header, param).collect();
         while let Some(value) = work.pop() {
-            if !self.is_inside(header, value) || !seen.insert(value) {
+            if !self.is_inside(header, value) || !is_new(value) {
                 continue;
             }
             match (self.func.def(value), self.func.producer(value)) {
@@ -176,7 +199,7 @@ impl<'a> LoopExits<'a> {
                 _ => {}
             }
         }
-        seen.contains(&param)
+        !is_new(param)
     }
 
     fn is_counter(&self, header: Block, param: Value) -> bool {

@@ -1,4 +1,4 @@
-//! Merges a thread's loads, and its stores, at adjacent addresses into wider ones, where those would be aligned.
+//! Merges a thread's loads, and its stores, at adjacent addresses into wider, aligned ones.
 //!
 //! A narrow store costs an atomic on some devices, and only 16-byte accesses reach full bandwidth.
 //! A load that repeats an earlier one is dropped, since a driver would not find it in the wider one.
@@ -20,7 +20,7 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
         find_loads(func, &func.blocks[block].insts, &mut runs, &mut repeats);
     }
     if !repeats.is_empty() {
-        Builder::rewrite(func, |b, inst, _| {
+        Builder::rewrite_effects(func, |b, inst, _| {
             Some(b.func.insts[*repeats.get(&inst)?].results.clone())
         });
     }
@@ -29,10 +29,13 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
     }
     let facts = Facts::new(func, threads);
     let groups: Vec<Vec<Site>> = runs.iter().flat_map(|run| run.groups(func, &facts)).collect();
+    if groups.is_empty() {
+        return !repeats.is_empty();
+    }
     let group_of: FxHashMap<Inst, &[Site]> =
         groups.iter().flat_map(|group| group.iter().map(|site| (site.inst, &group[..]))).collect();
     let mut loaded = FxHashMap::<Inst, Values>::default();
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         let group = group_of.get(&inst)?;
         if matches!(data.op, Op::Load(_)) {
             let own = group.iter().find(|site| site.inst == inst)?;
@@ -50,7 +53,7 @@ pub fn run(func: &mut Function, threads: u32) -> bool {
         }
         Some(smallvec![])
     });
-    !(groups.is_empty() && repeats.is_empty())
+    true
 }
 
 /// A plain load or store, at an offset from some base.

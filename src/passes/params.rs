@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::ir::{Block, Function, Replacements, Value, cfg};
+use crate::ir::{Block, BlockData, Function, Replacements, Value, cfg};
 
 /// Sweeps alternate in direction, so each one follows a whole chain of parameters.
 const SWEEPS: usize = 8;
@@ -24,19 +24,25 @@ impl Index<Value> for Incoming {
     }
 }
 
+/// Each parameter that a block's edges lead to, with the argument that they bring it.
+pub fn passed<'f>(func: &'f Function, from: &'f BlockData) -> impl Iterator<Item = (Value, Value)> {
+    let edges = from.terminator.edges().iter();
+    let pairs = edges.flat_map(|edge| func.blocks[edge.block].params.iter().zip(&edge.args));
+    pairs.map(|(&param, &arg)| (param, arg))
+}
+
 /// What the parameters of `blocks` receive from the edges between those.
 pub fn incoming(func: &Function, blocks: &[Block]) -> Incoming {
-    let edges = || blocks.iter().flat_map(|&block| func.blocks[block].terminator.edges());
-    let passes = || edges().flat_map(|edge| func.blocks[edge.block].params.iter().zip(&edge.args));
+    let passes = || blocks.iter().flat_map(|&block| passed(func, &func.blocks[block]));
     let mut ranges = func.value_table((0, 0));
-    passes().for_each(|(&param, _)| ranges[param].1 += 1);
+    passes().for_each(|(param, _)| ranges[param].1 += 1);
     let mut total = 0;
     for &param in blocks.iter().flat_map(|&block| &func.blocks[block].params) {
         let count = std::mem::replace(&mut ranges[param], (total, total)).1;
         total += count;
     }
     let mut args = vec![Value::from_u32(0); total as usize];
-    passes().for_each(|(&param, &arg)| {
+    passes().for_each(|(param, arg)| {
         args[ranges[param].1 as usize] = arg;
         ranges[param].1 += 1;
     });

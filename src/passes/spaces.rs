@@ -3,8 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
+use super::dataflow;
 use super::facts::Facts;
-use super::params;
 use crate::ir::Binary::{Add, And, Mul, Or, Shl, Sub, Xor};
 use crate::ir::memory::{Access, Order, Space};
 use crate::ir::{Builder, Def, Function, InstData, Op, Type, Unary, Value, Values, cfg};
@@ -21,9 +21,12 @@ pub fn run(func: &mut Function) {
     expand(func, &windows);
 }
 
-/// The spaces whose generic addresses the kernel forms.
+/// The spaces whose generic addresses the kernel forms, if it has an access that they matter to.
 pub fn windows(func: &Function) -> Vec<Space> {
     let mut formed = Vec::new();
+    if !func.any_op(is_generic) {
+        return formed;
+    }
     for data in cfg::reverse_postorder(func).into_iter().map(|block| &func.blocks[block]) {
         let insts = data.insts.iter().map(|&inst| &func.insts[inst]);
         let args =
@@ -42,12 +45,12 @@ pub fn windows(func: &Function) -> Vec<Space> {
 
 /// Resolves the accesses whose space can be told from their address. Returns whether there was any.
 pub fn trace(func: &mut Function, windows: &[Space]) -> bool {
-    if !func.reachable_insts().any(|inst| generic(&func.insts[inst]).is_some()) {
+    if !func.any_op(is_generic) {
         return false;
     }
     let origins = find_origins(func);
     let spaces: Vec<_> = (func.reachable_insts().map(|inst| &func.insts[inst]))
-        .filter(|inst| generic(inst).is_some())
+        .filter(|inst| is_generic(inst.op))
         .map(|inst| match origins[inst.args[0]] {
             Origin::Window(space) if allows(space, inst.op) => Some(space),
             Origin::Unknown if windows.iter().any(|&space| allows(space, inst.op)) => None,
@@ -55,8 +58,8 @@ pub fn trace(func: &mut Function, windows: &[Space]) -> bool {
         })
         .collect();
     let mut remaining = spaces.iter();
-    Builder::rewrite(func, |b, _, inst| {
-        let access = generic(inst)?;
+    Builder::rewrite_where(func, is_generic, |b, _, inst| {
+        let access = inst.op.access()?;
         Some(access_in(b, (*remaining.next()?)?, inst, access))
     });
     spaces.iter().any(Option::is_some)
@@ -64,13 +67,12 @@ pub fn trace(func: &mut Function, windows: &[Space]) -> bool {
 
 /// Makes each generic access test its address for each window. Returns whether there was any.
 pub fn expand(func: &mut Function, windows: &[Space]) -> bool {
-    let ops = || func.reachable_insts().map(|inst| &func.insts[inst]);
-    if !ops().any(|inst| generic(inst).is_some()) {
+    if !func.any_op(is_generic) {
         return false;
     }
-    let has_locals = ops().any(|inst| matches!(inst.op, Op::LocalAddress(_)));
-    Builder::rewrite(func, |b, _, inst| {
-        let access = generic(inst)?;
+    let has_locals = func.any_op(|op| matches!(op, Op::LocalAddress(_)));
+    Builder::rewrite_where(func, is_generic, |b, _, inst| {
+        let access = inst.op.access()?;
         let possible =
             |&space: &Space| allows(space, inst.op) && (space != Space::Local || has_locals);
         let spaces: SmallVec<[Space; 3]> = windows.iter().copied().filter(possible).collect();
@@ -94,8 +96,8 @@ fn test_windows(b: &mut Builder, spaces: &[Space], inst: &InstData, access: Acce
     )
 }
 
-fn generic(inst: &InstData) -> Option<Access> {
-    inst.op.access().filter(|access| access.space == Space::Generic)
+fn is_generic(op: Op) -> bool {
+    op.accesses(Space::Generic)
 }
 
 /// An access that its space does not allow is left to fault as a global one.
@@ -156,47 +158,22 @@ impl Origin {
 }
 
 fn find_origins(func: &Function) -> SecondaryMap<Value, Origin> {
-    let order = cfg::reverse_postorder(func);
-    let incoming = params::incoming(func, &order);
     let facts = Facts::new(func, MAX_THREADS);
-    let inputs = |value: Value| match func.def(value) {
-        Def::Result(inst) => &func.insts[inst].args[..],
-        _ => &incoming[value][..],
-    };
-    let mut work: Vec<Value> = (func.reachable_insts().map(|inst| &func.insts[inst]))
-        .filter_map(|inst| generic(inst).map(|_| inst.args[0]))
-        .collect();
-    let mut users = SecondaryMap::<Value, Option<SmallVec<[Value; 2]>>>::new();
-    let mut reached = Vec::new();
-    work.retain(|&address| users[address].replace(SmallVec::new()).is_none());
-    while let Some(value) = work.pop() {
-        reached.push(value);
-        for &input in inputs(value) {
-            if users[input].is_none() {
-                work.push(input);
-            }
-            users[input].get_or_insert_default().push(value);
-        }
-    }
-
-    let mut origins = SecondaryMap::<Value, Origin>::new();
-    while let Some(value) = reached.pop() {
+    let insts = func.reachable_insts().map(|inst| &func.insts[inst]);
+    let addresses = insts.filter(|inst| is_generic(inst.op)).map(|inst| inst.args[0]);
+    dataflow::solve(func, addresses, |value, inputs, origins| {
         let origin = match func.def(value) {
             Def::Const(bits) => Origin::of_constant(func.ty(value), bits),
             Def::Param(_) => {
-                inputs(value).iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg]))
+                inputs.iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg]))
             }
-            Def::Result(inst) => of_result(func, &facts, &func.insts[inst], &origins),
+            Def::Result(inst) => of_result(func, &facts, &func.insts[inst], origins),
         };
-        let origin = match origin.join(origins[value]) {
+        match origin.join(origins[value]) {
             Origin::Unknown if is_small(func, &facts, value) => Origin::Plain,
             origin => origin,
-        };
-        if std::mem::replace(&mut origins[value], origin) != origin {
-            reached.extend(users[value].iter().flatten());
         }
-    }
-    origins
+    })
 }
 
 fn is_small(func: &Function, facts: &Facts, value: Value) -> bool {

@@ -106,7 +106,7 @@ impl Survey {
         func.shared_bytes -= spill.span.len() as u32;
         func.scratch_bytes += (spill.span.end - origin).next_multiple_of(unit);
         let mut elements = FxHashMap::<Block, Elements>::default();
-        Builder::rewrite(func, |b, inst, data| {
+        Builder::rewrite_effects(func, |b, inst, data| {
             b.func.insts[inst].op = data.op.ordering_storage();
             let (access, (block, reach)) = (shared_access(data.op)?, self.reaches[inst].as_ref()?);
             let place = (access, data.args[0]);

@@ -56,7 +56,7 @@ pub fn run(func: &mut Function, threads: u32) {
     b.jump(entry);
 
     let parts: FxHashMap<Inst, &Parts> = parts.iter().map(|(inst, parts)| (*inst, parts)).collect();
-    Builder::rewrite(func, |b, inst, _| {
+    Builder::rewrite_effects(func, |b, inst, _| {
         let parts = parts.get(&inst)?;
         let base =
             parts.others.iter().fold(registers[&parts.offsets], |sum, &term| b.add(sum, term));

@@ -16,6 +16,14 @@ impl Builder<'_> {
         Self::rewrite_where(func, |_| true, visit);
     }
 
+    /// As [`Self::rewrite`], but passes over pure operations.
+    pub fn rewrite_effects(
+        func: &mut Function,
+        visit: impl FnMut(&mut Builder, Inst, &InstData) -> Option<Values>,
+    ) {
+        Self::rewrite_where(func, |op| !op.is_pure(), visit);
+    }
+
     /// As [`Self::rewrite`], but visits only the operations that pass `test`, which is much faster.
     /// Returns whether there was any.
     pub fn rewrite_where(

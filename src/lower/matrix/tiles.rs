@@ -72,7 +72,7 @@ impl Transfer {
     /// The caller's registers, as words.
     pub fn load(&self, cx: &mut Context, rows: Rows) -> Values {
         // Elsewhere one narrow access would narrow all the others to the same memory.
-        let has_narrow = self.space.has_overlapping_views(cx.target);
+        let has_narrow = cx.target.has_overlapping_views(self.space);
         let (mut words, mut filled) = (Values::new(), 0);
         for piece in self.pieces(cx, rows) {
             if piece.bits >= 32 {

@@ -32,7 +32,7 @@ pub fn barriers(func: &mut Function, threads: u32, size: u32, dynamic_bytes: u32
         func.peers = size;
     }
     let barrier = has_barrier.then(|| ClusterBarrier::new(func, threads * size, dynamic_bytes));
-    Builder::rewrite(func, |b, _, inst| {
+    Builder::rewrite_effects(func, |b, _, inst| {
         match inst.op {
             Op::Async(Async::ReachPeers) => {}
             Op::Async(Async::ClusterArrive) => barrier.as_ref()?.arrive(b),
@@ -119,7 +119,7 @@ pub fn join_memories(func: &mut Function) {
         let address = b.add(start, offset);
         b.select(is_inside, address, b.func.shared_bytes)
     };
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         b.func.insts[inst].op = match (data.op, data.op.access()) {
             (Op::Fence(_), _) => Op::Fence(Scope::Device),
             (Op::Yield(_), _) => Op::Yield(Scope::Device),
@@ -148,7 +148,7 @@ pub fn move_to_scratch(func: &mut Function) {
     let share = joined_bytes / func.peers;
     func.scratch_bytes += share;
     func.note("spill", "the cluster's shared memory lives in storage", func.span);
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         b.func.insts[inst].op = data.op.ordering_storage();
         let mut access = data.op.access()?;
         // The scheduler's own tests of mbarriers came after the memories were joined.

@@ -68,7 +68,7 @@ pub fn run(func: &mut Function, overlaps: bool) {
             stores[end] = batch;
         }
     }
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         for copy in &stores[inst] {
             b.span = b.func.insts[*copy].span;
             copies[copy].store(b);

@@ -99,7 +99,7 @@ pub fn run(func: &mut Function, threads: u32) {
             }
         }
     }
-    Builder::rewrite(func, |_, inst, _| {
+    Builder::rewrite_effects(func, |_, inst, _| {
         (barriers.contains(inst) && !kept.contains(inst)).then(Values::new)
     });
 }

@@ -36,7 +36,7 @@ pub fn find_waits(func: &mut Function) -> bool {
             }
         }
     }
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         waits.contains(&inst).then(|| {
             b.inst(Op::Async(Async::Await), &data.args);
             smallvec![b.pred(true)]
@@ -123,7 +123,7 @@ pub fn expand(func: &mut Function, threads: u32, target: &Target) {
         }
         has_passed
     };
-    Builder::rewrite(func, |b, inst, data| match data.op {
+    Builder::rewrite_effects(func, |b, inst, data| match data.op {
         Op::Async(Async::Release) if polls => Some(b.inst(Op::Fence(Scope::Block), &[])),
         Op::Async(Async::Release) => Some(Values::new()),
         // However a loop is written, it may be going round until the test holds.

@@ -81,7 +81,7 @@ pub(super) fn run(func: &mut Function, threads: u32, target: &Target) {
     };
     let loads: Vec<InFlight> = chosen.into_iter().map(start).collect();
     let guards = flatten_arms(func, &cfg, |inst| loads.iter().any(|it| it.inst == inst));
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         if data.op == Op::Async(Async::Await) {
             loads.iter().for_each(|load| load.store_if_awaited(b, data.args[0]));
             b.span = data.span;

@@ -99,7 +99,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> bool {
         });
     }
     let queue = (!sites.is_empty()).then(|| Queue::new(func, &sites, &gates));
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         match data.op {
             Op::Async(Async::Drain) if queue.is_some() => {
                 drop(b.inst(Op::Yield(Scope::Block), &[]))

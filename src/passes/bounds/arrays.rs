@@ -61,7 +61,7 @@ pub(super) fn run(func: &mut Function, facts: &Facts, faults: Faults) {
         }
     }
 
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         let (access, (index, constant)) = (checked_access(data.op)?, members[inst]?);
         let group = &mut groups[index];
         let aligned = is_aligned(facts, data.args[0], access.bytes);

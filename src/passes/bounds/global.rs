@@ -78,7 +78,7 @@ pub(super) fn run(
         dominators,
         checked: FxHashMap::default(),
     };
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         let (access, (block, origin)) = (data.op.access()?, home[inst]?);
         let Some((window, terms)) = plans.get(&inst) else {
             let windows = match origin {

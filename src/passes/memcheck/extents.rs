@@ -86,6 +86,5 @@ impl Extent {
 }
 
 fn load64(b: &mut Builder, space: Space, address: Value) -> Value {
-    let words = b.load(Access::weak(space, 8), address);
-    b.pack(words[0], words[1])
+    b.load_operand(Access::weak(space, 8), address)
 }

@@ -76,7 +76,11 @@ fn touches(op: Op) -> SmallVec<[Touch; 2]> {
 }
 
 pub fn run(func: &mut Function, shape: &Shape) {
-    let origins = origins::trace(func, &shape.heap);
+    let addresses = func
+        .reachable_insts()
+        .map(|inst| &func.insts[inst])
+        .flat_map(|inst| touches(inst.op).into_iter().map(|touch| inst.args[touch.address]));
+    let origins = origins::trace(func, addresses, &shape.heap);
     let cfg = Cfg::new(func);
     let mut homes = SecondaryMap::<Inst, Option<Block>>::new();
     let mut objects = Vec::new();
@@ -104,7 +108,7 @@ pub fn run(func: &mut Function, shape: &Shape) {
         objects: FxHashMap::default(),
         searched: FxHashMap::default(),
     };
-    Builder::rewrite(func, |b, inst, data| {
+    Builder::rewrite_effects(func, |b, inst, data| {
         for touch in touches(data.op) {
             let extent = match origins[data.args[touch.address]] {
                 Origin::In(object) if object.space() == touch.space => checker.object(b, object),

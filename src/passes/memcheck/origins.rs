@@ -1,13 +1,12 @@
 //! Traces addresses to the variable or the pointer argument that they were made from.
 
 use cranelift_entity::SecondaryMap;
-use smallvec::SmallVec;
 
 use crate::ir::heap::{HeapShape, RootSource};
 use crate::ir::memory::{LocalObject, Space, Variable};
 use crate::ir::sync::Aligned;
-use crate::ir::{Binary, Def, Function, InstData, Op, Unary, Value, cfg};
-use crate::passes::params;
+use crate::ir::{Binary, Def, Function, InstData, Op, Unary, Value};
+use crate::passes::dataflow;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Object {
@@ -50,44 +49,24 @@ impl Origin {
     }
 }
 
-pub fn trace(func: &Function, heap: &HeapShape) -> SecondaryMap<Value, Origin> {
-    let order = cfg::reverse_postorder(func);
-    let incoming = params::incoming(func, &order);
-    let inputs = |value: Value| match func.def(value) {
-        Def::Result(inst) => &func.insts[inst].args[..],
-        _ => &incoming[value][..],
-    };
-    let mut work = Vec::new();
-    for block in order.iter().map(|&block| &func.blocks[block]) {
-        work.extend(&block.params);
-        work.extend(block.insts.iter().flat_map(|&inst| &func.insts[inst].results));
-    }
-    let mut users = SecondaryMap::<Value, SmallVec<[Value; 2]>>::new();
-    let mut origins = SecondaryMap::<Value, Origin>::new();
-    for &value in &work {
-        for &input in inputs(value) {
-            users[input].push(value);
-            if func.as_const(input).is_some() {
-                origins[input] = Origin::Number;
-            }
-        }
-    }
-
-    work.reverse();
-    while let Some(value) = work.pop() {
+pub fn trace(
+    func: &Function,
+    addresses: impl IntoIterator<Item = Value>,
+    heap: &HeapShape,
+) -> SecondaryMap<Value, Origin> {
+    dataflow::solve(func, addresses, |value, inputs, origins| {
         let origin = match func.def(value) {
+            Def::Const(_) => Origin::Number,
+            Def::Param(_) => {
+                inputs.iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg]))
+            }
             Def::Result(inst) => match argument(func, &func.insts[inst], value, heap) {
                 Some(object) => Origin::In(object),
-                None => of_result(&func.insts[inst], &origins),
+                None => of_result(&func.insts[inst], origins),
             },
-            _ => inputs(value).iter().fold(Origin::Pending, |all, &arg| all.join(origins[arg])),
         };
-        let origin = origin.join(origins[value]);
-        if std::mem::replace(&mut origins[value], origin) != origin {
-            work.extend(&users[value]);
-        }
-    }
-    origins
+        origin.join(origins[value])
+    })
 }
 
 /// The object, if `word` is the low word of a parameter that points into one.

@@ -12,19 +12,28 @@ const MAX_PROMOTIONS: usize = 8;
 
 /// `threads` is the number of threads in a block, or a bound on it.
 pub fn run(func: &mut Function, threads: u32) {
+    run_rounds(func, threads, 1);
+}
+
+fn run_rounds(func: &mut Function, threads: u32, at_least: usize) {
     branches::run(func);
     for round in 1..=MAX_ROUNDS {
-        func.compact();
         let facts = simplify::run(func, threads);
         dead::run(func);
         // Simplifying comes last, since any other pass may make a divisor constant.
-        if round == MAX_ROUNDS
-            || !(narrow::run(func, &facts) | params::remove_trivial(func) | branches::run(func))
-        {
+        let has_changed = round < MAX_ROUNDS
+            && narrow::run(func, &facts) | params::remove_trivial(func) | branches::run(func);
+        func.compact();
+        if !has_changed && round >= at_least {
             break;
         }
     }
-    func.compact();
+}
+
+/// Clears away what a pass has left unused or empty. That is enough after one that exposes nothing new.
+pub fn clear_up(func: &mut Function) {
+    branches::run(func);
+    dead::run(func);
 }
 
 /// Optimises, keeps what local memory it can in registers, and leaves no generic access.
@@ -34,7 +43,8 @@ pub fn run(func: &mut Function, threads: u32) {
 pub fn promote(func: &mut Function, threads: u32) {
     let windows = spaces::windows(func);
     locals::run(func);
-    run(func, threads);
+    // The first round may be what shows that a loop's step is constant.
+    run_rounds(func, threads, 2);
     for _ in 0..MAX_PROMOTIONS {
         if !(spaces::trace(func, &windows) | locals::run(func)) {
             break;

@@ -13,10 +13,10 @@ pub fn address_terms(func: &Function, order: &[Block]) -> SecondaryMap<Value, bo
     for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts).rev() {
         let data = &func.insts[inst];
         match data.op {
-            Op::Binary(Add | Sub | Mul | Shl | Or) | Op::Unary(_) | Op::Pack => {
-                if terms[data.results[0]] {
-                    data.args.iter().for_each(|&arg| terms[arg] = true);
-                }
+            Op::Binary(Add | Sub | Mul | Shl | Or) | Op::Unary(_) | Op::Pack
+                if terms[data.results[0]] =>
+            {
+                data.args.iter().for_each(|&arg| terms[arg] = true);
             }
             op if op.access().is_some() => terms[data.args[0]] = true,
             _ => {}
