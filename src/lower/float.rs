@@ -187,10 +187,33 @@ fn rsqrt(cx: &mut Context, ty: Ty) -> Result {
     }
     let d = cx.operand()?;
     let a = cx.source(ty)?;
-    let root = cx.float(Format::F64.op(Kind::Sqrt), &[a]);
-    let one = cx.b64(1f64.to_bits());
-    let result = cx.float(Format::F64.op(Kind::Div), &[one, root]);
+    let result = refined_rsqrt(cx, a);
     cx.write(d, ty, result)
+}
+
+/// One step of third order from an estimate, as ptxas has it. The estimate's own error hardly ever
+/// shows in the result.
+fn refined_rsqrt(b: &mut Builder, a: Value) -> Value {
+    const HEADROOM: i32 = 54;
+    let (layout, op) = (Layout::F64, |kind| Format::F64.op(kind));
+    let [one, half, three_eighths] = [1.0, 0.5, 0.375].map(|it: f64| b.b64(it.to_bits()));
+    let is_subnormal = b.magnitude_within(layout, a, 0..layout.min_normal());
+    let scaled = |b: &mut Builder, x, exponent| {
+        let power = b.b64(layout.power(exponent));
+        let factor = b.select(is_subnormal, power, one);
+        b.float(op(Kind::Mul), &[x, factor])
+    };
+    let x = scaled(b, a, HEADROOM);
+    let seed = b.float(op(Kind::Estimate(Estimate::Rsqrt)).flushing_if(true), &[x]);
+    let square = b.float(op(Kind::Mul), &[seed, seed]);
+    let negated = b.float(op(Kind::Neg), &[square]);
+    let error = b.float(op(Kind::Fma), &[x, negated, one]);
+    let series = b.float(op(Kind::Fma), &[error, three_eighths, half]);
+    let step = b.float(op(Kind::Mul), &[seed, error]);
+    let refined = b.float(op(Kind::Fma), &[series, step, seed]);
+    let refined = scaled(b, refined, HEADROOM / 2);
+    let is_ordinary = b.magnitude_within(layout, seed, 1..layout.infinity());
+    b.select(is_ordinary, refined, seed)
 }
 
 fn estimate(cx: &mut Context, ty: Ty, function: Estimate) -> Result {
