@@ -223,6 +223,10 @@ impl<'a> Context<'a> {
                 Some(function) => Ok(self.b64(function.address())),
                 None => special::read(self, name, selector).ok_or_else(|| match selector {
                     Some(selector) => error(&format!("is not declared, or has no `.{selector}`")),
+                    None if special::read(self, name, Some("x")).is_some() => {
+                        error("needs `.x`, `.y` or `.z`")
+                    }
+                    None if name.starts_with('%') => error("is not declared"),
                     None => error("is not declared, or no file defines it"),
                 }),
             },

@@ -30,8 +30,9 @@ impl Declaration {
         let opaque = opaque_type(variable);
         let ty = match opaque {
             Some(_) => Ty::B64,
-            None => Ty::parse(variable.ty.text)
-                .ok_or_else(|| Diagnostic::new(variable.ty.span, "not a variable's type"))?,
+            None => Ty::parse(variable.ty.text).ok_or_else(|| {
+                Diagnostic::new(variable.ty.span, format!("`.{}` is not a type", variable.ty.text))
+            })?,
         };
         let (space, limit) = match variable.space {
             StateSpace::Global | StateSpace::Tex => (StateSpace::Global, MAX_GLOBAL_BYTES),

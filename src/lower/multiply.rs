@@ -29,7 +29,8 @@ pub enum Part {
     Wide,
 }
 
-pub const HALVES: &[(&str, Part)] = &[("lo", Part::Low), ("hi", Part::High)];
+const PARTS: &[(&str, Part)] = &[("lo", Part::Low), ("hi", Part::High), ("wide", Part::Wide)];
+pub const HALVES: &[(&str, Part)] = PARTS.split_at(2).0;
 
 fn multiply(
     cx: &mut Context,
@@ -42,10 +43,8 @@ fn multiply(
         ("mul" | "mad", U32 | S32) => Some(U64),
         _ => None,
     };
-    let (part, result_ty) = match wide_ty {
-        Some(wide_ty) if cx.take("wide") => (Part::Wide, wide_ty),
-        _ => (cx.require(HALVES)?, ty),
-    };
+    let part = cx.require(if wide_ty.is_some() { PARTS } else { HALVES })?;
+    let result_ty = wide_ty.filter(|_| part == Part::Wide).unwrap_or(ty);
     let d = cx.operand()?;
     let mut result = product(cx, ty, part)?;
     if adds {

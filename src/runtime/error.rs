@@ -148,9 +148,10 @@ impl Report {
         mut diagnostic: Diagnostic,
         thread: Option<Thread>,
     ) -> Box<Self> {
-        let origin = sources.origin(diagnostic.span);
+        let (origin, call) = sources.origin(diagnostic.span).unzip();
         diagnostic.message.extend(thread.map(|thread| format!("; in {thread}")));
         diagnostic.message.extend(origin.as_ref().map(|origin| format!("; from {origin}")));
+        diagnostic.message.extend(call.flatten().map(|call| format!(", inlined at {call}")));
         Box::new(Self { origin, thread, ..*Self::new(sources, &diagnostic) })
     }
 }

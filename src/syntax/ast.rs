@@ -127,10 +127,11 @@ pub enum Statement<'a> {
     Label(Name<'a>),
     Variable(Box<Variable<'a>>),
     Instruction(Instruction<'a>),
-    /// `.loc`: a `.file` index and a line in it.
+    /// `.loc`: a `.file` index and a line in it, and those of the call that was inlined.
     Loc {
         file: u32,
         line: u32,
+        inlined_at: Option<(u32, u32)>,
     },
     /// `name: .branchtargets a, b;`, with ranges such as `N<5>` written out.
     BranchTargets {

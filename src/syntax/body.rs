@@ -85,13 +85,15 @@ fn loc<'a>(input: &mut Input<'a>) -> Parsed<Statement<'a>> {
     let mut place = (count, count, opt(plain_integer::<u32>));
     dotted(input)?;
     let (file, line, _) = place.parse_next(input)?;
+    let mut inlined_at = None;
     while eat(input, ',')? {
         let label = (expect("a label", alt((identifier, dotted))), offset);
         let function = (keyword("function_name"), label).void();
-        let caller = (keyword("inlined_at"), place.by_ref()).void();
+        let caller = (keyword("inlined_at"), place.by_ref())
+            .map(|(_, (file, line, _))| inlined_at = Some((file, line)));
         expect("`function_name` or `inlined_at`", alt((function, caller))).parse_next(input)?;
     }
-    Ok(Statement::Loc { file, line })
+    Ok(Statement::Loc { file, line, inlined_at })
 }
 
 fn label_or_instruction<'a>(

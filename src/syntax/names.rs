@@ -4,11 +4,12 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// The first few names, each beside its C++ form. Those that hold `wanted` come first.
+/// The first few names, each beside its C++ form. Those that hold `wanted` in either come first.
 pub fn list(names: &[impl AsRef<str>], wanted: &str) -> String {
     const SHOWN: usize = 12;
     let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-    names.sort_by_key(|name| !name.contains(wanted));
+    let holds = |text: &str| text.contains(wanted);
+    names.sort_by_cached_key(|name| !holds(name) && !demangle(name).is_some_and(|it| holds(&it)));
     let show = |name: &&str| match demangle(name) {
         Some(source) => format!("`{name}` ({source})"),
         None => format!("`{name}`"),
@@ -47,6 +48,7 @@ mod tests {
     fn names_are_demangled_and_the_likely_one_leads() {
         let listed = list(&["f", "_Zebra", "_Z5saxpyifPfS_"], "saxpy");
         assert_eq!(listed, "`_Z5saxpyifPfS_` (saxpy(int, float, float*, float*)), `f`, `_Zebra`");
+        assert!(list(&["f", "_ZN2ns5scaleEv"], "ns::scale").starts_with("`_ZN2ns"));
     }
 
     #[test]

@@ -115,7 +115,7 @@ fn show_statement(statement: &Statement) -> String {
         Statement::Label(name) => format!("{}:", name.text),
         Statement::Variable(variable) => show_variable(variable),
         Statement::Instruction(instruction) => show_instruction(instruction).trim().to_owned(),
-        Statement::Loc { file, line } => format!("loc {file}:{line}"),
+        Statement::Loc { file, line, .. } => format!("loc {file}:{line}"),
         Statement::BranchTargets { name, labels } => {
             format!("{} branches to {}", name.text, join(labels, |label| label.0.clone()))
         }
