@@ -216,6 +216,8 @@ pub enum FaultKind {
     /// Recursion or `alloca` went past [`Limit::Stack`](crate::Limit::Stack).
     #[error("the call stack overflowed")]
     StackOverflow,
+    #[error("`free` was given a pointer that is not from `malloc`, or is already free")]
+    BadFree,
     /// An indirect call or branch has no such target.
     #[error("an indirect call or branch has no such target")]
     BadTarget,

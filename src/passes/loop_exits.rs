@@ -5,7 +5,8 @@ use std::cell::Cell;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::ir::cfg::{self, Cfg, Loops};
-use crate::ir::{Binary, Block, Def, Function, Inst, Op, Unary, Value};
+use crate::ir::memory::AtomicOp;
+use crate::ir::{Binary, Block, Def, Function, Inst, InstData, Op, Unary, Value};
 
 pub struct LoopExits<'a> {
     pub func: &'a Function,
@@ -40,6 +41,14 @@ pub enum Follow {
     Addresses,
     /// The conditions that choose between values.
     Branches,
+}
+
+/// What a compare-exchange would store has no bearing on whether it does.
+fn deciding_args(inst: &InstData) -> &[Value] {
+    match inst.op {
+        Op::Atomic(AtomicOp::CompareExchange, _) => &inst.args[..inst.args.len().div_ceil(2)],
+        _ => &inst.args,
+    }
 }
 
 impl<'a> LoopExits<'a> {
@@ -128,7 +137,7 @@ impl<'a> LoopExits<'a> {
                     let reads = self.func.insts[inst].op.access().is_some();
                     slice.reads.extend(reads.then_some(inst));
                     if !reads || follow != Follow::Arithmetic {
-                        work.extend(&self.func.insts[inst].args);
+                        work.extend(deciding_args(&self.func.insts[inst]));
                     }
                 }
                 Def::Param(block) => {
