@@ -2,14 +2,15 @@
 //!
 //! A `.reg` formal is a register of its own. A `.param` formal points to the caller's variable.
 
-use super::call::Formal;
+use smallvec::smallvec;
+
 use super::declaration::Declaration;
 use super::scope::{Binding, Memory, Place};
 use super::{Context, Result, Ty};
 use crate::ir::memory::{Access, Space};
-use crate::ir::{Value, Values, Var};
+use crate::ir::{Value, Values};
 use crate::syntax::Diagnostic;
-use crate::syntax::ast::{Operand, OperandKind};
+use crate::syntax::ast::{Operand, OperandKind, StateSpace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -17,6 +18,14 @@ pub enum Role {
     Argument,
     /// An argument that the call also names as a result.
     OverwrittenArgument,
+}
+
+/// An operand of a call, as its formal takes it.
+pub struct Passed {
+    /// What the formal's variables are set to: a register's contents, or a `.param`'s address.
+    pub inputs: Values,
+    /// Where a register is given for a `.param`, the memory that stands in for it.
+    pub temporary: Option<Memory>,
 }
 
 impl<'a> Context<'a> {
@@ -32,43 +41,35 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Adds to `inputs` what a formal's variables must be set to. Where a register is given for a
-    /// `.param`, returns the memory that stands in for it.
     pub(super) fn pass(
         &mut self,
         operand: &Operand<'a>,
-        Formal { declared, binding }: &Formal,
+        declared: &Declaration,
         role: Role,
-        inputs: &mut Vec<(Var, Value)>,
-    ) -> Result<Option<Memory>> {
+    ) -> Result<Passed> {
         if !self.could_pass(operand, declared) {
             let message = format!("the function declares {} bytes here", declared.bytes);
             return Err(Diagnostic::new(operand.span, message));
         }
-        match *binding {
-            Binding::Register(register) if role != Role::Result => {
-                let values = self.read_argument(operand, declared.ty, declared.lanes)?;
-                inputs.extend(register.vars().zip(values));
-                Ok(None)
-            }
-            Binding::Memory(Memory { place: Place::Indirect { base, .. }, .. }) => {
-                if let Some(mut variable) = self.parameter_variable(operand) {
-                    if role == Role::OverwrittenArgument {
-                        variable = self.copy_variable(variable, declared)?;
-                    }
-                    inputs.push((base, self.address_of(variable)?));
-                    return Ok(None);
-                }
-                let temporary = self.allocate_local(declared)?;
-                if role != Role::Result {
-                    let values = self.read_argument(operand, declared.ty, declared.lanes)?;
-                    self.store_variable(temporary, declared.ty, &values)?;
-                }
-                inputs.push((base, self.address_of(temporary)?));
-                Ok(Some(temporary))
-            }
-            _ => Ok(None),
+        if declared.space == StateSpace::Reg {
+            let inputs = match role {
+                Role::Result => Values::new(),
+                _ => self.read_argument(operand, declared.ty, declared.lanes)?,
+            };
+            return Ok(Passed { inputs, temporary: None });
         }
+        if let Some(mut variable) = self.parameter_variable(operand) {
+            if role == Role::OverwrittenArgument {
+                variable = self.copy_variable(variable, declared)?;
+            }
+            return Ok(Passed { inputs: smallvec![self.address_of(variable)?], temporary: None });
+        }
+        let temporary = self.allocate_local(declared)?;
+        if role != Role::Result {
+            let values = self.read_argument(operand, declared.ty, declared.lanes)?;
+            self.store_variable(temporary, declared.ty, &values)?;
+        }
+        Ok(Passed { inputs: smallvec![self.address_of(temporary)?], temporary: Some(temporary) })
     }
 
     fn parameter_variable(&mut self, operand: &Operand<'a>) -> Option<Memory> {

@@ -1,20 +1,21 @@
 //! Calls, which are all inlined.
 //!
-//! A call makes an [`Activation`]: a copy of the callee, to be lowered later. Functions that call
-//! one another in a cycle get one copy each for every call into the cycle. A call within the cycle
-//! jumps to that copy, with the caller's registers saved on the [stack](super::stack), and `ret`
-//! switches on the call site.
+//! A call makes an [`Activation`]: a copy of the callee, to be lowered later. A call through a
+//! pointer or to a recursive function opens a *group*, in which all further such calls share one
+//! copy of each function, and `ret` switches on the call site. Virtual functions that call one
+//! another would otherwise be copied once for every path among them. Where the callee may run the
+//! caller again, the caller's registers are saved on the [stack](super::stack).
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
-use super::argument::Role;
+use super::argument::{Passed, Role};
 use super::call_graph::inlines_too_much;
 use super::declaration::Declaration;
 use super::link::{FunctionId, FunctionInfo};
-use super::scope::{Binding, Place, Register};
+use super::scope::{Binding, Memory, Place, Register};
 use super::{Context, Result, builtin};
-use crate::ir::{Block, FaultKind, Terminator, Type, Values, Var};
+use crate::ir::{Block, Edge, FaultKind, Terminator, Type, Value, Values, Var};
 use crate::syntax::ast::{Operand, OperandKind, StateSpace};
 use crate::syntax::{Diagnostic, MAX_STATEMENTS, Span};
 
@@ -68,6 +69,10 @@ impl<'o, 'a> CallSite<'o, 'a> {
 pub struct ActivationId(u32);
 entity_impl!(ActivationId, "activation");
 
+/// Names a group by the block of the call that opened it, or by the kernel's entry if it has only one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Group(Block);
+
 #[derive(Clone, Copy)]
 pub struct Formal {
     pub declared: Declaration,
@@ -82,8 +87,7 @@ pub struct Activation {
     pub entry: Block,
     /// Where `ret` leads.
     pub exit: Block,
-    /// The activation through which its cycle was entered, which may be itself.
-    cycle: ActivationId,
+    group: Option<Group>,
     /// Which of `returns` the running call goes back to.
     pub return_site: Var,
     returns: Vec<Block>,
@@ -93,7 +97,7 @@ pub struct Activation {
 pub struct Calls {
     pub activations: PrimaryMap<ActivationId, Activation>,
     pub current: ActivationId,
-    by_cycle: FxHashMap<(ActivationId, FunctionId), ActivationId>,
+    shared: FxHashMap<(Group, FunctionId), ActivationId>,
     inlined_statements: usize,
 }
 
@@ -108,7 +112,10 @@ pub fn call(cx: &mut Context) -> Result {
         Some(callee) if links.functions[callee].is_kernel => {
             Err(cx.error(format!("`{}` is a kernel, which cannot be called", site.name)))
         }
-        Some(callee) if links.functions[callee].body.is_some() => cx.inline(callee, &site),
+        Some(callee) if links.functions[callee].body.is_some() => {
+            let group = cx.graph.is_recursive(callee).then(|| cx.group_here());
+            cx.inline(&site, &[callee], None, group)
+        }
         _ => builtin::call(cx, &site),
     }
 }
@@ -127,7 +134,7 @@ impl<'a> Context<'a> {
         &mut self,
         function: FunctionId,
         formals: Vec<Formal>,
-        cycle: Option<ActivationId>,
+        group: Option<Group>,
     ) -> Result<ActivationId> {
         if !self.calls.activations.is_empty() {
             self.calls.inlined_statements += self.graph.body(function).len() + formals.len() + 1;
@@ -135,12 +142,9 @@ impl<'a> Context<'a> {
         if self.calls.inlined_statements > MAX_STATEMENTS {
             return Err(inlines_too_much(self.span));
         }
-        let id = self.calls.activations.next_key();
-        let cycle = cycle.unwrap_or(id);
-        self.calls.by_cycle.insert((cycle, function), id);
         let (entry, exit) = (self.func.add_block(), self.func.add_block());
         let (return_site, returns) = (self.var(Type::B32), Vec::new());
-        let activation = Activation { function, formals, entry, exit, cycle, return_site, returns };
+        let activation = Activation { function, formals, entry, exit, group, return_site, returns };
         Ok(self.calls.activations.push(activation))
     }
 
@@ -161,22 +165,31 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Compares the pointer with each function that could be meant.
+    /// Compares the pointer with each function that could be meant. Those that declare their
+    /// parameters alike share the code before and after the call.
     fn call_indirectly(&mut self, site: &CallSite<'_, 'a>) -> Result {
         let pointer = self.integer_value(site.name, site.name_span)?;
-        let after = self.func.add_block();
-        for callee in self.graph.candidates(site) {
-            let function = &self.program.links.functions[callee];
-            let mut pairs =
-                site.operands().zip(function.results.iter().chain(&function.parameters));
-            if !pairs.all(|(operand, declared)| self.could_pass(operand, declared)) {
-                continue;
-            }
-            let (chosen, other) = (self.func.add_block(), self.func.add_block());
-            let is_chosen = self.eq(pointer, callee.address());
-            self.branch(is_chosen, chosen, other);
-            self.block = chosen;
-            self.inline(callee, site)?;
+        let (group, after) = (self.group_here(), self.func.add_block());
+        let functions = &self.program.links.functions;
+        let form = |&callee: &FunctionId| {
+            let formals = functions[callee].formals();
+            Vec::from_iter(
+                formals.map(|it| (it.space == StateSpace::Reg, it.ty, it.lanes, it.bytes)),
+            )
+        };
+        let mut candidates = self.graph.candidates(site);
+        candidates.retain(|&callee| {
+            let mut pairs = site.operands().zip(functions[callee].formals());
+            pairs.all(|(operand, declared)| self.could_pass(operand, declared))
+        });
+        candidates.sort_by_cached_key(form);
+        for callees in candidates.chunk_by(|a, b| form(a) == form(b)) {
+            let is_among = callees.iter().fold(self.pred(false), |found, callee| {
+                let is_this = self.eq(pointer, callee.address());
+                self.or(found, is_this)
+            });
+            let other = self.go_on_if(is_among);
+            self.inline(site, callees, Some(pointer), Some(group))?;
             self.jump(after);
             self.block = other;
         }
@@ -185,13 +198,28 @@ impl<'a> Context<'a> {
         Ok(())
     }
 
-    fn activation_for(&mut self, callee: FunctionId, reenters: bool) -> Result<ActivationId> {
-        let cycle = reenters.then_some(self.activation().cycle);
-        if let Some(&id) = cycle.and_then(|cycle| self.calls.by_cycle.get(&(cycle, callee))) {
+    /// Branches, goes on where the condition holds, and returns the block where it does not.
+    fn go_on_if(&mut self, condition: Value) -> Block {
+        let (then, otherwise) = (self.func.add_block(), self.func.add_block());
+        self.branch(condition, then, otherwise);
+        self.block = then;
+        otherwise
+    }
+
+    /// The group that a call from here joins, or else opens.
+    fn group_here(&self) -> Group {
+        let opener = if self.graph.needs_one_group() { self.func.entry } else { self.block };
+        self.activation().group.unwrap_or(Group(opener))
+    }
+
+    /// The copy of `callee` that a group shares, or else one for this call alone.
+    fn activation_for(&mut self, callee: FunctionId, group: Option<Group>) -> Result<ActivationId> {
+        let key = group.map(|group| (group, callee));
+        if let Some(&id) = key.and_then(|key| self.calls.shared.get(&key)) {
             return Ok(id);
         }
         let function = &self.program.links.functions[callee];
-        let formals = function.results.iter().chain(&function.parameters).map(|&declared| {
+        let formals = function.formals().map(|&declared| {
             let binding = if declared.space == StateSpace::Reg {
                 Binding::Register(Register::new(self.func, declared.ty, declared.lanes))
             } else {
@@ -201,66 +229,105 @@ impl<'a> Context<'a> {
             Formal { declared, binding }
         });
         let formals = formals.collect();
-        self.activate(callee, formals, cycle)
+        let id = self.activate(callee, formals, group.or(self.activation().group))?;
+        self.calls.shared.extend(key.map(|key| (key, id)));
+        Ok(id)
     }
 
-    fn inline(&mut self, callee: FunctionId, site: &CallSite<'_, 'a>) -> Result {
-        if !site.fits(&self.program.links.functions[callee]) {
+    /// Calls the one of `callees` that `pointer` names. All of them declare their parameters alike.
+    fn inline(
+        &mut self,
+        site: &CallSite<'_, 'a>,
+        callees: &[FunctionId],
+        pointer: Option<Value>,
+        group: Option<Group>,
+    ) -> Result {
+        let function = &self.program.links.functions[callees[0]];
+        if !site.fits(function) {
             return Err(self.error(format!("these operands are not those of `{}`", site.name)));
         }
-        let reenters = self.graph.calls_back(self.activation().function, callee);
-        let id = self.activation_for(callee, reenters)?;
-        let formals = self.calls.activations[id].formals.clone();
-
         // Everything is read before anything is set, since a caller may be its own callee.
-        let mut inputs = Vec::new();
-        let mut homes = Vec::new();
-        for (index, (operand, formal)) in site.operands().zip(&formals).enumerate() {
+        let mut passed = Vec::new();
+        for (index, (operand, declared)) in site.operands().zip(function.formals()).enumerate() {
             let role = match site.results.iter().any(|result| result.kind == operand.kind) {
                 _ if index < site.results.len() => Role::Result,
                 true => Role::OverwrittenArgument,
                 false => Role::Argument,
             };
-            homes.push(self.pass(operand, formal, role, &mut inputs)?);
+            passed.push(self.pass(operand, declared, role)?);
         }
-        let [save, enter, back, restore, after] = [(); 5].map(|()| self.func.add_block());
+
+        let [save, enter, restore, after] = [(); 4].map(|()| self.func.add_block());
         self.jump(save);
         self.block = save;
         self.jump(enter);
         self.block = enter;
-        let Activation { entry, return_site, ref mut returns, .. } = self.calls.activations[id];
-        let number = returns.len() as u32;
-        returns.push(back);
-        inputs.into_iter().for_each(|(var, value)| self.set(var, value));
-        self.set(return_site, number);
-        self.jump(entry);
-
-        self.block = back;
-        let outputs: Vec<Values> = (formals[..site.results.len()].iter())
-            .map(|formal| match formal.binding {
-                Binding::Register(register) => register.vars().map(|var| self.get(var)).collect(),
-                Binding::Memory(_) => Values::new(),
-            })
-            .collect();
-        self.jump(restore);
-        self.block = restore;
+        for (index, &callee) in callees.iter().enumerate() {
+            let other = pointer.filter(|_| index + 1 < callees.len()).map(|pointer| {
+                let is_this = self.eq(pointer, callee.address());
+                self.go_on_if(is_this)
+            });
+            let id = self.activation_for(callee, group)?;
+            let results = self.run_activation(id, &passed, site.results.len());
+            self.jump(Edge { block: restore, args: results });
+            self.block = other.unwrap_or(restore);
+        }
         self.jump(after);
         self.block = after;
+        let caller = self.activation().function;
+        let reenters = callees.iter().any(|&callee| self.graph.calls_back(caller, callee));
         let reentrant = reenters.then_some(self.span);
         self.stack.note_call(save, restore, reentrant);
-        for (((operand, formal), home), values) in
-            site.operands().zip(&formals).zip(homes).zip(outputs)
+
+        for ((operand, declared), passed) in site.results.iter().zip(&function.results).zip(passed)
         {
-            let Declaration { ty, lanes, .. } = formal.declared;
-            match (formal.binding, home) {
-                (Binding::Register(_), _) => self.write_result(operand, ty, &values)?,
-                (_, Some(temporary)) => {
-                    let values = self.load_variable(temporary, ty, lanes)?;
-                    self.write_result(operand, ty, &values)?;
+            let Declaration { space, ty, lanes, .. } = *declared;
+            let values: Values = match passed.temporary {
+                Some(temporary) => self.load_variable(temporary, ty, lanes)?,
+                None if space == StateSpace::Reg => {
+                    let parts = 0..lanes as usize * ty.parts();
+                    parts.map(|_| self.func.add_param(restore, ty.ir())).collect()
                 }
-                _ => {}
-            }
+                None => continue,
+            };
+            self.write_result(operand, ty, &values)?;
         }
         Ok(())
     }
+
+    /// Jumps to an activation, and goes on where it returns to. Gives the contents of those of its
+    /// first `results` formals that are registers.
+    fn run_activation(
+        &mut self,
+        id: ActivationId,
+        passed: &[Passed],
+        results: usize,
+    ) -> Vec<Value> {
+        let back = self.func.add_block();
+        let activation = &mut self.calls.activations[id];
+        let Activation { entry, return_site, .. } = *activation;
+        let (formals, number) = (activation.formals.clone(), activation.returns.len() as u32);
+        activation.returns.push(back);
+        for (formal, passed) in formals.iter().zip(passed) {
+            let vars = match formal.binding {
+                Binding::Register(register) => register.vars().collect(),
+                Binding::Memory(Memory { place: Place::Indirect { base, .. }, .. }) => vec![base],
+                Binding::Memory(_) => Vec::new(),
+            };
+            vars.into_iter().zip(&passed.inputs).for_each(|(var, &input)| self.set(var, input));
+        }
+        self.set(return_site, number);
+        self.jump(entry);
+        self.block = back;
+        result_vars(&formals[..results]).map(|var| self.get(var)).collect()
+    }
+}
+
+/// The variables of those results that are registers.
+pub fn result_vars(results: &[Formal]) -> impl Iterator<Item = Var> {
+    let registers = results.iter().filter_map(|formal| match formal.binding {
+        Binding::Register(register) => Some(register),
+        Binding::Memory(_) => None,
+    });
+    registers.flat_map(Register::vars)
 }

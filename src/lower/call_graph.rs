@@ -11,6 +11,9 @@ use super::{Program, Result};
 use crate::syntax::ast::{Instruction, OperandKind, Statement};
 use crate::syntax::{self, Diagnostic, MAX_STATEMENTS, SourceMap, Span};
 
+/// Beyond this, drivers take many seconds over the copies.
+const MAX_GROUPED_STATEMENTS: usize = 5000;
+
 #[derive(Clone, Default)]
 struct Node<'a> {
     reached: bool,
@@ -18,8 +21,12 @@ struct Node<'a> {
     callees: Vec<FunctionId>,
     callers: Vec<FunctionId>,
     direct_calls: Vec<(FunctionId, Span)>,
+    indirect_calls: usize,
+    /// Whether a call through a pointer may lead here.
+    is_candidate: bool,
     /// The function that stands for all those that this one both reaches and is reached by.
     component: Option<FunctionId>,
+    is_recursive: bool,
 }
 
 pub struct CallGraph<'a> {
@@ -27,13 +34,20 @@ pub struct CallGraph<'a> {
     sources: &'a SourceMap,
     nodes: SecondaryMap<FunctionId, Node<'a>>,
     address_taken: OnceCell<Vec<FunctionId>>,
+    needs_one_group: bool,
 }
 
 impl<'a> CallGraph<'a> {
     /// Finds strongly connected components as Kosaraju does, with explicit stacks.
     pub fn new(program: &'a Program, sources: &'a SourceMap, kernel: FunctionId) -> Result<Self> {
         let nodes = SecondaryMap::new();
-        let mut graph = Self { program, sources, nodes, address_taken: OnceCell::new() };
+        let mut graph = Self {
+            program,
+            sources,
+            nodes,
+            address_taken: OnceCell::new(),
+            needs_one_group: false,
+        };
         let mut postorder = Vec::new();
         graph.visit(kernel)?;
         let mut path = vec![(kernel, 0)];
@@ -59,8 +73,27 @@ impl<'a> CallGraph<'a> {
                 }
             }
         }
+        for &function in &postorder {
+            let callees = &graph.nodes[function].callees;
+            let is_recursive = callees.iter().any(|&callee| graph.calls_back(function, callee));
+            graph.nodes[function].is_recursive = is_recursive;
+        }
+        graph.needs_one_group = graph.grouped_statements(&postorder) > MAX_GROUPED_STATEMENTS;
         graph.check_growth(&postorder)?;
         Ok(graph)
+    }
+
+    /// About how much a [group](super::call) for each call through a pointer would inline.
+    fn grouped_statements(&self, functions: &[FunctionId]) -> usize {
+        let nodes = functions.iter().map(|&function| &self.nodes[function]);
+        let (inside, outside): (Vec<_>, Vec<_>) = nodes.partition(|node| node.is_candidate);
+        let groups: usize = outside.iter().map(|node| node.indirect_calls).sum();
+        groups.saturating_mul(inside.iter().map(|node| node.body.len()).sum())
+    }
+
+    /// Whether all calls through pointers should share their callees, which is slower to run.
+    pub fn needs_one_group(&self) -> bool {
+        self.needs_one_group
     }
 
     /// Refuses, before any work is done, a kernel whose direct calls alone inline too much.
@@ -89,14 +122,14 @@ impl<'a> CallGraph<'a> {
     }
 
     pub fn is_recursive(&self, function: FunctionId) -> bool {
-        self.nodes[function].callees.iter().any(|&callee| self.calls_back(function, callee))
+        self.nodes[function].is_recursive
     }
 
     /// The functions that an indirect call may reach, going by its numbers of operands.
     pub fn candidates(&self, site: &CallSite) -> Vec<FunctionId> {
         let fits = |&id: &FunctionId| {
             let function = &self.program.links.functions[id];
-            (function.body.is_some() && !function.is_kernel) && site.fits(function)
+            function.body.is_some() && !function.is_kernel && site.fits(function)
         };
         let address_taken = self.address_taken.get_or_init(|| self.find_address_taken());
         address_taken.iter().copied().filter(fits).collect()
@@ -114,8 +147,14 @@ impl<'a> CallGraph<'a> {
                 let callee = self.program.links.function(function.file, site.name);
                 direct_calls.extend(callee.map(|callee| (callee, call.span)));
                 callees.extend(callee);
-            } else if signatures.insert((site.results.len(), site.arguments.len())) {
-                callees.extend(self.candidates(&site));
+                continue;
+            }
+            self.nodes[id].indirect_calls += 1;
+            if signatures.insert((site.results.len(), site.arguments.len())) {
+                for callee in self.candidates(&site) {
+                    self.nodes[callee].is_candidate = true;
+                    callees.push(callee);
+                }
             }
         }
         callees.sort();

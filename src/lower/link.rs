@@ -31,6 +31,13 @@ pub struct FunctionInfo {
     pub body: Option<Span>,
 }
 
+impl FunctionInfo {
+    /// The results, and then the parameters.
+    pub fn formals(&self) -> impl Iterator<Item = &Declaration> {
+        self.results.iter().chain(&self.parameters)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Item {
     Function(FunctionId),

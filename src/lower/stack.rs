@@ -6,8 +6,9 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::call::result_vars;
 use super::declaration::{Declaration, MAX_PRIVATE_BYTES, check_alignment};
-use super::scope::{Binding, Memory, Place};
+use super::scope::{Memory, Place};
 use super::{Context, Result, Ty, immediate};
 use crate::ir::memory::{Access, LocalObject, ObjectLayout, Space};
 use crate::ir::{Block, Builder, FaultKind, Function, Op, Type, Value, Var};
@@ -222,11 +223,8 @@ impl Context<'_> {
         for activation in self.calls.activations.values() {
             reads.push((activation.exit, activation.return_site));
             let results = self.program.links.functions[activation.function].results.len();
-            for formal in activation.formals.iter().take(results) {
-                if let Binding::Register(register) = formal.binding {
-                    reads.extend(register.vars().map(|var| (activation.exit, var)));
-                }
-            }
+            let results = activation.formals.get(..results).unwrap_or_default();
+            reads.extend(result_vars(results).map(|var| (activation.exit, var)));
         }
         reads
     }

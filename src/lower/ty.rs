@@ -15,7 +15,7 @@ enum Class {
 macro_rules! types {
     ($($variant:ident $name:literal $class:ident $bits:literal,)*) => {
         /// The type of an instruction or a variable. A packed type counts as one scalar.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Ty {
             $($variant,)*
         }
