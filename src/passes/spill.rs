@@ -12,7 +12,6 @@ use super::dead;
 use super::facts::Facts;
 use super::tile_loads::Elements;
 use crate::ir::cfg::{Cfg, Loops};
-use crate::ir::matrix::TILE_LINES;
 use crate::ir::memory::{Access, Space};
 use crate::ir::sync::SubgroupOp;
 use crate::ir::{Block, Builder, Function, Inst, Op, Value, Values};
@@ -20,8 +19,6 @@ use crate::target::Target;
 
 /// Spans start and end at multiples of this, which keeps every row in its cache line and its bank.
 const GRAIN: u32 = 128;
-/// The rows of a tile, where each fills a cache line.
-const PANEL: u32 = TILE_LINES * GRAIN;
 /// The widest access.
 const ALIGN: u32 = 16;
 /// With more, a CPU spills the top. It gains nothing by the choice, and can take minutes to compile it.
@@ -95,16 +92,9 @@ impl Survey {
 
     fn spill(&self, func: &mut Function, span: Range<u32>) {
         func.scratch_bytes = func.scratch_bytes.next_multiple_of(GRAIN);
-        let loads_tiles = |(inst, reach): (Inst, &Option<(Block, Range<u32>)>)| {
-            reach.as_ref().is_some_and(|(_, reach)| overlap(reach, &span) > 0)
-                && matches!(func.insts[inst].op, Op::Subgroup(SubgroupOp::LoadTiles(..)))
-        };
-        let has_tiles = self.reaches.iter().any(loads_tiles);
-        let unit = if has_tiles { PANEL } else { GRAIN };
-        let origin = span.start / unit * unit;
-        let spill = Spill { span, origin, in_scratch: func.scratch_bytes, has_tiles };
+        let spill = Spill { span, in_scratch: func.scratch_bytes };
         func.shared_bytes -= spill.span.len() as u32;
-        func.scratch_bytes += (spill.span.end - origin).next_multiple_of(unit);
+        func.scratch_bytes += (spill.span.len() as u32).next_multiple_of(GRAIN);
         let mut elements = FxHashMap::<Block, Elements>::default();
         Builder::rewrite_effects(func, |b, inst, data| {
             b.func.insts[inst].op = data.op.ordering_storage();
@@ -210,10 +200,8 @@ type Place = (Access, Value);
 
 struct Spill {
     span: Range<u32>,
-    /// An address at or just before the span's start, and where that lies in the scratch.
-    origin: u32,
+    /// Where the span starts in the scratch.
     in_scratch: u32,
-    has_tiles: bool,
 }
 
 impl Spill {
@@ -233,8 +221,7 @@ impl Spill {
             at(b, place)
         };
         let spilled = |b: &mut Builder| {
-            let place = lowered(b, place, self.origin, reach);
-            let (access, address) = if self.has_tiles { gathered(b, place) } else { place };
+            let (access, address) = lowered(b, place, self.span.start, reach);
             let offset = access.offset + self.in_scratch;
             at(b, (Access { space: Space::Scratch, offset, ..access }, address))
         };
@@ -265,17 +252,6 @@ impl Spill {
         let (is_above, moved) = (b.ge_u(whole, self.span.end), b.sub(whole, length));
         (Access { offset: 0, ..access }, b.select(is_above, moved, whole))
     }
-}
-
-/// Moves each 16 bytes to another line of their panel, so that a tile's rows share one.
-///
-/// A swizzle puts column `c` of row `r` at place `c ^ r` of line `r`, to spread a tile over the banks.
-/// A cache would look up all eight lines for each load.
-fn gathered(b: &mut Builder, (access, address): Place) -> Place {
-    let address = b.add(address, access.offset % PANEL);
-    let place = b.and(address, GRAIN - ALIGN);
-    let lines = b.shl(place, TILE_LINES.ilog2());
-    (Access { offset: access.offset / PANEL * PANEL, ..access }, b.xor(address, lines))
 }
 
 /// A place `by` bytes lower, whose address and offset are both still positive. Accesses that shared
