@@ -38,6 +38,3 @@ fn native_add_float_8(address: u64, bits: u64) -> u64 { return bits; }
 // The bits of an f32, rounded toward zero with no clamp before it.
 fn native_f32_to_i32(bits: u32) -> u32 { return bits; }
 fn native_f32_to_u32(bits: u32) -> u32 { return bits; }
-
-// The bits of the bf16 that is nearest to an f32.
-fn native_f32_to_bf16(bits: u32) -> u32 { return bits; }

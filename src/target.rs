@@ -66,8 +66,6 @@ pub struct Floats {
     pub misrounds_unsigned: bool,
     /// Whether `pack2x16float` and `unpack2x16float` round to nearest even and keep subnormals.
     pub exact_f16_conversions: bool,
-    /// Whether finished shaders have a conversion to bf16 that gives the bits of `cvt.rn`.
-    pub exact_bf16_conversions: bool,
     /// Whether f16 sums, products and fused fmas round once and keep subnormals.
     pub exact_f16_arithmetic: bool,
     /// Whether f32 `min` and `max` put -0 below +0, and prefer a number to any NaN.

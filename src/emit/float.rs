@@ -4,8 +4,8 @@ use naga::{BinaryOperator, Expression, MathFunction, Scalar, ScalarKind, UnaryOp
 
 use super::builder::Expr;
 use super::{Emitter, Exprs};
+use crate::ir::Value;
 use crate::ir::float::{Estimate, FloatOp, Format, Int, Kind, Relation, Rounding};
-use crate::ir::{Type, Value};
 
 fn float_scalar(format: Format) -> Scalar {
     if format == Format::F64 { Scalar::F64 } else { Scalar::F32 }
@@ -54,9 +54,6 @@ impl Emitter<'_> {
             let bits = self.bits(args[0]);
             let pair = self.repack(MathFunction::Unpack2x16float, bits, Scalar::F32);
             return self.b.component(pair, 0);
-        }
-        if to == Format::Bf16 {
-            return self.call("native_f32_to_bf16", args, &[Type::B32])[0];
         }
         let first = self.value_as(args[0], float_scalar(from));
         let second = match to {

@@ -4,10 +4,10 @@
 
 use rspirv::dr::Error;
 use rspirv::spirv::{
-    Capability, CooperativeMatrixOperands as Signs, CooperativeMatrixUse as Use, Scope, Word,
+    Capability, CooperativeMatrixOperands as Signs, CooperativeMatrixUse as Use, FPEncoding, Scope,
+    Word,
 };
 
-use super::conversions::bf16_type;
 use super::editor::Editor;
 use crate::emit::native_mma;
 use crate::ir::matrix::Mma;
@@ -32,8 +32,10 @@ pub(super) fn element_types(editor: &mut Editor, mma: Mma) -> [Word; 2] {
             editor.type_float(16, None)
         }
         Mma::Bf16 => {
+            editor.require_extension("SPV_KHR_bfloat16");
+            editor.require(Capability::BFloat16TypeKHR);
             editor.require(Capability::BFloat16CooperativeMatrixKHR);
-            bf16_type(editor)
+            editor.type_float(16, Some(FPEncoding::BFloat16KHR))
         }
         _ => {
             editor.require(Capability::Int8);

@@ -61,7 +61,6 @@ fn abilities(target: &Target) -> Vec<(&'static str, String)> {
         (floats.f64_fused_fma, "f64 fma"),
         (floats.f64_subnormals, "f64 subnormals"),
         (floats.exact_f16_conversions, "f16 conversions"),
-        (floats.exact_bf16_conversions, "bf16 conversions"),
         (floats.exact_f16_arithmetic, "f16 arithmetic"),
         (floats.exact_min_max, "min and max"),
         (floats.f32_flushes, "f32 flushing"),

@@ -13,9 +13,6 @@ impl Legalizer<'_> {
         let has_f16 = self.device.target.floats.exact_f16_conversions;
         match (from, op.format) {
             (F16, _) | (F32, F16 | F16x2) if has_f16 && is_nearest => self.float(op.native(), args),
-            (F32, Bf16) if self.device.target.floats.exact_bf16_conversions && is_nearest => {
-                self.float(op.native(), args)
-            }
             (F16, _) => {
                 self.note_emulated(F16, "conversion");
                 self.widen_to_f32(Layout::F16, a)

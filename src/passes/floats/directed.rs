@@ -111,10 +111,32 @@ impl Legalizer<'_> {
     /// An fma whose product is exact in `wide`, rounded there to the odd neighbour. Rounding that
     /// to a format at least two bits shorter is as good as rounding once (Boldo and Melquiond).
     pub(super) fn fma_to_odd(&mut self, wide: Format, args: &[Value]) -> Value {
-        let layout = wide.layout();
         let product = self.native(wide, Kind::Mul, &args[..2]);
         let sum = self.native(wide, Kind::Add, &[product, args[2]]);
         let error = self.sum_error(wide, product, args[2], sum);
+        self.round_to_odd(wide, sum, error)
+    }
+
+    /// The same in f32, for factors of 8 bits whose product may lie beyond its range.
+    ///
+    /// The larger term less the sum is exact, as in Dekker's Fast2Sum. An error too small for an f32
+    /// is lost, but then the sum is on no tie of a bf16.
+    pub(super) fn fused_to_odd(&mut self, args: &[Value]) -> Value {
+        let (format, a, b, c) = (Format::F32, args[0], args[1], args[2]);
+        let (sum, product) =
+            (self.native(format, Kind::Fma, args), self.native(format, Kind::Mul, &[a, b]));
+        let [product, addend] = [product, c].map(|it| self.magnitude(format.layout(), it));
+        let addend_is_larger = self.gt_u(addend, product);
+        let (first, last) =
+            (self.select(addend_is_larger, c, 0), self.select32(addend_is_larger, 0, c));
+        let difference = self.native_sub(format, first, sum);
+        let partial = self.native(format, Kind::Fma, &[a, b, difference]);
+        let error = self.native(format, Kind::Add, &[partial, last]);
+        self.round_to_odd(format, sum, error)
+    }
+
+    fn round_to_odd(&mut self, format: Format, sum: Value, error: Value) -> Value {
+        let layout = format.layout();
         let signs = self.xor(sum, error);
         let overshoot = self.shr_u(signs, layout.sign().ilog2());
         let truncated = self.sub(sum, overshoot);

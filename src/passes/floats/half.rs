@@ -38,21 +38,13 @@ impl Legalizer<'_> {
         self.nearest(format, Kind::Convert(F32), &[wide])
     }
 
-    /// An f32 that rounds to the result. The nearest one does, unless it lies just between two bf16s.
+    /// An f32 that rounds to the result. A bf16 has an f32's range, so a product may not be exact
+    /// there, except inside an fma.
     fn bf16_fma(&mut self, args: &[Value]) -> Value {
-        if !self.device.fuses(F32) {
-            return self.careful_bf16_fma(args);
+        let wide = self.widen_all(Bf16, args);
+        if self.device.fuses(F32) && self.device.keeps_subnormals(F32) && !self.device.fast_math {
+            return self.fused_to_odd(&wide);
         }
-        let wide = self.widen_all(Bf16, args);
-        let nearest = self.nearest(F32, Kind::Fma, &wide);
-        let dropped = self.and(nearest, 0xffff);
-        let is_tie = self.eq(dropped, 0x8000);
-        self.unless(is_tie, nearest, |it| it.careful_bf16_fma(args))
-    }
-
-    /// A bf16 has an f32's range, so its product may not be exact there.
-    fn careful_bf16_fma(&mut self, args: &[Value]) -> Value {
-        let wide = self.widen_all(Bf16, args);
         let odd = self.fma_to_odd(F32, &wide);
         let is_right = self.errors_are_exact(F32, Kind::Fma, &wide);
         let is_wrong = self.not(is_right);

@@ -3,17 +3,15 @@
 use std::f32::consts::TAU;
 
 use bytemuck::Pod;
-use half::{bf16, f16};
+use half::f16;
 
 use super::Prober;
-use crate::ir::matrix::Mma;
 use crate::runtime::error::Result;
 use crate::target::{Finishing, Floats, Target};
 
 const ARITHMETIC: &str = include_str!("../../../shaders/probes/arithmetic.wgsl");
 const HALF_CONVERSIONS: &str = include_str!("../../../shaders/probes/half_conversions.wgsl");
 const HALF_ARITHMETIC: &str = include_str!("../../../shaders/probes/half_arithmetic.wgsl");
-const BF16_CONVERSION: &str = include_str!("../../../shaders/probes/bf16_conversion.wgsl");
 const MIN_MAX: &str = include_str!("../../../shaders/probes/min_max.wgsl");
 const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
 const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
@@ -43,7 +41,6 @@ impl Prober<'_> {
             keeps_fma_chains: self.keeps_fma_chains()?,
             misrounds_unsigned: self.misrounds_unsigned()?,
             exact_f16_conversions: self.exact_f16_conversions()?,
-            exact_bf16_conversions: target.int16 && self.exact_bf16_conversions()?,
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
             exact_min_max: self.exact_min_max()?,
             f32_flushes: self.f32_flushes()?,
@@ -169,20 +166,6 @@ impl Prober<'_> {
         let case = |it: f32| ([it.to_bits(); 2], [it as i32 as u32, it as u32]);
         let cases = sizes.flat_map(|it| [it, -it]).map(case);
         Ok(self.finishing.is_some() && self.passes(SATURATION, cases)?)
-    }
-
-    /// See [`Floats::exact_bf16_conversions`]. A device gets the type along with its matrices.
-    fn exact_bf16_conversions(&self) -> Result<bool> {
-        let has_type =
-            self.finishing.is_some_and(|it| Mma::Bf16.among(it.direct_matrices).is_some());
-        let uppers = [0, 1, 0x7f, 0x80, 0x3f80, 0x3f81, 0x7f7f, 0x7f80, 0x7fc0, 0x7fff];
-        let near = |upper: u32| [0, 1, 0x7fff, 0x8000, 0x8001, 0xffff].map(|it| upper << 16 | it);
-        let case = |bits: u32| {
-            let rounded = bf16::from_f32(f32::from_bits(bits));
-            (bits, if rounded.is_nan() { 0x7fff } else { u32::from(rounded.to_bits()) })
-        };
-        let cases = uppers.into_iter().flat_map(|it| [it, it | 0x8000]).flat_map(near).map(case);
-        Ok(has_type && self.passes(BF16_CONVERSION, cases)?)
     }
 
     /// Whether `exp2`, `log2`, and `sin` with `cos`, keep within the PTX manual's bounds.
