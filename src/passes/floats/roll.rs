@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use super::Device;
-use crate::ir::float::{FloatOp, Format, Kind, Mode, Rounding};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Mode, Rounding};
 use crate::ir::{Block, Builder, Function, Inst, Op, Replacements, Type, Value, Values, Var, cfg};
 use crate::passes::ssa;
 
@@ -78,6 +78,8 @@ fn is_software(device: Device, op: FloatOp) -> bool {
         && match op.kind {
             Kind::Mul | Kind::Fma | Kind::Div | Kind::Sqrt => is_unfused || !device.has(op.format),
             Kind::Add => !device.has(op.format) || (is_unfused && op.rounding != Rounding::Nearest),
+            // These scale by products.
+            Kind::Estimate(Estimate::Rcp | Estimate::Div | Estimate::QuickDiv) => is_unfused,
             Kind::Convert(from) => !device.has(from) || !device.has(op.format),
             _ => false,
         }
