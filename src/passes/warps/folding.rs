@@ -72,7 +72,7 @@ pub fn run(func: &mut Function, threads: u32, target: &Target) -> u32 {
 
     ssa::repair(func);
     carry::make_reducible(func, &[meeting, turn_start]);
-    take_identity(func, invocation, thread, invocations);
+    take_identity(func, invocation, [first, thread], invocations);
     func.local_bytes *= turns;
     invocations
 }
@@ -145,11 +145,17 @@ fn rotate(b: &mut Builder, slot: Var, turns: u32) {
     b.set(emptied, parked);
 }
 
-/// Gives the kernel the index and the local memory of the thread whose turn it is.
-fn take_identity(func: &mut Function, invocation: Value, thread: Value, invocations: u32) {
+/// Gives the kernel the index and the local memory of the thread whose turn it is. The turn
+/// follows from its `first` thread, which leaves a driver in no doubt that all invocations share it.
+fn take_identity(
+    func: &mut Function,
+    invocation: Value,
+    [first, thread]: [Value; 2],
+    invocations: u32,
+) {
     Builder::rewrite(func, |b, inst, data| {
         if data.op.access().is_some_and(|access| access.space == Space::Local) {
-            let turn = b.div_u(thread, invocations);
+            let turn = b.div_u(first, invocations);
             let start = b.mul(turn, b.func.local_bytes);
             b.func.insts[inst].args[0] = b.add(start, data.args[0]);
         }
