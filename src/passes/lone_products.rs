@@ -3,6 +3,7 @@
 //! See [`Finishing::split_fma`](crate::target::Finishing::split_fma). The driver fuses a product that
 //! has one use, so it must not be able to merge the product with another, move it out of a loop or
 //! fold a constant into it. Where it could, one factor is made to depend on the addend, opaquely.
+//! Nor must it see a way to regroup the product with the operations around it.
 
 use std::hash::BuildHasher;
 
@@ -13,9 +14,10 @@ use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::float::{Format, Kind};
 use crate::ir::memory::Space;
 use crate::ir::sync::SubgroupOp;
-use crate::ir::{Binary, Block, Builder, Def, Function, Input, Inst, InstData, Op, Value};
+use crate::ir::{Binary, Block, Builder, Def, Function, Input, Inst, InstData, Op, Value, Values};
 
 const SIGN: u64 = 1 << 31;
+const ONE: u64 = 1f32.to_bits() as u64;
 
 /// What a driver could find out about a value.
 #[derive(Clone, Copy, Default)]
@@ -38,18 +40,28 @@ fn f32_kind(op: Op) -> Option<Kind> {
     }
 }
 
-/// What `value` is the negation of, or else itself.
-fn unsigned(func: &Function, value: Value) -> Value {
-    match func.producer(value) {
-        Some((op, &[inner])) if f32_kind(op) == Some(Kind::Neg) => inner,
-        Some((Op::Binary(Binary::Xor), &[inner, sign])) if func.as_const(sign) == Some(SIGN) => {
-            inner
-        }
-        _ => value,
+/// What `value` is a negation or a copy of, or else itself.
+fn unsigned(func: &Function, mut value: Value) -> Value {
+    let is_unit = |value| func.as_const(value).is_some_and(|bits| bits & !SIGN == ONE);
+    // Longer chains are too rare to be worth the time that they could take.
+    for _ in 0..4 {
+        value = match func.producer(value) {
+            Some((op, &[inner])) if f32_kind(op) == Some(Kind::Neg) => inner,
+            Some((Op::Binary(Binary::Xor), &[inner, sign]))
+                if func.as_const(sign) == Some(SIGN) =>
+            {
+                inner
+            }
+            Some((op, &[one, inner])) if f32_kind(op) == Some(Kind::Mul) && is_unit(one) => inner,
+            Some((op, &[inner, one])) if f32_kind(op) == Some(Kind::Mul) && is_unit(one) => inner,
+            _ => break,
+        };
     }
+    value
 }
 
 pub fn run(func: &mut Function) {
+    hide_factors(func);
     let exposed = exposed(func);
     let is_fma = |op| f32_kind(op) == Some(Kind::Fma);
     Builder::rewrite_where(func, is_fma, |b, inst, data| {
@@ -67,6 +79,49 @@ pub fn run(func: &mut Function) {
         }
         None
     });
+}
+
+/// Hides the factors along which the driver would regroup an fma, whatever it is told of the
+/// operations that they come from: `(a * b) * c + d`, `(a + 1) * 2 + d`, and `a * b + a`.
+fn hide_factors(func: &mut Function) {
+    let users = count_users(func);
+    let is_fma = |op| f32_kind(op) == Some(Kind::Fma);
+    Builder::rewrite_where(func, is_fma, |b, inst, data| {
+        let [x, y, addend] = [0, 1, 2].map(|index| unsigned(b.func, data.args[index]));
+        let addends = match b.func.producer(addend) {
+            Some((Op::Select, &[_, first, second])) => {
+                [first, second].map(|it| unsigned(b.func, it))
+            }
+            _ => [addend; 2],
+        };
+        let is_constant = |func: &Function, value| func.as_const(value).is_some();
+        for (index, (factor, other)) in [(x, y), (y, x)].into_iter().enumerate() {
+            let regroups = match b.func.producer(factor).map(|(op, args)| (f32_kind(op), args)) {
+                Some((Some(Kind::Mul), _)) => users[factor] == 1,
+                Some((Some(Kind::Add), terms)) => {
+                    is_constant(b.func, other) && terms.iter().any(|&it| is_constant(b.func, it))
+                }
+                _ => false,
+            };
+            if regroups || (addends.contains(&factor) && !is_constant(b.func, factor)) {
+                b.func.insts[inst].args[index] = b.hidden(data.args[index]);
+            }
+        }
+        None
+    });
+}
+
+/// How many instructions use each value, with either sign.
+fn count_users(func: &Function) -> SecondaryMap<Value, u32> {
+    let mut users = func.value_table(0);
+    let insts = func.reachable_insts().map(|inst| &func.insts[inst]);
+    for data in insts.filter(|data| data.results.iter().all(|&it| unsigned(func, it) == it)) {
+        let mut used: Values = data.args.iter().map(|&arg| unsigned(func, arg)).collect();
+        used.sort_unstable();
+        used.dedup();
+        used.into_iter().for_each(|value| users[value] += 1);
+    }
+    users
 }
 
 /// The fmas to protect, each with the number of earlier ones whose protected product would be the

@@ -215,5 +215,11 @@ fn has_identity(
         Some((Op::Binary(Binary::Xor), terms)) => terms[0] == arg,
         _ => false,
     };
-    is_zero || (op.kind == Kind::Add && args.iter().any(is_negation))
+    // An fma with a factor of one is a sum, whose terms may cancel.
+    let layout = op.format.layout();
+    let is_unit_factor = op.kind == Kind::Fma
+        && index < 2
+        && device.target.finishing.is_none()
+        && func.as_const(arg).is_some_and(|bits| bits & layout.nan() == layout.power(0));
+    is_zero || is_unit_factor || (op.kind == Kind::Add && args.iter().any(is_negation))
 }

@@ -9,6 +9,8 @@ use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
+use super::trees::bits;
+
 const LOOPS: u64 = 12;
 const THREADS: u32 = 16384;
 const REGISTERS: usize = 6;
@@ -115,10 +117,8 @@ pub fn check(device: &Device) -> Result<()> {
         for (given, got) in given.into_iter().zip(stream.download(&buffer)?) {
             let mut expected = given;
             (0..TRIPS).flat_map(|_| &steps).for_each(|step| step.run(&mut expected));
-            let bits =
-                |numbers: [f32; REGISTERS]| numbers.map(|it| (!it.is_nan()).then(|| it.to_bits()));
             ensure!(
-                bits(got) == bits(expected),
+                got.map(bits) == expected.map(bits),
                 "{given:?} gave {got:?}, not {expected:?}, in\n{ptx}"
             );
         }

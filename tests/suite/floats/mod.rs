@@ -4,12 +4,13 @@ mod chains;
 mod forms;
 mod operands;
 mod oracle;
+mod trees;
 
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use anywarp::internal::target::Floats;
+use anywarp::internal::target::{Finishing, Floats};
 use anywarp::{Device, DeviceOptions, LaunchConfig};
 use libtest_mimic::Trial;
 use rand::SeedableRng;
@@ -19,6 +20,8 @@ use self::forms::{Expect, Form, Ty};
 use self::oracle::decode;
 use crate::trial;
 
+/// Only the first runs by default.
+const TREE_SEEDS: u64 = 64;
 const BLOCK: u32 = 64;
 const SAMPLES: u32 = 32 * BLOCK;
 
@@ -36,6 +39,7 @@ const CONFIGURATIONS: [Configuration; 4] = [
             target.floats =
                 Floats { f32_fused_fma: target.floats.f32_fused_fma, ..Floats::default() };
             (target.f64, target.f16) = (false, false);
+            target.finishing = target.finishing.map(Finishing::flushing_f32);
         });
     }),
 ];
@@ -55,6 +59,11 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("floats::chains::{name}"), move || {
             chains::check(&open(configure)?)
         }));
+        for seed in 0..TREE_SEEDS {
+            let test = move || trees::check(&open(configure)?, seed);
+            let test = trial(format!("floats::trees::{name}::{seed:02}"), test);
+            trials.push(test.with_ignored_flag(seed > 0));
+        }
     }
     trials
 }
