@@ -78,14 +78,15 @@ pub(super) struct Barriers {
     exited_warps: Words,
     /// From [`defer_arrivals`].
     arrivals: Option<Var>,
-    /// What this thread must write to `served` when the block next meets, and where.
-    update: [Var; 2],
-    has_update: Var,
+    /// What this thread must write to `served` when the block next meets, and one more than the
+    /// barrier's number. That is zero if there is nothing to write.
+    now_served: Var,
+    updated: Var,
 }
 
 impl Barriers {
     pub fn new(func: &mut Function, machine: Machine, arrivals: Option<Var>) -> Self {
-        let [number, value] = [(); 2].map(|()| func.vars.push(Type::B32));
+        let [now_served, updated] = [(); 2].map(|()| func.vars.push(Type::B32));
         Self {
             machine,
             counts_votes: func.any_op(|op| op == Op::Barrier(Barrier::Count)),
@@ -96,8 +97,8 @@ impl Barriers {
             exited_lanes: Words::new(func, machine.warps()),
             exited_warps: Words::new(func, 1),
             arrivals,
-            update: [number, value],
-            has_update: func.vars.push(Type::Pred),
+            now_served,
+            updated,
         }
     }
 
@@ -107,18 +108,19 @@ impl Barriers {
 
     /// A region's last meeting leaves nothing to write.
     pub fn start(&self, b: &mut Builder) {
-        let vars = self.update.into_iter().chain([self.has_update]).chain(self.arrivals);
+        let vars = [self.now_served, self.updated].into_iter().chain(self.arrivals);
         vars.for_each(|var| b.set(var, 0));
     }
 
     /// Writes what changed in the last round, and the request of a thread that has just arrived.
     pub fn publish(&self, b: &mut Builder, own: Attendee) {
-        let has_update = b.get(self.has_update);
+        let updated = b.get(self.updated);
+        let has_update = b.ne(updated, 0);
         b.if_then(has_update, |b| {
-            let [number, value] = self.update.map(|var| b.get(var));
+            let (number, value) = (b.sub(updated, 1), b.get(self.now_served));
             self.served.set(b, number, value);
-            b.set(self.has_update, false);
         });
+        b.set(self.updated, 0);
         if let Some(var) = self.arrivals {
             // Each lane sees to the barrier of its own number.
             let (arrivals, lane) = (b.get(var), b.lane());
@@ -136,7 +138,9 @@ impl Barriers {
             let (number, warp) = (b.and(own.key, BARRIERS - 1), b.warp());
             let ticket = self.taken.increment(b, number);
             self.tickets.set(b, warp, ticket);
-            self.requests.set(b, warp, own.key);
+            if self.counts_votes {
+                self.requests.set(b, warp, own.key);
+            }
         });
         let has_exited = own.waits_for(b, Wait::Exited);
         let exits = b.and(own.ran, has_exited);
@@ -169,19 +173,26 @@ impl Barriers {
         let needed = b.max_s(needed, 1);
 
         let (taken, served) = (self.taken.get(b, number), self.served.get(b, number));
+        let (waiting, ticket) = (b.sub(taken, served), self.tickets.get(b, warp));
+        let is_crowded = b.gt_u(waiting, needed);
         let round_down = |b: &mut Builder, ticket: Value| {
-            let waiting = b.sub(ticket, served);
-            let (is_exact, is_crowded) = (b.eq(waiting, needed), b.gt_u(waiting, needed));
-            let usual = b.select32(is_exact, 0, waiting);
-            let divide = |b: &mut Builder| smallvec![b.rem_u(waiting, needed)];
-            let excess = b.if_else(is_crowded, divide, |_| smallvec![usual])[0];
+            let place = b.sub(ticket, served);
+            let excess = b.rem_u(place, needed);
             b.sub(ticket, excess)
         };
-        let (now_served, ticket) = (round_down(b, taken), self.tickets.get(b, warp));
-        let (first, has_update) = (round_down(b, ticket), b.ne(now_served, served));
-        b.set(self.has_update, has_update);
-        b.set(self.update[0], number);
-        b.set(self.update[1], now_served);
+        let one_use = |b: &mut Builder| {
+            let is_complete = b.eq(waiting, needed);
+            smallvec![served, b.select(is_complete, taken, served)]
+        };
+        let several_uses = |b: &mut Builder| smallvec![round_down(b, ticket), round_down(b, taken)];
+        // The first ticket of the thread's own use, and the first that is not served.
+        let bounds = b.if_else(is_crowded, several_uses, one_use);
+        let (first, now_served) = (bounds[0], bounds[1]);
+        let has_update = b.ne(now_served, served);
+        let number_plus_one = b.add(number, 1);
+        let updated = b.select(has_update, number_plus_one, 0);
+        b.set(self.updated, updated);
+        b.set(self.now_served, now_served);
         let votes = match self.counts_votes {
             true => self.votes(b, number, first, needed),
             false => b.b32(0),

@@ -109,7 +109,9 @@ pub(super) struct Meeting {
     wait: Var,
     pub key: Var,
     /// The threads that a barrier waits for.
-    pub count: Var,
+    count: Var,
+    /// That of one of the region's barriers, if any is a constant. It often is that of all.
+    likely_count: u64,
     /// The lanes that took part in a collective, or a barrier's votes.
     pub answer: Var,
     offered: Vec<Var>,
@@ -130,6 +132,7 @@ impl Meeting {
             wait,
             key,
             count,
+            likely_count: 0,
             answer,
             offered: Vec::new(),
             waits: 0,
@@ -142,6 +145,11 @@ impl Meeting {
         self.waits |= 1 << wait as u32;
         b.set(self.wait, wait as u32);
         b.set(self.resume_point, resume_point as u32);
+    }
+
+    pub fn set_count(&mut self, b: &mut Builder, count: Value) {
+        self.likely_count = b.func.as_const(count).unwrap_or(self.likely_count);
+        b.set(self.count, count);
     }
 
     pub fn has(&self, wait: Wait) -> bool {
@@ -168,9 +176,10 @@ impl Meeting {
 
     /// Readies a thread for the first round. Nothing of an earlier visit then holds a register.
     pub fn start(&self, b: &mut Builder, board: &Board) {
-        let vars = [self.wait, self.key, self.count, self.answer];
+        let vars = [self.wait, self.key, self.answer];
         vars.iter().chain(&self.offered).for_each(|&var| b.set(var, 0));
         self.barriers(board).into_iter().for_each(|barriers| barriers.start(b));
+        b.set(self.count, self.likely_count);
         b.set(self.can_run, true);
     }
 

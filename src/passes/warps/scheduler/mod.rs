@@ -18,6 +18,7 @@ mod extent;
 mod meeting;
 mod patience;
 mod regions;
+mod routes;
 mod service;
 mod suspend;
 mod wait;
@@ -169,7 +170,7 @@ impl Loop {
                 (Wait::Collective, Some(args[0]))
             }
             Op::Barrier(barrier) => {
-                b.set(meeting.count, args[1]);
+                meeting.set_count(b, args[1]);
                 let arrives = barrier == Barrier::Arrive;
                 (if arrives { Wait::Arrive } else { Wait::Barrier }, Some(args[0]))
             }

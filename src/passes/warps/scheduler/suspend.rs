@@ -1,25 +1,23 @@
 //! Lets a block save its whole state in scratch and stop, to be dispatched again.
 //!
 //! A block that waits for another cannot count on that one running at the same time. By now the whole
-//! block comes to each [`Op::Suspend`] together. To resume, it skips from the entry to the header of
-//! each loop around that place in turn, so no loop gains a second entry.
+//! block comes to each [`Op::Suspend`] together. It notes the number of that place, and in the
+//! next dispatch takes one of the [`routes`] back there.
 
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::patience;
-use crate::ir::cfg::{Cfg, Loops};
+use super::routes::{self, NOWHERE};
+use crate::ir::cfg::Cfg;
 use crate::ir::memory::{Access, Space, status};
-use crate::ir::{Block, Builder, Edge, Function, Input, Op, Special, Terminator, Type, Value, Var};
+use crate::ir::{Builder, Function, Input, Op, Special, Terminator, Type, Value};
 use crate::passes::warps::carry::{self, Crossing};
 use crate::passes::warps::exchange::barrier;
 use crate::passes::warps::variables::Variables;
 use crate::passes::warps::{Machine, insts_with_blocks};
 use crate::passes::{exits, ssa};
-
-/// The number of the place at which a block has suspended, if it has finished instead.
-const FINISHED: u32 = 0;
 
 /// Has the block's threads share out the words of `bytes`.
 pub(super) fn for_each_word(
@@ -116,15 +114,16 @@ impl Transfer {
 pub(super) fn run(func: &mut Function, machine: Machine) {
     func.note("warp form", "blocks suspend while they wait for others", func.span);
     let (done, entry) = (exits::unify(func), func.entry);
-    let cfg = Cfg::new(func);
-    let loops = Loops::new(&cfg);
     let mut homes = FxHashMap::default();
-    let suspensions = insts_with_blocks(func, &cfg).filter(|it| func.insts[it.1].op == Op::Suspend);
-    homes.extend(suspensions.map(|(block, inst)| (inst, block)));
+    for (block, inst) in insts_with_blocks(func, &Cfg::new(func)) {
+        homes.extend((func.insts[inst].op == Op::Suspend).then_some((inst, block)));
+    }
     let mut points = EntitySet::new();
     points.extend(homes.keys().copied());
-
     let (mut crossings, mut variables) = (carry::crossings(func, &points), Variables::default());
+    let routes =
+        routes::find(func, &crossings.iter().map(|it| homes[&it.point]).collect::<Vec<_>>());
+
     let invariants = func.blocks[entry].insts.iter().flat_map(|&it| &func.insts[it].results);
     let mut is_invariant = EntitySet::new();
     is_invariant.extend(invariants.copied());
@@ -136,8 +135,8 @@ pub(super) fn run(func: &mut Function, machine: Machine) {
 
     let mut layout = Transfer { machine, saves: true, end: func.scratch_bytes };
     let (place, zero) = (layout.reserve(4), func.constant(Type::B32, 0));
-    let mut routes = Vec::new();
-    for (number, Crossing { point, values }) in (FINISHED + 1..).zip(crossings) {
+    let mut resumptions = Vec::new();
+    for (number, Crossing { point, values }) in (NOWHERE + 1..).zip(crossings) {
         let (home, resumed) = (homes[&point], func.add_block());
         let insts = &mut func.blocks[home].insts;
         let index = insts.iter().position(|&inst| inst == point).expect("it is in its block");
@@ -158,16 +157,12 @@ pub(super) fn run(func: &mut Function, machine: Machine) {
         values.iter().zip(restored).for_each(|(&it, kept)| variables.write(&mut b, it, kept));
         barrier(&mut b, false);
         b.func.blocks[b.block].insts.extend(rest);
-        // A block that suspends between two trips comes back to that loop from outside.
-        let is_skipped = |&it: &Block| matches!(&onward, Terminator::Jump(to) if to.block == it);
-        let mut headers: Vec<Block> = loops.around(home).skip_while(is_skipped).collect();
-        headers.reverse();
         b.terminate(onward);
-        routes.push(Route { number, headers, resumed });
+        resumptions.push(resumed);
     }
 
     let mut b = Builder::new(func, done);
-    let finished = b.b32(FINISHED);
+    let finished = b.b32(NOWHERE);
     b.store(place, zero, &[finished]);
     if b.func.peers > 1 {
         let moved = b.b32(status::MOVED);
@@ -181,50 +176,9 @@ pub(super) fn run(func: &mut Function, machine: Machine) {
     let is_resumed = b.ne(is_resumed, 0);
     b.branch(is_resumed, resuming, kernel);
     b.block = resuming;
-    let (wanted, number) = (b.var(Type::B32), b.load(place, zero)[0]);
-    b.set(wanted, number);
-    lead_back(func, resuming, wanted, &routes);
+    let number = b.load(place, zero)[0];
+    routes::build(&mut b, number, routes.into_iter().zip(resumptions).collect());
     ssa::repair(func);
-}
-
-/// The way from the entry back to a place at which a block may suspend.
-struct Route {
-    number: Value,
-    /// The loops to enter, from the outermost in.
-    headers: Vec<Block>,
-    resumed: Block,
-}
-
-/// Tests for each route's number at the end of `start`, and at each header on the way.
-fn lead_back(func: &mut Function, start: Block, wanted: Var, routes: &[Route]) {
-    // The block in which the next test goes, by the header whose tests those are.
-    let mut tests = FxHashMap::from_iter([(start, start)]);
-    let mut bodies = Vec::new();
-    for route in routes {
-        let mut from = start;
-        for &next in route.headers.iter().chain([&route.resumed]) {
-            let otherwise = func.add_block();
-            let mut b = Builder::new(func, tests[&from]);
-            let params = b.func.blocks[next].params.clone();
-            let args = params.into_iter().map(|param| b.like(param, 0)).collect();
-            let number = b.get(wanted);
-            let is_wanted = b.eq(number, route.number);
-            b.branch(is_wanted, Edge { block: next, args }, otherwise);
-            tests.insert(from, otherwise);
-            tests.entry(next).or_insert_with(|| {
-                let data = &mut func.blocks[next];
-                bodies.push((next, std::mem::take(&mut data.insts), data.terminator.clone()));
-                next
-            });
-            from = next;
-        }
-    }
-    for (block, insts, terminator) in bodies {
-        let mut b = Builder::new(func, tests[&block]);
-        b.set(wanted, FINISHED);
-        b.func.blocks[b.block].insts.extend(insts);
-        b.terminate(terminator);
-    }
 }
 
 /// Moves what the kernel's first blocks compute from the thread and the launch alone into a new entry
