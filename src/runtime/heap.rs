@@ -234,14 +234,17 @@ impl Heap {
             let arena = arena.numbers(first);
             is_inside.then_some(RootPointer { source, arena, aligned: address % 16 == 0 })
         };
-        let arenas = self.arenas.iter().map(|(&first, arena)| arena.numbers(first));
-        let mut windows: SmallVec<[u16; 8]> = arenas.flat_map(Windows::numbers).collect();
-        // Rounding spares a few compilations, but larger heaps need every binding.
-        if let end @ ..=4 = windows.last().map_or(0, |last| last + 1) {
-            windows = (0..end.next_power_of_two()).collect();
+        let (mut windows, mut roots) = (SmallVec::new(), SmallVec::new());
+        candidates.filter_map(root).for_each(|root| roots.push(root));
+        let last = self.arenas.last_key_value();
+        match last.map_or(0, |(first, arena)| first + arena.windows.len() as u16) {
+            // Rounding spares a few compilations, but larger heaps need every binding.
+            end @ ..=4 => windows.extend(0..end.next_power_of_two()),
+            _ => windows
+                .extend(self.arenas.iter().flat_map(|(&first, it)| it.numbers(first).numbers())),
         }
         let needs_roots = windows.len() > self.max_bound;
-        HeapShape { windows, roots: candidates.filter_map(root).collect(), needs_roots }
+        HeapShape { windows, roots, needs_roots }
     }
 
     /// For an address that [`Self::shape`] takes for a root, in an arena of one window.

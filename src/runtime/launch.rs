@@ -55,7 +55,8 @@ pub fn launch(
     loop {
         let printing = kernel.context.expect_output(&kernel.services);
         let mut resources = lock(&kernel.context.resources);
-        let (shape, scalars) = describe(kernel, &resources, config, parameters);
+        let mut scalars = Scalars::new();
+        let shape = describe(kernel, &resources, config, parameters, &mut scalars);
         let choice = lock(&kernel.shaders).choose(shape, &scalars);
         let pointers = Pointers { kernel, parameters };
         match choice {
@@ -91,42 +92,44 @@ pub fn first_shape<'a>(
     config.check(&kernel.ir)?;
     let parameters = pack(&kernel.ir, arguments)?;
     let resources = lock(&kernel.context.resources);
-    let (shape, scalars) = describe(kernel, &resources, config, &parameters);
+    let mut scalars = Scalars::new();
+    let shape = describe(kernel, &resources, config, &parameters, &mut scalars);
     let shape = Shape { known: scalars.to_vec(), ..shape };
     Ok(Pointers { kernel, parameters: &parameters }.with_rooms(resources.heap(), shape))
 }
 
-/// What a launch's shader must suit, and the scalars that it may also build in.
+/// What a launch's shader must suit. Lists the scalars that it may also build in.
 fn describe(
     kernel: &Lowered,
     resources: &Resources,
     config: &LaunchConfig,
     parameters: &[u8],
-) -> (Shape, Scalars) {
+    scalars: &mut Scalars,
+) -> Shape {
     let mut shape =
         config.shape(&kernel.ir, resources.shape(Pointers { kernel, parameters }.all()));
     shape.is_suspendable = kernel.runs_long.load(Ordering::Relaxed);
     if kernel.samples_textures {
         shape.texture_modes = kernel.context.texture_modes.get();
     }
-    match kernel.context.options.force.no_opt {
-        true => (shape, Scalars::new()),
-        false => (shape, scalars(resources.heap(), config, parameters).collect()),
+    if !kernel.context.options.force.no_opt {
+        list_scalars(resources.heap(), config, parameters, scalars);
     }
+    shape
 }
 
 /// The words of the parameters that are not part of an address, and then the grid's size.
-fn scalars(
-    heap: &Heap,
-    config: &LaunchConfig,
-    parameters: &[u8],
-) -> impl Iterator<Item = (Input, u32)> {
-    let pairs =
-        (0..).step_by(8).zip(parameters.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it)));
-    let words = pairs.filter(|&(_, pair)| !heap.holds(pair)).flat_map(|(at, pair)| {
-        [(Input::Param(at), pair as u32), (Input::Param(at + 4), (pair >> 32) as u32)]
-    });
-    words.chain(Axis::ALL.into_iter().map(Input::GridDim).zip(config.grid))
+fn list_scalars(heap: &Heap, config: &LaunchConfig, parameters: &[u8], scalars: &mut Scalars) {
+    for (index, &pair) in parameters.as_chunks().0.iter().enumerate() {
+        let (at, pair) = (8 * index as u32, u64::from_le_bytes(pair));
+        if !heap.holds(pair) {
+            scalars.push((Input::Param(at), pair as u32));
+            scalars.push((Input::Param(at + 4), (pair >> 32) as u32));
+        }
+    }
+    for axis in Axis::ALL {
+        scalars.push((Input::GridDim(axis), config.grid[axis as usize]));
+    }
 }
 
 struct Launch<'a> {
@@ -207,7 +210,7 @@ impl Launch<'_> {
         if self.config.cooperative && interface.suspends && later.next().is_some() {
             return refuse(format!("{blocks} blocks are too many for a cooperative launch"));
         }
-        if later.nth(MAX_DISPATCHES).is_some() {
+        if blocks > MAX_DISPATCHES as u64 && later.nth(MAX_DISPATCHES).is_some() {
             return refuse(format!("its {blocks} blocks need over {MAX_DISPATCHES} dispatches"));
         }
         resources.reserve_scratch(blocks.min(slices.limit.into()) * scratch)?;
