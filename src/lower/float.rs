@@ -116,9 +116,11 @@ fn arithmetic(cx: &mut Context, last: Ty, kind: Kind, subtract: bool) -> Result 
     let sat = matches!(ty, F32 | F16 | F16x2) && cx.take("sat");
     let has_relu = is_half && kind == Kind::Fma && cx.take("relu");
     let oob = is_half && kind == Kind::Fma && cx.take("oob");
+    // ptxas fuses nothing in a debug build.
+    let is_debug = cx.program.is_debug[cx.function().file];
     let op = FloatOp {
         rounding: rounding.unwrap_or(Rounding::Nearest),
-        fusable: rounding.is_none() && kind != Kind::Fma,
+        fusable: rounding.is_none() && kind != Kind::Fma && !is_debug,
         ..format.op(kind).flushing_if(ftz)
     };
 

@@ -21,6 +21,8 @@ pub struct Program {
     kernels: Vec<(String, FunctionId)>,
     /// Whether a file asks for its f64 instructions to run as f32, as the first GPUs did.
     demotes_f64: bool,
+    /// For each file, whether its target is `debug`, as after `nvcc -G`.
+    pub(super) is_debug: Vec<bool>,
 }
 
 /// A variable in the module's data.
@@ -106,8 +108,9 @@ impl Program {
             (function.is_kernel && function.body.is_some() && is_chosen).then(|| (name.into(), id))
         });
         let demotes_f64 = modules.iter().any(|module| module.target.contains(&"map_f64_to_f32"));
+        let is_debug = modules.iter().map(|module| module.target.contains(&"debug")).collect();
         log::debug!("loading took {:?}", started.elapsed());
-        Ok(Self { kernels: kernels.collect(), links, data, demotes_f64 })
+        Ok(Self { kernels: kernels.collect(), links, data, demotes_f64, is_debug })
     }
 
     /// Parses every body, reached or not.

@@ -1,7 +1,8 @@
 //! Fuses a product into the sums that use it, where PTX gave neither a rounding mode.
 //!
-//! The choices are those of ptxas. A product is fused only if that leaves it no other use, and only
-//! within its block. Those with one use go first, and of two in a sum the first operand does.
+//! The choices are those of ptxas. A product is fused only within its block, and only while nothing
+//! needs it rounded. Those with one use go first. Of two in a sum, the one with fewer uses is fused,
+//! or else the first.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -35,22 +36,28 @@ pub fn contract(func: &mut Function) {
 /// The term that each sum absorbs.
 fn choose(func: &Function) -> FxHashMap<Inst, Term> {
     let order = cfg::reverse_postorder(func);
-    let unfusable = unfusable(func, &order);
-    let mut uses = FxHashMap::<Value, SmallVec<[(Inst, Term); 2]>>::default();
-    let mut products = Vec::new();
-    for &sum in order.iter().flat_map(|&block| &func.blocks[block].insts) {
-        for term in terms(func, sum).filter(|term| !unfusable[term.product]) {
-            let uses = uses.entry(term.product).or_default();
-            products.extend(uses.is_empty().then_some(term.product));
-            uses.push((sum, term));
+    let mut needed = unfusable(func, &order);
+    let insts = order.iter().flat_map(|&block| &func.blocks[block].insts);
+    let sums = insts.map(|&sum| (sum, SmallVec::<[Term; 2]>::from_iter(terms(func, sum))));
+    let sums = Vec::from_iter(sums.filter(|(_, terms)| !terms.is_empty()));
+    let mut uses = SecondaryMap::<Value, u32>::new();
+    for (_, terms) in &sums {
+        terms.iter().for_each(|term| uses[term.product] += 1);
+        if let [first, second] = terms[..] {
+            needed[first.product] |= first.product == second.product;
         }
     }
-    products.sort_by_key(|product| uses[product].len() > 1);
     let mut chosen = FxHashMap::default();
-    for uses in products.iter().map(|product| &uses[product]) {
-        let is_added_to_itself = uses.windows(2).any(|pair| pair[0].0 == pair[1].0);
-        if !is_added_to_itself && uses.iter().all(|(sum, _)| !chosen.contains_key(sum)) {
-            chosen.extend(uses.iter().copied());
+    for most_uses in [1, u32::MAX] {
+        for (sum, terms) in &sums {
+            let free = terms.iter().filter(|term| !needed[term.product]);
+            if let Some(&best) = free.min_by_key(|term| uses[term.product])
+                && uses[best.product] <= most_uses
+                && !chosen.contains_key(sum)
+            {
+                chosen.insert(*sum, best);
+                terms.iter().for_each(|term| needed[term.product] |= term.place != best.place);
+            }
         }
     }
     chosen
