@@ -12,6 +12,9 @@ use crate::target::Target;
 /// CUDA's own limit.
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
 
+/// NVIDIA's Vulkan driver fails on much more in an invocation, and others take long to compile it.
+const MAX_PRIVATE_BYTES: u32 = 12 << 10;
+
 /// Turns the offsets of variables into plain constants.
 pub fn variables(func: &mut Function) {
     let is_offset = |op| matches!(op, Op::VariableOffset(_));
@@ -48,6 +51,31 @@ pub fn locals(func: &mut Function) -> Result<bool, Diagnostic> {
         func.local_bytes = (end as u32).max(1).next_multiple_of(16);
     }
     Ok(has_any)
+}
+
+/// Moves local memory that is too large to scratch, once its accesses are known to stay inside it.
+/// The threads' memories are interleaved, so that a warp's accesses at one address are adjacent.
+pub fn spill_locals(func: &mut Function, threads: u32, target: &Target) {
+    const WIDEST_ACCESS: u32 = 16;
+    if func.local_bytes * threads.div_ceil(target.max_invocations) <= MAX_PRIVATE_BYTES {
+        return;
+    }
+    let (start, bytes) = (func.scratch_bytes, std::mem::take(&mut func.local_bytes));
+    func.scratch_bytes += bytes * threads;
+    func.note("spill", format!("{bytes} bytes of local memory live in storage"), func.span);
+    let is_local = |op: Op| op.accesses(Space::Local);
+    Builder::rewrite_where(func, is_local, |b, inst, data| {
+        let access = data.op.access()?;
+        let (address, thread) =
+            (b.add(data.args[0], access.offset), b.special(Special::ThreadIndex));
+        let (row, byte) = (b.and(address, !(WIDEST_ACCESS - 1)), b.and(address, WIDEST_ACCESS - 1));
+        let (row, column) = (b.mul(row, threads), b.mul(thread, WIDEST_ACCESS));
+        let cell = b.add(row, column);
+        b.func.insts[inst].args[0] = b.add(cell, byte);
+        let spilled = Access { space: Space::Scratch, offset: start, ..access };
+        b.func.insts[inst].op = data.op.with_access(spilled);
+        None
+    });
 }
 
 /// Fits shared memory into the device's: the compiler's own space first, and then as much of the

@@ -236,6 +236,7 @@ impl Stages<'_> {
     fn fit_block_to_device(self, func: &mut Function) -> Result<u32, Diagnostic> {
         let Self { shape, target, options, threads } = self;
         pass!(tensor::place, func);
+        pass!(layout::spill_locals, func, threads, target);
         pass!(warps::run, func, threads, shape.is_suspendable, target, &options.force)?;
         if func.peers > 1 {
             pass!(clusters::move_to_scratch, func);
