@@ -1,10 +1,6 @@
 """The matrix instructions, as patterns. Their operands make every float sum exact."""
 
-from collections.abc import Iterator
-
-from patterns import forms
-
-Forms = Iterator[str]
+from patterns import Forms, forms
 
 BITS = {
     "b1": 1, "s4": 4, "u4": 4, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "f16": 16, "bf16": 16,

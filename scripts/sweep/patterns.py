@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from string import Template
 
+Forms = Iterator[str]
+
 BARE_REGISTER = re.compile(r"(?<![\w.%:])([abcdet]|[pq])\d*(?!\w)")
 FLOAT_RESULT = re.compile(r"\b(d\d*)_(\w*f\d\w*|e\dm\dx2)")
 # Instructions that must keep a NaN's bits, or give the canonical NaN.
@@ -63,7 +65,7 @@ def name_registers(form: str, kind: str | None) -> str:
     return form
 
 
-def forms(pattern: str, **names: str) -> Iterator[str]:
+def forms(pattern: str, **names: str) -> Forms:
     for choice in every_choice(pattern):
         for words in itertools.product(*(words.split() for words in names.values())):
             values = dict(zip(names, words, strict=True))

@@ -9,10 +9,8 @@ from form to form. `$T` takes each word of the argument `T`. A register is a rol
 from collections.abc import Iterator
 
 from matrices import matrix
-from patterns import forms
+from patterns import Forms, forms
 from warpgroups import wgmma
-
-Forms = Iterator[str]
 
 BITS = "b16 b32 b64"
 INTEGERS = "u16 u32 u64 s16 s32 s64"

@@ -7,7 +7,8 @@ selectors are sampled.
 import random
 from collections.abc import Iterator
 
-from matrices import BITS, PAIRS, Forms, is_integer, sum_types
+from matrices import BITS, PAIRS, is_integer, sum_types
+from patterns import Forms
 
 # Where the operands lie in the frame's `tiles`, and the room that each has.
 LEFT, RIGHT = (0, 8 << 10), (8 << 10, 16 << 10)
