@@ -64,6 +64,8 @@ pub struct Floats {
     pub keeps_fma_chains: bool,
     /// Whether a large u32 may convert to an f32 that is not the nearest.
     pub misrounds_unsigned: bool,
+    /// Whether rounding an f32 to a whole number may take a tie to the odd one.
+    pub misrounds_ties: bool,
     /// Whether `pack2x16float` and `unpack2x16float` round to nearest even and keep subnormals.
     pub exact_f16_conversions: bool,
     /// Whether f16 sums, products and fused fmas round once and keep subnormals.

@@ -118,8 +118,9 @@ impl Legalizer<'_> {
 
     pub(super) fn integral(&mut self, op: FloatOp, a: Value) -> Value {
         let (format, layout) = (op.format, op.format.layout());
-        if format == F64 {
-            return self.f64_integral(op.rounding, a);
+        let may_miss = op.rounding == Rounding::Nearest && self.device.target.floats.misrounds_ties;
+        if format == F64 || may_miss {
+            return self.integral_by_addition(format, op.rounding, a);
         }
         let may_round_away = matches!(op.rounding, Rounding::Down | Rounding::Up);
         let needs_care = may_round_away && self.may_be_flushed(format, a);
@@ -132,14 +133,14 @@ impl Legalizer<'_> {
         self.with_sign_of(layout, magnitude, a)
     }
 
-    /// Adding 2^52 rounds to a whole number. lavapipe's own f64 instructions get ties and large
-    /// numbers wrong, and GPUs add faster than they round.
-    fn f64_integral(&mut self, rounding: Rounding, a: Value) -> Value {
-        let layout = Layout::F64;
-        let least_whole = self.b64(layout.power(layout.fraction_bits as i32));
+    /// Adding 2^52 to an f64 rounds it to a whole number, as 2^23 does an f32. lavapipe's own f64
+    /// instructions get ties and large numbers wrong, and GPUs add an f64 faster than they round it.
+    fn integral_by_addition(&mut self, format: Format, rounding: Rounding, a: Value) -> Value {
+        let layout = format.layout();
+        let least_whole = self.like(a, layout.power(layout.fraction_bits as i32));
         let magnitude = self.magnitude(layout, a);
-        let mut sum = self.native(F64, Kind::Add, &[magnitude, least_whole]);
-        let mut whole = self.native_sub(F64, sum, least_whole);
+        let mut sum = self.native(format, Kind::Add, &[magnitude, least_whole]);
+        let mut whole = self.native_sub(format, sum, least_whole);
         if rounding != Rounding::Nearest {
             let grows = match rounding {
                 Rounding::Up => self.ge_s(a, 0),
@@ -151,7 +152,7 @@ impl Legalizer<'_> {
             let (above, below) =
                 (self.select(is_under, next, sum), self.select(is_over, previous, sum));
             sum = self.select(grows, above, below);
-            whole = self.native_sub(F64, sum, least_whole);
+            whole = self.native_sub(format, sum, least_whole);
         }
         let whole = self.with_sign_of(layout, whole, a);
         let has_fraction = self.lt_u(magnitude, least_whole);

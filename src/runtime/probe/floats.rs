@@ -16,6 +16,7 @@ const MIN_MAX: &str = include_str!("../../../shaders/probes/min_max.wgsl");
 const FLUSHING: &str = include_str!("../../../shaders/probes/flushing.wgsl");
 const SATURATION: &str = include_str!("../../../shaders/probes/saturation.wgsl");
 const ESTIMATES: &str = include_str!("../../../shaders/probes/estimates.wgsl");
+const ROUNDING: &str = include_str!("../../../shaders/probes/rounding.wgsl");
 const FROM_UNSIGNED: &str = include_str!("../../../shaders/probes/from_unsigned.wgsl");
 
 #[derive(Default)]
@@ -40,6 +41,7 @@ impl Prober<'_> {
             f64_fused_fma: double.fused_fma,
             keeps_fma_chains: self.keeps_fma_chains()?,
             misrounds_unsigned: self.misrounds_unsigned()?,
+            misrounds_ties: self.misrounds_ties()?,
             exact_f16_conversions: self.exact_f16_conversions()?,
             exact_f16_arithmetic: target.f16 && self.exact_f16_arithmetic()?,
             exact_min_max: self.exact_min_max()?,
@@ -148,6 +150,11 @@ impl Prober<'_> {
         let plain = Prober { finishing: self.finishing.map(Finishing::flushing_f32), ..*self };
         Ok(plain.passes(FLUSHING, cases.into_iter())?
             && plain.exact_f16_conversions()? == self.exact_f16_conversions()?)
+    }
+
+    fn misrounds_ties(&self) -> Result<bool> {
+        let ties = [0.5f32, 1.5, -2.5, 128.5];
+        Ok(self.run_wgsl(ROUNDING, 1, &ties)? != ties.map(f32::round_ties_even))
     }
 
     /// The numbers lie at and beside ties, in the upper half of the range.
