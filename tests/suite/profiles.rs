@@ -21,8 +21,13 @@ struct Platform {
 }
 
 /// The file tests of the memory model.
-const RACES: [&str; 4] =
-    ["atomics/message_passing", "atomics/tearing", "atomics/wide", "threads/lock_between_barriers"];
+const RACES: [&str; 5] = [
+    "atomics/message_passing",
+    "atomics/tearing",
+    "atomics/wide",
+    "threads/fence_in_one_lane",
+    "threads/lock_between_barriers",
+];
 
 const PLATFORMS: [Platform; 7] = [
     Platform { name: "native", configure: |it| it.profile = Profile::Native, slice: &[] },

@@ -14,6 +14,7 @@ mod direct;
 mod early_exits;
 mod emulated;
 mod exchange;
+mod fenced_arms;
 pub mod folding;
 mod lanes;
 mod lockstep;
@@ -85,7 +86,10 @@ pub fn run(
     if let Some(unit) = tiers.staged.filter(|_| threads <= target.max_invocations) {
         staged::run(func, machine, unit, target, force);
     }
-    let plan = Plan::new(func, machine, target, force);
+    let mut plan = Plan::new(func, machine, target, force);
+    if plan.scheduler.is_some() && fenced_arms::run(func, threads, target) {
+        plan = Plan::new(func, machine, target, force);
+    }
     if let Some((reason, span)) = plan.scheduler {
         func.note("warp form", format!("scheduler, for {reason}"), span);
     }
