@@ -22,6 +22,11 @@
 //! moved, merged or dropped. All others run in program order. [`memory`] describes addresses and
 //! accesses, [`sync`] what threads do together, and [`heap`] how global addresses reach buffers.
 //!
+//! # Building
+//!
+//! A [`Builder`] appends to a block. It folds constants and reuses the block's earlier results as it
+//! goes, so what it returns for a pure operation need not be a new value.
+//!
 //! # Stages
 //!
 //! Lowering speaks of PTX's machine: state spaces, warps of 32 lanes, exact floats. The passes
@@ -45,6 +50,7 @@ pub mod memory;
 mod op;
 mod print;
 mod replacements;
+mod report;
 pub mod service;
 mod subroutine;
 pub mod sync;
@@ -55,11 +61,12 @@ mod verify;
 
 pub use builder::{Builder, Operand};
 pub use function::{
-    Block, BlockData, Def, Edge, Fault, FaultKind, Function, Inst, InstData, Note, Terminator,
-    Type, Value, Values, Var, copy_values,
+    Block, BlockData, Def, Edge, Function, Inst, InstData, Terminator, Type, Value, Values, Var,
+    copy_values,
 };
 pub use input::{Axis, Half, Input, Special};
 pub use op::{Binary, Compare, Op, Routine, Unary};
 pub use replacements::Replacements;
+pub use report::{Fault, FaultKind, Note};
 pub use subroutine::{Callee, Subroutine, SubroutineData};
 pub use verify::verify;

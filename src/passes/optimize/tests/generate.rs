@@ -168,7 +168,8 @@ impl Generator<'_> {
                 (Op::Binary(op), vec![a, self.second_operand(op, ty, depth)])
             }
         };
-        self.b.value(op, &args)
+        // The builder would fold some of what is there to try the passes.
+        self.b.inst(op, &args)[0]
     }
 
     fn second_operand(&mut self, op: Binary, ty: Type, depth: u32) -> Value {
