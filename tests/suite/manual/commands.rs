@@ -31,8 +31,9 @@ enum Instead {
 }
 
 pub fn trials(others: &[Trial]) -> Vec<Trial> {
+    let text = fs::read_to_string(in_repository("tests/suite/manual/commands.toml"));
     let accounts: BTreeMap<String, Account> =
-        toml::from_str(include_str!("commands.toml")).expect("tables of commands");
+        toml::from_str(&text.expect("a readable file")).expect("tables of commands");
     let listed: BTreeSet<_> = accounts.values().flat_map(|it| it.commands.clone()).collect();
     let (mut trials, mut shown, mut rest) = (Vec::new(), BTreeSet::new(), Vec::new());
 
