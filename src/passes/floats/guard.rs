@@ -100,13 +100,7 @@ fn as_fma(
     match (op.kind, args) {
         (Kind::Mul, &[x, y]) => Some(smallvec![x, y, hidden_number(b, -0.0)]),
         (Kind::Add, &[x, y]) => {
-            let sign = op.format.layout().sign();
-            let negated = |term| match b.func.producer(term)? {
-                (Op::Binary(Binary::Xor), &[inner, mask]) => {
-                    (b.func.as_const(mask) == Some(sign)).then_some(inner)
-                }
-                _ => None,
-            };
+            let negated = |term| negation_of(b.func, op.format, term);
             // The factor is the better hidden term, and its negation costs nothing.
             let rank = |term| (negated(term).is_some(), origin_of(b.func, term) == Origin::Chain);
             let (term, addend) = if rank(x) >= rank(y) { (x, y) } else { (y, x) };
@@ -215,11 +209,29 @@ fn has_identity(
         Some((Op::Binary(Binary::Xor), terms)) => terms[0] == arg,
         _ => false,
     };
-    // An fma with a factor of one is a sum, whose terms may cancel.
-    let layout = op.format.layout();
-    let is_unit_factor = op.kind == Kind::Fma
-        && index < 2
-        && device.target.finishing.is_none()
-        && func.as_const(arg).is_some_and(|bits| bits & layout.nan() == layout.power(0));
-    is_zero || is_unit_factor || (op.kind == Kind::Add && args.iter().any(is_negation))
+    let is_unfinished_fma = op.kind == Kind::Fma && device.target.finishing.is_none();
+    is_zero
+        || (op.kind == Kind::Add && args.iter().any(is_negation))
+        || (is_unfinished_fma && simplifies_fma(func, op.format, args, index))
+}
+
+/// Whether an operand is a factor of one, which leaves a sum whose terms may cancel, or an addend
+/// that is also a factor, which could be taken out of both terms.
+fn simplifies_fma(func: &Function, format: Format, args: &[Value], index: usize) -> bool {
+    let layout = format.layout();
+    if index < 2 {
+        return func.as_const(args[index]).is_some_and(|it| it & layout.nan() == layout.power(0));
+    }
+    let unsigned = |value| negation_of(func, format, value).unwrap_or(value);
+    let addends = match func.producer(unsigned(args[2])) {
+        Some((Op::Select, &[_, first, second])) => [first, second],
+        _ => [args[2]; 2],
+    };
+    args[..2].iter().any(|&factor| addends.map(unsigned).contains(&unsigned(factor)))
+}
+
+/// What a value is the negation of.
+fn negation_of(func: &Function, format: Format, value: Value) -> Option<Value> {
+    let (Op::Binary(Binary::Xor), &[inner, mask]) = func.producer(value)? else { return None };
+    (func.as_const(mask) == Some(format.layout().sign())).then_some(inner)
 }
