@@ -87,7 +87,7 @@ pub fn run(
         staged::run(func, machine, unit, target, force);
     }
     let mut plan = Plan::new(func, machine, target, force);
-    if plan.scheduler.is_some() && fenced_arms::run(func, threads, target) {
+    if plan.scheduler.is_some() && fenced_arms::run(func, machine, target) {
         plan = Plan::new(func, machine, target, force);
     }
     if let Some((reason, span)) = plan.scheduler {
