@@ -1,10 +1,11 @@
 //! The shape of a function's control flow: order, predecessors, dominators and loops.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::function::table;
-use super::{Block, Edge, Function, Terminator};
+use super::{Block, BlockData, Edge, Function, Terminator};
 
 /// Room for this many spares most walks from growing their lists.
 const USUAL_BLOCKS: usize = 512;
@@ -40,7 +41,16 @@ pub fn successors(func: &Function, block: Block) -> impl DoubleEndedIterator<Ite
 }
 
 pub fn reverse_postorder(func: &Function) -> Vec<Block> {
-    reverse_postorder_from([func.entry], |block| successors(func, block).rev())
+    // Each step of the walk waits for the last, so it reads a table that stays in the cache.
+    let last_first = |data: &BlockData| match data.terminator.edges() {
+        [first, second] => [second.block.into(), first.block.into()],
+        edges => [edges.first().map(|only| only.block).into(), PackedOption::default()],
+    };
+    let targets: PrimaryMap<Block, [PackedOption<Block>; 2]> =
+        func.blocks.values().map(last_first).collect();
+    reverse_postorder_from([func.entry], |block| {
+        targets[block].into_iter().filter_map(PackedOption::expand)
+    })
 }
 
 /// The reachable part of a function's graph. It is stale once an edge changes.
