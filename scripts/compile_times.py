@@ -27,6 +27,10 @@ class Cost:
     seconds: float
     megabytes: float
     printed: str
+    processor_seconds: float
+
+    def on_processor(self) -> str:
+        return f"{self.processor_seconds:.2f} s, {self.megabytes:.0f} MB"
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
@@ -40,7 +44,7 @@ def measure(*command: str | Path, status: int = 0, **env: str) -> Cost:
     seconds = time.perf_counter() - start
     if os.waitstatus_to_exitcode(outcome) != status:
         raise SystemExit(f"{command} did not exit with {status}:\n{printed[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, printed)
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, printed, usage.ru_utime + usage.ru_stime)
 
 
 @dataclass
@@ -106,7 +110,8 @@ class Bench:
     def growth(self, sizes: list[int]) -> None:
         show("Instructions", [f"{size:,}" for size in sizes])
         for shape in large_kernels.SHAPES:
-            show(shape, [str(self.translate(self.generate(shape, size))) for size in sizes])
+            costs = [self.translate(self.generate(shape, size)) for size in sizes]
+            show(shape, [cost.on_processor() for cost in costs])
 
     def limits(self) -> None:
         for name in large_kernels.PAST_LIMITS:
