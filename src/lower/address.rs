@@ -5,10 +5,14 @@ use rustc_hash::FxHashMap;
 use super::declaration::MAX_PRIVATE_BYTES;
 use super::scope::{Binding, Memory, Place};
 use super::{Context, Result, Ty, special};
-use crate::ir::memory::{Space, Variable};
-use crate::ir::{Builder, Input, Op, Type, Value, Var};
+use crate::ir::memory::{Access, Space, Variable};
+use crate::ir::sync::Barrier;
+use crate::ir::{Builder, Input, Op, Special, Type, Value, Var};
 use crate::syntax::ast::{Operand, OperandKind};
 use crate::syntax::{Diagnostic, Span};
+
+/// What the `%reserved_smem_offset` registers point to. Cooperative groups rely on this much.
+pub const RESERVED_SHARED_BYTES: u32 = 288;
 
 /// A state space as an instruction names it. A function's `.param` variables are local.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,17 +253,11 @@ impl<'a> Context<'a> {
             }
             Place::Parameter(offset) => self.b32(offset),
             Place::Shared { declaration, align } => {
-                let SharedLayout { offsets, bytes, .. } = &mut self.shared;
-                let offset = *offsets.entry(declaration).or_insert_with(|| {
-                    let offset = bytes.next_multiple_of(align.into());
-                    *bytes = offset + memory.bytes;
-                    offset
-                });
-                if *bytes > MAX_PRIVATE_BYTES {
+                let address = self.shared_variable(declaration, memory.bytes, align);
+                if self.shared.bytes > MAX_PRIVATE_BYTES {
                     return Err(Diagnostic::new(declaration, "too much shared memory"));
                 }
-                let (offset, bytes) = (offset as u32, memory.bytes as u32);
-                self.value(Op::VariableOffset(Variable::Shared { offset, bytes }), &[])
+                address
             }
             Place::DynamicShared { align } => {
                 self.shared.dynamic_align = self.shared.dynamic_align.max(align);
@@ -271,6 +269,36 @@ impl<'a> Context<'a> {
                 self.displace(base, offset.into())
             }
         })
+    }
+
+    /// The address of a shared variable, which is given room on its first use.
+    fn shared_variable(&mut self, declaration: Span, bytes: u64, align: u32) -> Value {
+        let SharedLayout { offsets, bytes: used, .. } = &mut self.shared;
+        let offset = *offsets.entry(declaration).or_insert_with(|| {
+            let offset = used.next_multiple_of(align.into());
+            *used = offset + bytes;
+            offset
+        });
+        let (offset, bytes) = (offset as u32, bytes as u32);
+        self.value(Op::VariableOffset(Variable::Shared { offset, bytes }), &[])
+    }
+
+    /// The address of what CUDA reserves, as a variable that the kernel's own name declares.
+    pub(super) fn reserved_shared_memory(&mut self) -> Value {
+        self.shared_variable(self.func.span, RESERVED_SHARED_BYTES.into(), 16)
+    }
+
+    /// Cooperative groups keep barriers there, and never initialise them.
+    fn clear_reserved_shared_memory(&mut self) {
+        let (start, thread) = (self.reserved_shared_memory(), self.special(Special::ThreadIndex));
+        let (is_first, zero) = (self.eq(thread, 0), self.b32(0));
+        self.if_then(is_first, |b| {
+            for offset in (0..RESERVED_SHARED_BYTES).step_by(16) {
+                let address = b.add(start, offset);
+                b.store(Access::weak(Space::Shared, 16), address, &[zero; 4]);
+            }
+        });
+        self.inst(Op::Barrier(Barrier::Sync), &[zero, zero]);
     }
 
     /// The offset of a module's variable, if its size is known and both fit in a B32.
@@ -289,8 +317,11 @@ impl<'a> Context<'a> {
         if offset == 0 { address } else { self.add(address, offset) }
     }
 
-    /// Puts the dynamic array after the static variables.
+    /// Puts the dynamic array after the static variables. Call it at the kernel's entry.
     pub(super) fn finish_shared_memory(&mut self) {
+        if self.shared.offsets.contains_key(&self.func.span) {
+            self.clear_reserved_shared_memory();
+        }
         let SharedLayout { bytes, dynamic_align, dynamic_start, .. } = self.shared;
         let start = bytes.next_multiple_of(dynamic_align.into()) as u32;
         self.func.shared_bytes = start;

@@ -1,5 +1,6 @@
 //! Special registers.
 
+use super::address::RESERVED_SHARED_BYTES;
 use super::operand::lane_of;
 use super::{Context, Ty};
 use crate::ir::service::Service;
@@ -90,10 +91,14 @@ fn scalar(cx: &mut Context, name: &str) -> Option<Value> {
         "cluster_nctarank" => cluster::size(cx),
         "cluster_ctarank" => cx.special(Special::ClusterRank),
         "current_graph_exec" => cx.b32(0),
-        "reserved_smem_offset_begin" | "reserved_smem_offset_end" | "reserved_smem_offset_cap" => {
-            cx.b32(0)
+        "reserved_smem_offset_begin" | "reserved_smem_offset_0" | "reserved_smem_offset_1" => {
+            cx.reserved_shared_memory()
         }
-        _ if is_numbered("reserved_smem_offset_", "", 2) => cx.b32(0),
+        "reserved_smem_offset_end" => {
+            let start = cx.reserved_shared_memory();
+            cx.add(start, RESERVED_SHARED_BYTES)
+        }
+        "reserved_smem_offset_cap" => cx.b32(RESERVED_SHARED_BYTES),
         _ if is_numbered("envreg", "", 32) => cx.b32(0),
         _ if is_numbered("pm", "", 8) || is_numbered("pm", "_64", 8) => cx.b32(0),
         _ => return None,
