@@ -156,7 +156,7 @@ pub enum Variable {
         offset: u32,
         bytes: u32,
     },
-    /// It starts at [`Function::shared_bytes`], as lowering leaves that.
+    /// It starts at [`Function::shared_bytes`](super::Function::shared_bytes), as lowering leaves that.
     DynamicShared,
 }
 

@@ -210,7 +210,11 @@ fn has_identity(
         _ => false,
     };
     let is_unfinished_fma = op.kind == Kind::Fma && device.target.finishing.is_none();
+    // A driver would round their product as it folds it.
+    let has_constant_factors = (op.kind, index) == (Kind::Fma, 0)
+        && args[..2].iter().all(|&it| func.as_const(it).is_some());
     is_zero
+        || has_constant_factors
         || (op.kind == Kind::Add && args.iter().any(is_negation))
         || (is_unfinished_fma && simplifies_fma(func, op.format, args, index))
 }
