@@ -10,6 +10,7 @@ use ash::vk;
 use super::Translated;
 use super::engine::list;
 use super::vulkan::finished;
+use crate::on_large_stack;
 
 /// With the library that it came from.
 static DEVICE: LazyLock<(ash::Device, ash::Entry)> = LazyLock::new(|| open().expect("RADV"));
@@ -45,9 +46,9 @@ fn open() -> Result<(ash::Device, ash::Entry)> {
 pub fn compiles(launch: &Launch) -> Result<()> {
     let translated = Translated::new(launch, "spirv")?;
     let words = bytemuck::pod_collect_to_vec(&fs::read(&translated.shader)?);
-    compile(&words, list(&translated.description["bindings"]).len())?;
+    on_large_stack(|| compile(&words, list(&translated.description["bindings"]).len()))?;
     let (words, interface) = finished(launch)?;
-    compile(&words, interface.bindings.len()).context("when finished")
+    on_large_stack(|| compile(&words, interface.bindings.len())).context("when finished")
 }
 
 /// Compiles a shader that has this many storage buffers to machine code.

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use anywarp::internal::compile::{self, COMPILER_STACK_BYTES, Interface, Shape};
+use anywarp::internal::compile::{self, Interface, Shape};
 use anywarp::internal::ir::heap::{HeapShape, RootPointer, RootSource, Windows};
 use anywarp::internal::launch::{Field, Launch, choose_entry, index_unit};
 use anywarp::internal::target::{Finishing, Floats, Options, Target};
@@ -55,11 +55,9 @@ pub fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
         is_suspendable: false,
         texture_modes: [0; 2],
     };
-    let shader = std::thread::Builder::new()
-        .stack_size(COMPILER_STACK_BYTES)
-        .spawn(move || compile::compile(&kernel, &shape, &amd(), &Options::default()))?
-        .join()
-        .expect("no panic")?;
+    let shader = crate::on_large_stack(|| {
+        Ok(compile::compile(&kernel, &shape, &amd(), &Options::default())?)
+    })?;
     let compile::Code::Spirv(words) = shader.code else { bail!("the shader is not finished") };
     Ok((words, shader.interface))
 }

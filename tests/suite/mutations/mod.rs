@@ -3,11 +3,10 @@
 mod mutate;
 mod properties;
 
+use std::fs;
 use std::panic::catch_unwind;
-use std::{fs, thread};
 
 use anyhow::{Result, anyhow, ensure};
-use anywarp::internal::compile::COMPILER_STACK_BYTES;
 use anywarp::internal::launch::{find, read_text};
 use libtest_mimic::Trial;
 
@@ -19,10 +18,7 @@ const LONGEST: usize = 3000;
 
 pub fn trials() -> Vec<Trial> {
     vec![
-        trial("mutations::ptx".into(), || {
-            let compiler = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-            compiler.spawn(mutated_ptx)?.join().expect("panics are caught")
-        }),
+        trial("mutations::ptx".into(), || crate::on_large_stack(mutated_ptx)),
         trial("mutations::truncated_ptx".into(), truncated_ptx),
         trial("mutations::images".into(), damaged_images),
     ]
