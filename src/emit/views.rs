@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::builder::Expr;
 use super::{Emitter, Resource};
 use crate::ir::memory::{Access, Order, Scope, Space};
+use crate::ir::sync::SubgroupOp;
 use crate::ir::{Function, Op};
 use crate::target::Target;
 
@@ -69,6 +70,7 @@ pub(super) struct Views {
     single: FxHashMap<Space, Element>,
     /// Whether plain accesses must be seen by other blocks, because a fence orders them.
     coherent: bool,
+    loads_tiles: bool,
     /// By space, element and whether it is read-only.
     declared: FxHashMap<(Space, Element, bool), View>,
     /// The bindings after the interface's own, each a further view of a window.
@@ -99,7 +101,14 @@ impl Views {
         };
         let mut single: FxHashMap<_, _> = uses.into_iter().filter_map(element).collect();
         single.insert(Space::Param, Element::Plain(4));
-        Self { single, coherent, declared: FxHashMap::default(), repeated_bindings: Vec::new() }
+        let loads_tiles = func.any_op(|op| matches!(op, Op::Subgroup(SubgroupOp::LoadMatrix(..))));
+        Self {
+            single,
+            coherent,
+            loads_tiles,
+            declared: FxHashMap::default(),
+            repeated_bindings: Vec::new(),
+        }
     }
 }
 
@@ -232,9 +241,10 @@ impl Emitter<'_> {
         let shift = view.element.bytes().ilog2();
         let mut index = address;
         // Drivers fold a constant that is added last into the access. Without a mask, which changes
-        // nothing, NVIDIA's adds it first and then clears the low bits of each address.
+        // nothing, NVIDIA's adds it first and then clears the low bits of each address in a ring of
+        // tiles. Elsewhere it sees the alignment, and the mask would only be in its way.
         let is_masked = view.space == Space::Shared && shift > 2 && offset != 0;
-        let mask = match is_masked && self.target.finishing.is_some() {
+        let mask = match is_masked && self.views.loads_tiles {
             true => (self.target.max_shared_bytes.next_power_of_two() - 1) >> shift,
             false => 0,
         };
