@@ -72,7 +72,7 @@ impl Emitter<'_> {
         let mut escapes = Escapes {
             func: self.func,
             open: Vec::new(),
-            scope_of: SecondaryMap::new(),
+            scope_of: self.func.value_table(0),
             escaping: EntitySet::new(),
         };
         escapes.scope(nodes);
@@ -210,7 +210,7 @@ impl Emitter<'_> {
             self.define(param, expr, variables);
         }
         for inst in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
-            for (&result, expr) in inst.results.iter().zip(self.instruction(inst)) {
+            for (&result, &expr) in inst.results.iter().zip(&self.instruction(inst)) {
                 self.define(result, expr, variables);
             }
         }

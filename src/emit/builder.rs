@@ -28,6 +28,8 @@ pub(super) struct Builder {
     /// The first expression that no `Emit` statement covers yet.
     unemitted: usize,
     constants: FxHashMap<(Scalar, u64), Handle<Expression>>,
+    /// Each cast names a type, and naga's own lookup is slow.
+    vector_types: Vec<((Scalar, usize), Handle<naga::Type>)>,
 }
 
 impl Builder {
@@ -77,12 +79,17 @@ impl Builder {
 
     /// A scalar for a count of one, else a vector.
     pub fn vector_ty(&mut self, scalar: Scalar, count: usize) -> Handle<naga::Type> {
-        self.ty(match count {
+        if let Some(&(_, ty)) = self.vector_types.iter().find(|it| it.0 == (scalar, count)) {
+            return ty;
+        }
+        let ty = self.ty(match count {
             1 => TypeInner::Scalar(scalar),
             2 => TypeInner::Vector { size: VectorSize::Bi, scalar },
             3 => TypeInner::Vector { size: VectorSize::Tri, scalar },
             _ => TypeInner::Vector { size: VectorSize::Quad, scalar },
-        })
+        });
+        self.vector_types.push(((scalar, count), ty));
+        ty
     }
 
     fn flush(&mut self) {

@@ -43,7 +43,8 @@ impl Emitter<'_> {
                 self.b.bitcast(result, Scalar::U32)
             }
             _ => {
-                let numbers: Exprs = args.iter().map(|&arg| self.value_as(arg, scalar)).collect();
+                let mut numbers = Exprs::new();
+                args.iter().for_each(|&arg| numbers.push(self.value_as(arg, scalar)));
                 self.float_arithmetic(op, &numbers)
             }
         }

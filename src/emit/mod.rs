@@ -48,7 +48,7 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
         views: views::Views::new(func, target),
         inputs: inputs::Inputs::default(),
         stage: None,
-        values: SecondaryMap::new(),
+        values: func.value_table(Place::Undefined),
     };
     let pairs =
         (!target.int64).then(|| pairs::Pairs::import(&mut emitter.library, &mut emitter.b.module));

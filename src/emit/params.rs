@@ -9,6 +9,7 @@ use std::mem::replace;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Def, Function, Value};
@@ -80,7 +81,7 @@ impl Params {
         }
         let members = self.groups.get(&self.owner(param));
         self.searches += 1;
-        let (mut work, mut seen) = (vec![from], 0);
+        let (mut work, mut seen) = (SmallVec::<[Block; 16]>::from_slice(&[from]), 0);
         while let Some(block) = work.pop() {
             if block == home || replace(&mut self.visits[block], self.searches) == self.searches {
                 continue;
@@ -89,7 +90,7 @@ impl Params {
             if members.is_some_and(|it| it.contains_key(&block)) || seen > MAX_SEARCH {
                 return false;
             }
-            work.extend(&self.cfg.predecessors[block]);
+            self.cfg.predecessors[block].iter().for_each(|&it| work.push(it));
         }
         true
     }

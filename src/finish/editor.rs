@@ -130,11 +130,11 @@ impl Editor {
         build: impl FnOnce(&mut Self, &[Word]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let Some(&id) = self.named(|it| it == name).first() else { return Ok(()) };
-        let has_id =
-            |it: &Code| matches!(it.instructions().next(), Some((_, [_, own, ..])) if *own == id);
+        let has_id = |it: &Code| matches!(it.find(&[Op::Function]).next(), Some((_, [_, own, ..])) if *own == id);
         let Some(index) = self.functions.iter().position(has_id) else { return Ok(()) };
         let mut parameters = Vec::new();
-        for instruction in self.functions.remove(index).instructions() {
+        let heading = [Op::Function, Op::FunctionParameter];
+        for instruction in self.functions.remove(index).find(&heading) {
             match instruction {
                 (Op::Function, &[result, _, _, signature]) => {
                     self.begin_function(result, Some(id), FunctionControl::NONE, signature)?;
@@ -157,16 +157,15 @@ impl Editor {
         self.constant_bit32(ty, value)
     }
 
-    /// Every instruction in the functions that naga wrote.
-    pub fn code(&self) -> impl Iterator<Item = (Op, &[Word])> {
-        self.functions.iter().flat_map(Code::instructions)
+    /// Every instruction that is one of `ops`, in the functions that naga wrote.
+    pub fn code(&self, ops: &[Op]) -> impl Iterator<Item = (Op, &[Word])> {
+        self.functions.iter().flat_map(|function| function.find(ops))
     }
 
     /// Replaces each of those with what `edit` pushes.
-    pub fn rewrite(&mut self, mut edit: impl FnMut(&mut Self, Op, &[Word], &mut Code)) {
+    pub fn rewrite(&mut self, ops: &[Op], mut edit: impl FnMut(&mut Self, Op, &[Word], &mut Code)) {
         for old in std::mem::take(&mut self.functions) {
-            let mut new = Code::sized_like(&old);
-            old.instructions().for_each(|(op, operands)| edit(self, op, operands, &mut new));
+            let new = old.edited(ops, |op, operands, code| edit(self, op, operands, code));
             self.functions.push(new);
         }
     }

@@ -11,7 +11,8 @@ const MAX: Word = Glsl::FMax as Word;
 
 pub(super) fn finish(editor: &mut Editor, finishing: &Finishing) {
     let split_type = finishing.split_fma.then(|| editor.type_float(32, None));
-    editor.rewrite(|editor, op, operands, code| match (op, operands) {
+    let arithmetic = [Op::ExtInst, Op::FAdd, Op::FSub, Op::FMul, Op::FDiv, Op::FNegate];
+    editor.rewrite(&arithmetic, |editor, op, operands, code| match (op, operands) {
         // These two alone may then be contracted.
         (Op::ExtInst, &[ty, sum, _, FMA, a, b, c]) if Some(ty) == split_type => {
             let product = editor.id();

@@ -14,19 +14,21 @@ pub(super) fn finish(editor: &mut Editor, vulkan_model: bool) {
     let mut finish = |editor: &mut Editor, original| {
         *finished.entry(original).or_insert_with(|| semantics(editor, original, vulkan_model))
     };
-    editor.rewrite(|editor, op, operands, code| match (op, operands) {
-        // A barrier orders memory among the threads that it stops. naga asks for the device.
-        (Op::ControlBarrier, &[scope, _, semantics]) => {
-            code.push(op, &[scope, scope, finish(editor, semantics)]);
-        }
-        // So it does for a fence. Emission marks one that is for the workgroup.
-        (Op::MemoryBarrier, &[mut scope, semantics]) => {
-            if flags(editor, semantics).contains(MemorySemantics::SUBGROUP_MEMORY) {
-                scope = editor.u32_constant(Scope::Workgroup as u32);
+    editor.rewrite(&[Op::ControlBarrier, Op::MemoryBarrier], |editor, op, operands, code| {
+        match (op, operands) {
+            // A barrier orders memory among the threads that it stops. naga asks for the device.
+            (Op::ControlBarrier, &[scope, _, semantics]) => {
+                code.push(op, &[scope, scope, finish(editor, semantics)]);
             }
-            code.push(op, &[scope, finish(editor, semantics)]);
+            // So it does for a fence. Emission marks one that is for the workgroup.
+            (Op::MemoryBarrier, &[mut scope, semantics]) => {
+                if flags(editor, semantics).contains(MemorySemantics::SUBGROUP_MEMORY) {
+                    scope = editor.u32_constant(Scope::Workgroup as u32);
+                }
+                code.push(op, &[scope, finish(editor, semantics)]);
+            }
+            _ => code.push(op, operands),
         }
-        _ => code.push(op, operands),
     });
     if vulkan_model {
         use_vulkan_model(editor);
@@ -60,7 +62,14 @@ fn use_vulkan_model(editor: &mut Editor) {
         .filter(|variable| !read_only.contains(variable))
         .collect();
     let device = editor.u32_constant(Scope::Device as u32);
-    editor.rewrite(|_, op, operands, code| {
+    let accesses = [
+        Op::AccessChain,
+        Op::Load,
+        Op::Store,
+        Op::CooperativeMatrixLoadKHR,
+        Op::CooperativeMatrixStoreKHR,
+    ];
+    editor.rewrite(&accesses, |_, op, operands, code| {
         let (pointer, published) = match (op, operands) {
             (Op::Load | Op::CooperativeMatrixLoadKHR, &[_, _, pointer, ..]) => {
                 (pointer, MemoryAccess::MAKE_POINTER_VISIBLE)

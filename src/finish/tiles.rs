@@ -36,29 +36,35 @@ pub(super) fn finish(editor: &mut Editor) {
             (Op::FunctionCall, &[_, _, callee, row]) if callee == function => Some(row),
             _ => None,
         };
-        let rows: FxHashSet<Word> = editor.code().filter_map(row_of).collect();
+        let rows: FxHashSet<Word> = editor.code(&[Op::FunctionCall]).filter_map(row_of).collect();
         let mut pointers = FxHashMap::default();
-        editor.rewrite(|editor, op, operands, code| match (op, operands) {
-            (Op::Load, &[_, row, pointer]) if rows.contains(&row) => {
-                pointers.insert(row, pointer);
-            }
-            (Op::FunctionCall, &[result_type, result, callee, row]) if callee == function => {
-                let mut add = |op, ty, operands: &[Word]| {
-                    let id = editor.id();
-                    code.push(op, &[&[ty, id], operands].concat());
-                    id
-                };
-                let matrix = add(Op::CooperativeMatrixLoadKHR, ty, &[pointers[&row], layout, zero]);
-                let mut words = [zero; 4];
-                for (index, register) in (0..Word::from(tiles.count)).zip(&mut words) {
-                    let halves =
-                        [0, 1].map(|it| add(Op::CompositeExtract, half, &[matrix, 2 * index + it]));
-                    let both = add(Op::CompositeConstruct, pair, &halves);
-                    *register = add(Op::Bitcast, word, &[both]);
+        editor.rewrite(&[Op::Load, Op::FunctionCall], |editor, op, operands, code| {
+            match (op, operands) {
+                (Op::Load, &[_, row, pointer]) if rows.contains(&row) => {
+                    pointers.insert(row, pointer);
                 }
-                code.push(Op::CompositeConstruct, &[&[result_type, result], &words[..]].concat());
+                (Op::FunctionCall, &[result_type, result, callee, row]) if callee == function => {
+                    let mut add = |op, ty, operands: &[Word]| {
+                        let id = editor.id();
+                        code.push(op, &[&[ty, id], operands].concat());
+                        id
+                    };
+                    let matrix =
+                        add(Op::CooperativeMatrixLoadKHR, ty, &[pointers[&row], layout, zero]);
+                    let mut words = [zero; 4];
+                    for (index, register) in (0..Word::from(tiles.count)).zip(&mut words) {
+                        let halves = [0, 1]
+                            .map(|it| add(Op::CompositeExtract, half, &[matrix, 2 * index + it]));
+                        let both = add(Op::CompositeConstruct, pair, &halves);
+                        *register = add(Op::Bitcast, word, &[both]);
+                    }
+                    code.push(
+                        Op::CompositeConstruct,
+                        &[&[result_type, result], &words[..]].concat(),
+                    );
+                }
+                _ => code.push(op, operands),
             }
-            _ => code.push(op, operands),
         });
     }
 }

@@ -140,29 +140,31 @@ fn redirect_accesses(editor: &mut Editor, wrapped: &[Word], byte_views: &[Word])
     let mut views: FxHashMap<Word, Word> = wrapped.iter().map(|&view| (view, view)).collect();
     // With the type that each points to.
     let mut byte_pointers = FxHashMap::<Word, Word>::default();
-    editor.rewrite(|editor, op, operands, code| match (op, operands) {
-        (Op::AccessChain, &[mut ty, id, base, ref indices @ ..])
-            if let Some(&view) = views.get(&base) =>
-        {
-            if let Some(&(pointer_type, byte)) = byte_views.get(&view) {
-                ty = pointer_type;
-                byte_pointers.insert(id, byte);
+    editor.rewrite(&[Op::AccessChain, Op::Load, Op::Store], |editor, op, operands, code| {
+        match (op, operands) {
+            (Op::AccessChain, &[mut ty, id, base, ref indices @ ..])
+                if let Some(&view) = views.get(&base) =>
+            {
+                if let Some(&(pointer_type, byte)) = byte_views.get(&view) {
+                    ty = pointer_type;
+                    byte_pointers.insert(id, byte);
+                }
+                code.push(op, &[&[ty, id, view, zero], indices].concat());
             }
-            code.push(op, &[&[ty, id, view, zero], indices].concat());
+            (Op::AccessChain, &[_, id, base, ..]) if byte_views.contains_key(&base) => {
+                views.insert(id, base);
+            }
+            // The one use of such a load widens it, from whatever width.
+            (Op::Load, &[_, id, pointer]) if let Some(&byte) = byte_pointers.get(&pointer) => {
+                code.push(op, &[byte, id, pointer]);
+            }
+            (Op::Store, &[pointer, wide]) if let Some(&byte) = byte_pointers.get(&pointer) => {
+                let narrowed = editor.id();
+                code.push(Op::UConvert, &[byte, narrowed, wide]);
+                code.push(op, &[pointer, narrowed]);
+            }
+            _ => code.push(op, operands),
         }
-        (Op::AccessChain, &[_, id, base, ..]) if byte_views.contains_key(&base) => {
-            views.insert(id, base);
-        }
-        // The one use of such a load widens it, from whatever width.
-        (Op::Load, &[_, id, pointer]) if let Some(&byte) = byte_pointers.get(&pointer) => {
-            code.push(op, &[byte, id, pointer]);
-        }
-        (Op::Store, &[pointer, wide]) if let Some(&byte) = byte_pointers.get(&pointer) => {
-            let narrowed = editor.id();
-            code.push(Op::UConvert, &[byte, narrowed, wide]);
-            code.push(op, &[pointer, narrowed]);
-        }
-        _ => code.push(op, operands),
     });
 }
 
@@ -196,7 +198,7 @@ fn skip_zeroing_local_arrays(editor: &mut Editor) {
     if zeros.is_empty() {
         return;
     }
-    editor.rewrite(|_, op, operands, code| match (op, operands) {
+    editor.rewrite(&[Op::Variable], |_, op, operands, code| match (op, operands) {
         (Op::Variable, &[ty, id, class, initial]) if zeros.contains(&initial) => {
             code.push(op, &[ty, id, class]);
         }

@@ -42,6 +42,14 @@ pub fn copy_values(values: &[Value]) -> Values {
     }
 }
 
+/// Faster than collecting, for the same reason.
+#[inline]
+pub fn map_values(values: &[Value], mut map: impl FnMut(Value) -> Value) -> Values {
+    let mut mapped = copy_values(values);
+    mapped.iter_mut().for_each(|value| *value = map(*value));
+    mapped
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Pred,

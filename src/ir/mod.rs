@@ -62,7 +62,7 @@ mod verify;
 pub use builder::{Builder, Operand};
 pub use function::{
     Block, BlockData, Def, Edge, Function, Inst, InstData, Terminator, Type, Value, Values, Var,
-    copy_values,
+    copy_values, map_values,
 };
 pub use input::{Axis, Half, Input, Special};
 pub use op::{Binary, Compare, Op, Routine, Unary};

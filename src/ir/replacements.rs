@@ -1,33 +1,42 @@
 //! Values that stand for other values, while a pass is under way.
 
-use cranelift_entity::{EntityRef, SecondaryMap, packed_option::PackedOption};
+use cranelift_entity::EntityRef;
 
 use super::{Function, Value, Values};
 
+/// A value that has no replacement stands for itself, so that a lookup takes no branch on which it is.
 #[derive(Default)]
-pub struct Replacements(SecondaryMap<Value, PackedOption<Value>>);
+pub struct Replacements(Vec<Value>);
 
 impl Replacements {
     pub fn insert(&mut self, old: Value, new: Value) {
-        if self.0.get(old).is_none() {
-            self.0.resize((old.index() + 1).next_power_of_two());
+        if old.index() >= self.0.len() {
+            self.0.extend((self.0.len()..(old.index() + 1).next_power_of_two()).map(Value::new));
         }
-        self.0[old] = new.into();
+        self.0[old.index()] = new;
     }
 
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    #[inline]
+    fn next(&self, value: Value) -> Value {
+        self.0.get(value.index()).copied().unwrap_or(value)
+    }
+
     /// The value at the end of the chain, which is shortened on the way.
     #[inline]
     pub fn resolve(&mut self, mut value: Value) -> Value {
-        while let Some(next) = self.0[value].expand() {
-            let further = self.0[next].expand().unwrap_or(next);
-            self.0[value] = further.into();
+        loop {
+            let next = self.next(value);
+            let further = self.next(next);
+            if further == next {
+                return next;
+            }
+            self.0[value.index()] = further;
             value = further;
         }
-        value
     }
 
     #[inline]

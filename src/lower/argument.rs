@@ -99,8 +99,8 @@ impl<'a> Context<'a> {
             return Err(Diagnostic::new(operand.span, message));
         }
         let mut values = Values::new();
-        for element in self.elements(operand, lanes as usize)? {
-            values.extend(self.read_parts(&element, ty)?);
+        for element in self.elements(operand, lanes as usize)?.iter() {
+            values.extend(self.read_parts(element, ty)?);
         }
         Ok(values)
     }

@@ -78,8 +78,8 @@ fn atomic(cx: &mut Context, ty: Ty) -> Result {
         return Err(cx.error("atomics work on global and shared memory"));
     }
     let mut operands = Vec::new();
-    for element in cx.elements(b, lanes)? {
-        operands.push(cx.read_parts(&element, ty)?);
+    for element in cx.elements(b, lanes)?.iter() {
+        operands.push(cx.read_parts(element, ty)?);
     }
     if update == Update::Native(AtomicOp::CompareExchange) {
         let c = cx.operand()?;

@@ -3,6 +3,7 @@
 //! Each family's file lists its instructions in a [`Family`], and [`FAMILIES`] lists those. The
 //! support table in `docs/instructions.md` is made from the same lists.
 
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -82,14 +83,6 @@ pub const fn refused(name: &'static str, feature: &'static str) -> Entry {
 }
 
 impl Entry {
-    fn opcode(&self) -> &'static str {
-        self.name.split_once('.').map_or(self.name, |(opcode, _)| opcode)
-    }
-
-    fn modifiers(&self) -> impl Iterator<Item = &'static str> {
-        self.name.split('.').skip(1)
-    }
-
     fn types(&self) -> &'static [Ty] {
         match self.action {
             Action::Typed(types, _) => types,
@@ -98,15 +91,22 @@ impl Entry {
     }
 }
 
+/// An entry, with the words of its name after the opcode.
+struct Candidate {
+    entry: &'static Entry,
+    modifiers: Vec<&'static str>,
+}
+
 /// Each opcode's entries, most specific first.
-static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<&Entry>>> = LazyLock::new(|| {
-    let mut entries: Vec<_> = FAMILIES.iter().flat_map(|family| family.entries).collect();
-    entries.sort_by_key(|entry| {
-        (std::cmp::Reverse(entry.modifiers().count()), entry.types().is_empty())
-    });
+static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<Candidate>>> = LazyLock::new(|| {
     let mut table = FxHashMap::<_, Vec<_>>::default();
-    for entry in entries {
-        table.entry(entry.opcode()).or_default().push(entry);
+    for entry in FAMILIES.iter().flat_map(|family| family.entries) {
+        let mut words = entry.name.split('.');
+        let opcode = words.next().unwrap_or_default();
+        table.entry(opcode).or_default().push(Candidate { entry, modifiers: words.collect() });
+    }
+    for candidates in table.values_mut() {
+        candidates.sort_by_key(|it| (Reverse(it.modifiers.len()), it.entry.types().is_empty()));
     }
     table
 });
@@ -118,33 +118,28 @@ pub(super) fn dispatch(cx: &mut Context) -> Result {
         return Err(cx.error(format!("`{opcode}` is not a PTX instruction")));
     };
     let last_type = cx.modifiers().iter().rev().find_map(|word| Ty::parse(word));
-    let mut other_types = Vec::new();
-    for entry in entries {
-        if !entry.modifiers().all(|word| cx.modifiers().contains(&word)) {
-            continue;
+    let is_named = |it: &&Candidate| it.modifiers.iter().all(|word| cx.modifiers().contains(word));
+    let has_type = |Candidate { entry, .. }: &&Candidate| {
+        entry.types().is_empty() || last_type.is_some_and(|ty| entry.types().contains(&ty))
+    };
+    let named = || entries.iter().filter(is_named);
+    let Some(Candidate { entry, modifiers }) = named().find(has_type) else {
+        return Err(match named().next() {
+            Some(_) => cx.lacks(named().flat_map(|it| it.entry.types()).map(|ty| ty.name())),
+            None => cx.lacks(entries.iter().filter_map(|it| it.modifiers.first().copied())),
+        });
+    };
+    modifiers.iter().try_for_each(|word| cx.expect(word))?;
+    match entry.action {
+        Action::Plain(lower) => lower(cx),
+        Action::Typed(_, lower) => {
+            cx.take_last_type();
+            lower(cx, last_type.expect("the entry has it"))
         }
-        let ty = last_type.filter(|ty| entry.types().contains(ty));
-        if ty.is_none() && !entry.types().is_empty() {
-            other_types.extend(entry.types().iter().map(|ty| ty.name()));
-            continue;
-        }
-        entry.modifiers().try_for_each(|word| cx.expect(word))?;
-        match (&entry.action, ty) {
-            (Action::Plain(lower), _) => return lower(cx),
-            (Action::Typed(_, lower), Some(ty)) => {
-                cx.take_last_type();
-                return lower(cx, ty);
-            }
-            (Action::Typed(..), None) => {}
-            (Action::Refuse(feature), _) => {
-                return Err(cx.error(format!("`{}` is not supported ({feature})", entry.name)));
-            }
+        Action::Refuse(feature) => {
+            Err(cx.error(format!("`{}` is not supported ({feature})", entry.name)))
         }
     }
-    if other_types.is_empty() {
-        return Err(cx.lacks(entries.iter().filter_map(|entry| entry.modifiers().next())));
-    }
-    Err(cx.lacks(other_types.into_iter()))
 }
 
 #[cfg(test)]
@@ -193,7 +188,8 @@ This page is made from the dispatch table: `UPDATE_DOCS=1 cargo test --lib suppo
 
     #[test]
     fn no_entry_hides_another() {
-        for entries in BY_OPCODE.values() {
+        for candidates in BY_OPCODE.values() {
+            let entries: Vec<_> = candidates.iter().map(|it| it.entry).collect();
             for (index, first) in entries.iter().enumerate() {
                 for second in entries[index + 1..].iter().filter(|other| other.name == first.name) {
                     let shared = first.types().iter().any(|ty| second.types().contains(ty));

@@ -68,8 +68,8 @@ fn mov(cx: &mut Context, ty: Ty) -> Result {
     };
     let ((to, to_count), (from, from_count)) = (layout(d)?, layout(a)?);
     let mut values = Values::new();
-    for element in cx.elements(a, from_count)? {
-        values.extend(cx.read_parts(&element, from)?);
+    for element in cx.elements(a, from_count)?.iter() {
+        values.extend_from_slice(&cx.read_parts(element, from)?);
     }
     if to != from {
         let words = cx.join_words(&values, from);

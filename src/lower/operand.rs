@@ -3,6 +3,9 @@
 //! A value narrower than 32 bits lies zero-extended in a B32: reads give it so, and writes make it
 //! so. The `relaxed` forms are for `ld`, `st` and `cvt`, whose registers may be wider than the type.
 
+use std::borrow::Cow;
+
+use cranelift_entity::packed_option::ReservedValue;
 use smallvec::smallvec;
 
 use super::scope::{Binding, Register};
@@ -59,8 +62,11 @@ impl<'a> Context<'a> {
 
     /// Takes the next `N` operands and reads them.
     pub fn sources<const N: usize>(&mut self, ty: Ty) -> Result<[Value; N]> {
-        let values = (0..N).map(|_| self.source(ty)).collect::<Result<Values>>()?;
-        Ok(std::array::from_fn(|index| values[index]))
+        let mut values = [Value::reserved_value(); N];
+        for value in &mut values {
+            *value = self.source(ty)?;
+        }
+        Ok(values)
     }
 
     /// Reads a register, literal, special register, address or `!p` of at most 64 bits.
@@ -84,12 +90,16 @@ impl<'a> Context<'a> {
     }
 
     /// The `count` scalars of `{a, b}` or of a vector register, to be read or written one by one.
-    pub fn elements(&mut self, operand: &Operand<'a>, count: usize) -> Result<Vec<Operand<'a>>> {
+    pub fn elements<'o>(
+        &mut self,
+        operand: &'o Operand<'a>,
+        count: usize,
+    ) -> Result<Cow<'o, [Operand<'a>]>> {
         let span = operand.span;
         match operand.kind {
-            _ if count == 1 => Ok(vec![operand.clone()]),
-            OperandKind::Vector(ref elements) if elements.len() == count => Ok(elements.clone()),
-            OperandKind::Sink => Ok(vec![operand.clone(); count]),
+            _ if count == 1 => Ok(std::slice::from_ref(operand).into()),
+            OperandKind::Vector(ref elements) if elements.len() == count => Ok(elements.into()),
+            OperandKind::Sink => Ok(vec![operand.clone(); count].into()),
             OperandKind::Name { name, selector: None }
                 if count <= LANES.len() && self.lanes(operand).is_none_or(|n| n == count) =>
             {
@@ -180,8 +190,8 @@ impl<'a> Context<'a> {
                 let value = self.read(predicate, ty)?;
                 Ok(self.not(value))
             }
-            OperandKind::Name { name, .. } if self.register(name).is_some() => {
-                let register = self.fitting_register(unwrapped(operand), ty, fit)?;
+            OperandKind::Name { name, .. } if let Some(whole) = self.register(name) => {
+                let register = self.fit_register(unwrapped(operand), Some(whole), ty, fit)?;
                 let value = self.get(register.var());
                 Ok(if register.ty.bits() > ty.bits() { self.resize(value, ty) } else { value })
             }
@@ -218,11 +228,25 @@ impl<'a> Context<'a> {
 
     /// The scalar register that an operand names, checked against the instruction's type.
     fn fitting_register(&mut self, operand: &Operand<'a>, ty: Ty, fit: Fit) -> Result<Register> {
+        let whole = match operand.kind {
+            OperandKind::Name { name, .. } => self.register(name),
+            _ => None,
+        };
+        self.fit_register(operand, whole, ty, fit)
+    }
+
+    /// The same, given what the operand's name stands for.
+    fn fit_register(
+        &self,
+        operand: &Operand<'a>,
+        whole: Option<Register>,
+        ty: Ty,
+        fit: Fit,
+    ) -> Result<Register> {
         let error = |message: String| Diagnostic::new(operand.span, message);
         let OperandKind::Name { name, selector } = operand.kind else {
             return Err(error("expected a register".into()));
         };
-        let whole = self.register(name);
         let whole = whole.ok_or_else(|| error(format!("`{name}` is not a declared register")))?;
         let register = match (selector, whole.lanes as usize) {
             (None, 1) => whole,

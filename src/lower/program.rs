@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use memchr::memmem;
+
 use super::data::Data;
 use super::link::{FunctionId, FunctionInfo, Item, Links};
 use super::{DEFAULT_STACK_LIMIT, Result, body};
@@ -184,8 +186,10 @@ fn static_variables<'a>(
     function: &FunctionInfo,
 ) -> Vec<(usize, Variable<'a>)> {
     let may_declare = |text: &str| {
-        let mut words = [".global", ".const"].into_iter().flat_map(|word| text.match_indices(word));
-        words.any(|(at, _)| !text[..at].ends_with(char::is_alphanumeric))
+        let mut words = [".global", ".const"]
+            .into_iter()
+            .flat_map(|word| memmem::find_iter(text.as_bytes(), word));
+        words.any(|at| !text[..at].ends_with(char::is_alphanumeric))
     };
     let body = function.body.filter(|&body| may_declare(sources.text(body)));
     // A body that does not parse fails only the kernels that reach it.

@@ -132,7 +132,9 @@ impl<'a, T> Table<'a, T> {
 pub struct Scopes<'a> {
     depth: usize,
     variables: Table<'a, Binding>,
-    ranges: Table<'a, Range>,
+    /// Each prefix's place in `ranges`.
+    prefixes: Table<'a, usize>,
+    ranges: Vec<Range>,
     labels: Table<'a, Label<'a>>,
     /// Whether any range's prefix has ended in a digit, which few do.
     has_numbered_prefix: bool,
@@ -145,7 +147,7 @@ impl<'a> Scopes<'a> {
 
     pub fn close(&mut self) {
         self.variables.close(self.depth);
-        self.ranges.close(self.depth);
+        self.prefixes.close(self.depth);
         self.labels.close(self.depth);
         self.depth -= 1;
     }
@@ -155,9 +157,9 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn declare_range(&mut self, prefix: &'a str, count: u32, ty: Ty, lanes: u32) -> bool {
-        let range = Range { count, ty, lanes, used: FxHashMap::default() };
+        self.ranges.push(Range { count, ty, lanes, used: FxHashMap::default() });
         self.has_numbered_prefix |= prefix.ends_with(|it: char| it.is_ascii_digit());
-        self.ranges.insert(self.depth, prefix, range)
+        self.prefixes.insert(self.depth, prefix, self.ranges.len() - 1)
     }
 
     pub fn declare_label(&mut self, name: &'a str, label: Label<'a>) -> bool {
@@ -171,9 +173,8 @@ impl<'a> Scopes<'a> {
     pub fn lookup(&mut self, func: &mut Function, name: &'a str) -> Option<Binding> {
         let plain = self.variables.get(name).copied();
         match self.find_range(name) {
-            Some((depth, prefix, position, index)) if plain.is_none_or(|plain| plain.0 < depth) => {
-                let Range { ty, lanes, used, .. } =
-                    &mut self.ranges.entries.get_mut(prefix)?[position].1;
+            Some((depth, index, range)) if plain.is_none_or(|plain| plain.0 < depth) => {
+                let Range { ty, lanes, used, .. } = &mut self.ranges[range];
                 let register =
                     used.entry(index).or_insert_with(|| Register::new(func, *ty, *lanes));
                 Some(Binding::Register(*register))
@@ -182,18 +183,20 @@ impl<'a> Scopes<'a> {
         }
     }
 
-    /// The innermost range that holds `name`: its depth, its prefix, its position among ranges of
-    /// that prefix, and the register's index. A prefix may itself end in digits.
-    fn find_range(&self, name: &'a str) -> Option<(usize, &'a str, usize, u32)> {
-        let digits = name.bytes().rev().take_while(u8::is_ascii_digit).take(10).count();
-        let splits = if self.has_numbered_prefix { digits } else { 1 };
-        let candidates = (name.len() - digits..name.len()).take(splits).filter_map(|split| {
+    /// The innermost range that holds `name`: its depth, the register's index, and the range's
+    /// place. A prefix may itself end in digits.
+    fn find_range(&self, name: &str) -> Option<(usize, u32, usize)> {
+        let split_at = |split| {
             let (prefix, index) = name.split_at(split);
             let index: u32 = index.parse().ok()?;
-            let ranges = self.ranges.entries.get(prefix)?;
-            let position = ranges.iter().rposition(|(_, range)| index < range.count)?;
-            Some((ranges[position].0, prefix, position, index))
-        });
-        candidates.max_by_key(|candidate| (candidate.0, candidate.3))
+            let mut ranges = self.prefixes.entries.get(prefix)?.iter();
+            let &(depth, range) = ranges.rfind(|(_, range)| index < self.ranges[*range].count)?;
+            Some((depth, index, range))
+        };
+        let digits = name.bytes().rev().take_while(u8::is_ascii_digit).take(10).count();
+        if !self.has_numbered_prefix {
+            return split_at(name.len() - digits);
+        }
+        (name.len() - digits..name.len()).filter_map(split_at).max_by_key(|it| (it.0, it.1))
     }
 }

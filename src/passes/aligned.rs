@@ -15,7 +15,7 @@ use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Aligned, Barrier, Collective, WARP_SIZE};
-use crate::ir::{Builder, Function, Inst, InstData, Op, Special, Value, Values};
+use crate::ir::{Builder, Function, Inst, InstData, Op, Special, Value, Values, map_values};
 
 /// The most operations that are repeated for one address.
 const MAX_STEPS: usize = 64;
@@ -113,7 +113,7 @@ fn recompute(b: &mut Builder, steps: &[Value], goal: Value, lane: Value) -> Valu
     let mut theirs = FxHashMap::default();
     for &value in steps {
         let (op, args) = b.func.producer(value).expect("a recipe holds results");
-        let args: Values = args.iter().map(|arg| *theirs.get(arg).unwrap_or(arg)).collect();
+        let args = map_values(args, |arg| *theirs.get(&arg).unwrap_or(&arg));
         let new = if op == Op::Special(Special::ThreadIndex) {
             let first = b.and(value, !(WARP_SIZE - 1));
             b.add(first, lane)

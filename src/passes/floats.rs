@@ -35,7 +35,7 @@ use self::bounds::{Bounds, Table};
 use self::guard::Origin;
 use self::outline::Outliner;
 use crate::ir::float::{FloatOp, Format, Int, Kind, Mode, Rounding};
-use crate::ir::{Binary, Builder, Function, Op, Type, Value, Values};
+use crate::ir::{Binary, Builder, Function, Op, Type, Value, fold, map_values};
 use crate::target::{Options, Target};
 
 /// Leaves only native float operations that the target has.
@@ -60,12 +60,12 @@ pub fn legalize(func: &mut Function, target: &Target, options: &Options) {
 fn expand_all(func: &mut Function, device: Device, mut table: Table, outliner: &mut Outliner) {
     // The bits of a NaN matter only outside float operations, so those skip `keep_nan`.
     let mut magnitudes = FxHashMap::default();
-    Builder::rewrite(func, |b, _, inst| match inst.op {
+    let has_bounds = |op| matches!(op, Op::Float(_) | Op::Select);
+    Builder::rewrite_where(func, has_bounds, |b, _, inst| match inst.op {
         Op::Float(op) if op.mode != Mode::Native => {
             let builder = Builder { func: b.func, block: b.block, span: b.span };
             let mut legalizer = Legalizer { builder, device, table: &mut table, outliner };
-            let args: Values =
-                inst.args.iter().map(|arg| *magnitudes.get(arg).unwrap_or(arg)).collect();
+            let args = map_values(&inst.args, |arg| *magnitudes.get(&arg).unwrap_or(&arg));
             let mut result = legalizer.exact(op, &args);
             if op == Format::F64.op(Kind::Abs) {
                 let magnitude = result;
@@ -147,8 +147,8 @@ impl DerefMut for Legalizer<'_> {
 
 impl Legalizer<'_> {
     fn exact(&mut self, op: FloatOp, args: &[Value]) -> Value {
-        let constants: Option<Vec<_>> = args.iter().map(|&arg| self.func.as_const(arg)).collect();
-        if let Some(bits) = constants.and_then(|constants| op.fold(&constants)) {
+        let constant = |arg| self.func.as_const(arg);
+        if let Some(bits) = fold::evaluate_known(self.func, Op::Float(op), args, constant) {
             return self.func.constant(op.result_type(), bits);
         }
         let result = self.outlined_if_repeated(op, args, |it, args| match op.mode {
@@ -206,8 +206,8 @@ impl Legalizer<'_> {
         let takes_modifiers = matches!(format, Format::F32 | Format::F64)
             && !matches!(kind, Kind::FromInt(_) | Kind::ToInt(_) | Kind::Convert(_))
             && self.device.respects_specials(format);
-        let operand = |&arg: &Value| if takes_modifiers { self.modified(format, arg) } else { arg };
-        let args: Values = args.iter().map(operand).collect();
+        let operand = |arg| if takes_modifiers { self.modified(format, arg) } else { arg };
+        let args = map_values(args, operand);
         self.float(format.op(kind).native(), &args)
     }
 

@@ -14,7 +14,9 @@ use crate::ir::cfg::{Cfg, Loops};
 use crate::ir::float::{Format, Kind};
 use crate::ir::memory::Space;
 use crate::ir::sync::SubgroupOp;
-use crate::ir::{Binary, Block, Builder, Def, Function, Input, Inst, InstData, Op, Value, Values};
+use crate::ir::{
+    Binary, Block, Builder, Def, Function, Input, Inst, InstData, Op, Value, map_values,
+};
 
 const SIGN: u64 = 1 << 31;
 const ONE: u64 = 1f32.to_bits() as u64;
@@ -40,6 +42,10 @@ fn f32_kind(op: Op) -> Option<Kind> {
     }
 }
 
+fn is_fma(op: Op) -> bool {
+    f32_kind(op) == Some(Kind::Fma)
+}
+
 /// What `value` is a negation or a copy of, or else itself.
 fn unsigned(func: &Function, mut value: Value) -> Value {
     let is_unit = |value| func.as_const(value).is_some_and(|bits| bits & !SIGN == ONE);
@@ -61,9 +67,11 @@ fn unsigned(func: &Function, mut value: Value) -> Value {
 }
 
 pub fn run(func: &mut Function) {
+    if !func.any_op(is_fma) {
+        return;
+    }
     hide_factors(func);
     let exposed = exposed(func);
-    let is_fma = |op| f32_kind(op) == Some(Kind::Fma);
     Builder::rewrite_where(func, is_fma, |b, inst, data| {
         if let Some(&twins) = exposed.get(&inst) {
             // A negation is free as an operand of the fma, and nowhere else.
@@ -85,7 +93,6 @@ pub fn run(func: &mut Function) {
 /// operations that they come from: `(a * b) * c + d`, `(a + 1) * 2 + d`, and `a * b + a`.
 fn hide_factors(func: &mut Function) {
     let users = count_users(func);
-    let is_fma = |op| f32_kind(op) == Some(Kind::Fma);
     Builder::rewrite_where(func, is_fma, |b, inst, data| {
         let [x, y, addend] = [0, 1, 2].map(|index| unsigned(b.func, data.args[index]));
         let addends = match b.func.producer(addend) {
@@ -116,7 +123,7 @@ fn count_users(func: &Function) -> SecondaryMap<Value, u32> {
     let mut users = func.value_table(0);
     let insts = func.reachable_insts().map(|inst| &func.insts[inst]);
     for data in insts.filter(|data| data.results.iter().all(|&it| unsigned(func, it) == it)) {
-        let mut used: Values = data.args.iter().map(|&arg| unsigned(func, arg)).collect();
+        let mut used = map_values(&data.args, |arg| unsigned(func, arg));
         used.sort_unstable();
         used.dedup();
         used.into_iter().for_each(|value| users[value] += 1);
@@ -137,7 +144,7 @@ fn exposed(func: &Function) -> FxHashMap<Inst, u32> {
         with_barriers.extend(loops.around(block));
     }
 
-    let mut survey = Survey { func, seen: SecondaryMap::new() };
+    let mut survey = Survey { func, seen: func.value_table(Seen::default()) };
     let (mut products, mut fmas) = (FxHashSet::default(), Vec::new());
     for &block in &cfg.order {
         let depth = loops.around(block).count();

@@ -9,7 +9,7 @@ use super::params;
 use crate::ir::Binary::{Add, And, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
 use crate::ir::float::{Format, Kind};
 use crate::ir::{
-    Block, Builder, Def, Function, InstData, Op, Replacements, Type, Unary, Value, Values, cfg,
+    Block, Builder, Def, Function, InstData, Op, Replacements, Type, Unary, Value, cfg, map_values,
 };
 
 /// The bits of each value that can make a difference.
@@ -25,7 +25,7 @@ pub fn run(func: &mut Function, facts: &Facts) -> bool {
     for &inst in order.iter().flat_map(|&block| &func.blocks[block].insts) {
         let data = &func.insts[inst];
         let &[result] = &data.results[..] else { continue };
-        let is_small = data.op == Op::Binary(Shl) && facts.unsigned(data.args[1]).1 < 32;
+        let is_small = matches!(data.op, Op::Binary(Shl)) && facts.unsigned(data.args[1]).1 < 32;
         small_shifts.extend((is_small && func.ty(result) == Type::B64).then_some(inst));
         changed = changed
             || is_constant(data, facts.get(result), demands[result])
@@ -165,8 +165,8 @@ fn fits_low_word(func: &Function, inst: &InstData, wanted: u64, small_shift: boo
 }
 
 fn in_low_word(b: &mut Builder, inst: &InstData) -> Value {
-    let low = |&arg: &Value| if b.ty(arg) == Type::B64 { b.low(arg) } else { arg };
-    let args: Values = inst.args.iter().map(low).collect();
+    let low = |arg| if b.ty(arg) == Type::B64 { b.low(arg) } else { arg };
+    let args = map_values(&inst.args, low);
     let result = b.value(inst.op, &args);
     b.zero_extend(result)
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::branches::may_speculate;
 use super::{dead, params};
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::{Block, Builder, Function, Op, Replacements, Value, Values, Var};
+use crate::ir::{Block, Builder, Function, Op, Replacements, Value, Var, copy_values, map_values};
 
 type Blocks = SmallVec<[Block; 2]>;
 
@@ -56,7 +56,7 @@ pub fn repair(func: &mut Function) {
         b.func.blocks[block].params.iter().for_each(|&param| home[param] = Some(block));
         for inst in std::mem::take(&mut b.func.blocks[block].insts) {
             let args = std::mem::take(&mut b.func.insts[inst].args);
-            b.func.insts[inst].args = args.iter().map(|&arg| reload(&mut b, &home, arg)).collect();
+            b.func.insts[inst].args = map_values(&args, |arg| reload(&mut b, &home, arg));
             b.func.blocks[block].insts.push(inst);
             b.func.insts[inst].results.iter().for_each(|&result| home[result] = Some(block));
         }
@@ -91,7 +91,7 @@ fn is_recomputable(func: &Function, value: Value, depth: u32) -> bool {
 
 fn recompute(b: &mut Builder, value: Value) -> Value {
     let Some((op, args)) = b.func.producer(value) else { return value };
-    let args: Values = Values::from_slice(args).iter().map(|&arg| recompute(b, arg)).collect();
+    let args = map_values(&copy_values(args), |arg| recompute(b, arg));
     b.value(op, &args)
 }
 
@@ -195,7 +195,7 @@ impl Liveness {
         writers.iter().for_each(|&block| self.writes[block] = Some(var));
         readers.iter().for_each(|&block| self.live[block] = Some(var));
         let mut budget = LIVENESS_BUDGET * (writers.len() + readers.len());
-        let mut work = readers.clone();
+        let mut work = readers.to_vec();
         while let Some(block) = work.pop() {
             budget = budget.checked_sub(cfg.predecessors[block].len())?;
             for &from in &cfg.predecessors[block] {

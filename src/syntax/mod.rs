@@ -28,7 +28,7 @@ pub fn parse_module(sources: &SourceMap, file: Span) -> Result<ast::Module<'_>, 
 /// Parses a function's [body](ast::Function::body).
 pub fn parse_body(sources: &SourceMap, body: Span) -> Result<Vec<ast::Statement<'_>>, Diagnostic> {
     // Counting is far cheaper than parsing, in time and in memory.
-    if sources.text(body).bytes().filter(|&byte| byte == b';').count() > MAX_STATEMENTS {
+    if memchr::memchr_iter(b';', sources.text(body).as_bytes()).count() > MAX_STATEMENTS {
         return Err(body::too_long(body.start));
     }
     token::parse(sources, body, body::body)

@@ -181,7 +181,8 @@ pub fn count_while(text: &str, wanted: impl Fn(u8) -> bool) -> usize {
 }
 
 pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$'
+    // Without the short circuits, a word's mix of letters and digits costs no branches.
+    byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'$')
 }
 
 /// Skips white space, comments, the preprocessor's line markers and `@@DWARF` lines. NUL counts
@@ -208,7 +209,7 @@ fn blanks(input: &mut Input) -> Parsed<()> {
 }
 
 fn line_length(text: &str) -> usize {
-    count_while(text, |byte| byte != b'\n' && byte != b'\r')
+    memchr::memchr2(b'\n', b'\r', text.as_bytes()).unwrap_or(text.len())
 }
 
 /// `#line 3`, `#file "a.ptx"` or `# 3 "a.ptx"`.

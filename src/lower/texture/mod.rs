@@ -103,7 +103,7 @@ impl<'a> Context<'a> {
     /// The first `count` elements of a vector, which may be padded with others.
     fn leading_elements(&mut self, vector: &Operand<'a>, count: usize) -> Result<Vec<Operand<'a>>> {
         let lanes = self.lanes(vector).unwrap_or(1).max(count);
-        let mut elements = self.elements(vector, lanes)?;
+        let mut elements = self.elements(vector, lanes)?.into_owned();
         elements.truncate(count);
         Ok(elements)
     }

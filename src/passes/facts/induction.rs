@@ -17,6 +17,8 @@ const GUARD_DEPTH: usize = 16;
 pub struct Guard {
     op: Compare,
     pub args: [Value; 2],
+    /// Each argument as a value plus a constant.
+    sums: [(Value, i64); 2],
 }
 
 /// An edge, seen from the block that it leads to.
@@ -49,9 +51,9 @@ pub fn guards(
     for _ in 0..2 * GUARD_DEPTH {
         let Some((condition, holds)) = tests.pop() else { break };
         match (func.producer(condition), holds) {
-            (Some((Op::Compare(op), &[a, b])), true) => guards.push(Guard { op, args: [a, b] }),
+            (Some((Op::Compare(op), &[a, b])), true) => guards.push(Guard::new(func, op, [a, b])),
             (Some((Op::Compare(op), &[a, b])), false) => {
-                guards.push(Guard { op: opposite(op), args: [b, a] });
+                guards.push(Guard::new(func, opposite(op), [b, a]));
             }
             (Some((Op::Unary(Unary::Not), &[a])), _) => tests.push((a, !holds)),
             (Some((Op::Binary(Binary::And), &[a, b])), true)
@@ -95,6 +97,10 @@ impl Counter {
 }
 
 impl Guard {
+    fn new(func: &Function, op: Compare, args: [Value; 2]) -> Self {
+        Self { op, args, sums: args.map(|arg| split_addend(func, arg)) }
+    }
+
     /// Sharpens the fact of `value`, which crosses the guarded edge. Gives `None` if it cannot.
     pub fn refine(&self, facts: &Facts, func: &Function, value: Value, fact: Fact) -> Option<Fact> {
         let Some((sign, gap)) = ordering(self.op) else { return Some(fact) };
@@ -102,8 +108,7 @@ impl Guard {
         let [a, b] = self.args.map(|arg| facts.get(arg).range(sign));
         let allowed = [(a.0, a.1.min(b.1 - gap)), (b.0.max(a.0 + gap), b.1)];
         let mut sharper = fact;
-        for (arg, (low, high)) in self.args.into_iter().zip(allowed) {
-            let (tested, tested_addend) = split_addend(func, arg);
+        for ((tested, tested_addend), (low, high)) in self.sums.into_iter().zip(allowed) {
             if low > high {
                 return None;
             } else if tested == base {
@@ -124,7 +129,7 @@ impl Guard {
         is_invariant: impl Fn(Value) -> bool,
     ) -> Option<i128> {
         (0..2).find_map(|side| {
-            let (param, addend) = split_addend(func, self.args[side]);
+            let (param, addend) = self.sums[side];
             let (Counter { step }, start_value, start) = counter(param)?;
             let (ty, limit) = (start.ty, self.args[1 - side]);
             let first = binary(Binary::Add, start, Fact::constant(ty, addend as u64)).settle();
@@ -141,7 +146,7 @@ impl Guard {
             if self.op != Compare::Ne || !is_invariant(limit) {
                 return None;
             }
-            let (end_base, end) = split_addend(func, limit);
+            let (end_base, end) = self.sums[1 - side];
             let [from, to] = match start_value.map(|value| split_addend(func, value)) {
                 Some((base, start)) if base == end_base => {
                     [start.wrapping_add(addend), end].map(|at| Fact::constant(ty, at as u64))

@@ -7,12 +7,14 @@
 //! one, and a product an fma with a hidden zero.
 
 use cranelift_entity::SecondaryMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind};
-use crate::ir::{Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values};
+use crate::ir::{
+    Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values, copy_values,
+};
 
 /// What a driver can see of a value's origin, from the least harmful up.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,39 +40,39 @@ pub fn place(func: &mut Function, device: Device) {
 pub fn place_in_subroutine(body: &mut Function, device: Device, arguments: Origin) {
     place_after(body, device, arguments);
     let zero = body.add_param(body.entry, Type::B32);
-    Builder::rewrite(body, |_, _, inst| {
-        (inst.op == Op::Input(Input::Zero)).then(|| smallvec![zero])
-    });
+    Builder::rewrite_where(
+        body,
+        |op| op == Op::Input(Input::Zero),
+        |_, _, _| Some(smallvec![zero]),
+    );
 }
 
 fn place_after(func: &mut Function, device: Device, arguments: Origin) {
-    let mut origins = SecondaryMap::<Value, Origin>::new();
+    let mut origins = func.value_table(Origin::Opaque);
     func.blocks[func.entry].params.iter().for_each(|&param| origins[param] = arguments);
-    Builder::rewrite(func, |b, place, inst| {
+    Builder::rewrite_where(func, shows_origin, |b, place, inst| {
         let origin_of = |func: &Function, value| origin(func, &origins, value);
         if let Op::Invoke(_) = inst.op {
             let zero = b.input(Input::Zero);
             b.func.insts[place].args.push(zero);
         }
         let Op::Float(written) = inst.op else {
-            let seen: SmallVec<[_; 4]> =
-                inst.args.iter().map(|&arg| origin_of(b.func, arg)).collect();
-            let own = result_origin(b.func, inst.op, &inst.args, &seen);
+            let own = result_origin(b.func, inst.op, &inst.args, origin_of);
             inst.results.iter().for_each(|&result| origins[result] = own);
             return None;
         };
         let (op, mut args) = match as_fma(b, device, written, &inst.args, origin_of) {
             Some(args) => (FloatOp { kind: Kind::Fma, ..written }, args),
-            None => (written, inst.args.clone()),
+            None => (written, copy_values(&inst.args)),
         };
-        let seen: SmallVec<[_; 4]> = args.iter().map(|&arg| origin_of(b.func, arg)).collect();
-        let own = result_origin(b.func, Op::Float(op), &args, &seen);
+        let own = result_origin(b.func, Op::Float(op), &args, origin_of);
         let threshold = threshold(b.func, device, op, &args);
-        let plain = args.clone();
+        let plain = copy_values(&args);
         for (index, arg) in args.iter_mut().enumerate() {
+            let seen = origin_of(b.func, *arg);
             // A driver could take the hidden one that two sums share out of both.
-            let is_shared = (written.kind, index) == (Kind::Add, 2) && seen[index] >= Origin::Chain;
-            let is_tempting = threshold.is_some_and(|threshold| seen[index] >= threshold);
+            let is_shared = (written.kind, index) == (Kind::Add, 2) && seen >= Origin::Chain;
+            let is_tempting = threshold.is_some_and(|threshold| seen >= threshold);
             if is_shared || is_tempting || has_identity(b.func, device, op, &plain, index) {
                 *arg = b.hidden(*arg);
             }
@@ -124,10 +126,30 @@ fn origin(func: &Function, origins: &SecondaryMap<Value, Origin>, value: Value) 
     }
 }
 
-fn result_origin(func: &Function, op: Op, args: &[Value], seen: &[Origin]) -> Origin {
+/// Whether the result may be anything but [`Origin::Opaque`].
+fn shows_origin(op: Op) -> bool {
+    use Binary::{And, Or, Shl, ShrU, Xor};
+    matches!(
+        op,
+        Op::Float(_)
+            | Op::Invoke(_)
+            | Op::Select
+            | Op::Binary(And | Or | Xor | Shl | ShrU)
+            | Op::Unary(Unary::Low | Unary::High)
+            | Op::Pack
+    )
+}
+
+/// For an operation that [`shows_origin`].
+fn result_origin(
+    func: &Function,
+    op: Op,
+    args: &[Value],
+    origin_of: impl Fn(&Function, Value) -> Origin,
+) -> Origin {
     let variable = || {
-        let variables = args.iter().zip(seen).filter(|(arg, _)| func.as_const(**arg).is_none());
-        variables.map(|(_, &origin)| origin).max().unwrap_or_default()
+        let variables = args.iter().filter(|&&arg| func.as_const(arg).is_none());
+        variables.map(|&arg| origin_of(func, arg)).max().unwrap_or_default()
     };
     match op {
         Op::Float(op) => match op.kind {
@@ -141,13 +163,10 @@ fn result_origin(func: &Function, op: Op, args: &[Value], seen: &[Origin]) -> Or
             _ => Origin::Opaque,
         },
         Op::Invoke(_) => Origin::Tempting,
-        Op::Select => seen[1].max(seen[2]),
+        Op::Select => origin_of(func, args[1]).max(origin_of(func, args[2])),
         // A negated chain can cancel against its own terms.
         Op::Binary(Binary::Xor) if variable() == Origin::Chain => Origin::Tempting,
-        Op::Binary(Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::ShrU)
-        | Op::Unary(Unary::Low | Unary::High)
-        | Op::Pack => variable(),
-        _ => Origin::Opaque,
+        _ => variable(),
     }
 }
 

@@ -8,7 +8,7 @@
 //! A loop that only reads and computes is one run. It has no branch inside, so the driver can unroll
 //! it, and a thread that broke an assumption goes through it again with care.
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -18,7 +18,7 @@ use super::bounds::Table;
 use crate::ir::float::{Format, Kind, Rounding};
 use crate::ir::{
     Block, BlockData, Builder, Def, Edge, Function, Inst, Op, Replacements, Terminator, Type,
-    Value, Values, Var, cfg,
+    Value, Values, Var, cfg, map_values,
 };
 use crate::passes::{branches, params, ssa};
 
@@ -222,17 +222,18 @@ impl Speculator<'_> {
         let assumptions = self.assumptions.take_untested();
 
         // Only what the tests read comes before the branch, so that sums can be updated in place.
-        let mut is_early = SecondaryMap::<Inst, bool>::new();
+        let mut is_early = vec![false; steps.len()];
         let mut work: Vec<_> = assumptions.iter().map(|it| it.value).collect();
         while let Some(value) = work.pop() {
-            if let Some((inst, _)) = positions.get(&value).map(|&position| steps[position])
-                && !std::mem::replace(&mut is_early[inst], true)
+            if let Some(&position) = positions.get(&value)
+                && !std::mem::replace(&mut is_early[position], true)
             {
-                work.extend(&b.func.insts[inst].args);
+                work.extend(&b.func.insts[steps[position].0].args);
             }
         }
         let mut quick = Copies::default();
-        steps.iter().filter(|step| is_early[step.0]).for_each(|&step| quick.add(b, step));
+        let part = |early| steps.iter().zip(&is_early).filter(move |(_, it)| **it == early);
+        part(true).for_each(|(&step, _)| quick.add(b, step));
         let has_failed = test(b, self.has_failed, &assumptions, &quick);
 
         let results: Values = steps.iter().map(|step| b.func.insts[step.0].results[0]).collect();
@@ -242,7 +243,7 @@ impl Speculator<'_> {
             results.iter().map(|&result| careful.of(result)).collect()
         };
         let quick_arm = |b: &mut Builder| {
-            steps.iter().filter(|step| !is_early[step.0]).for_each(|&step| quick.add(b, step));
+            part(false).for_each(|(&step, _)| quick.add(b, step));
             results.iter().map(|&result| quick.of(result)).collect()
         };
         let merged = b.if_else(has_failed, careful_arm, quick_arm);
@@ -318,7 +319,7 @@ impl Copies {
 
     fn add(&mut self, b: &mut Builder, (inst, shortcut): Step) {
         let data = b.func.insts[inst].clone();
-        let args: Values = data.args.iter().map(|&arg| self.of(arg)).collect();
+        let args = map_values(&data.args, |arg| self.of(arg));
         b.span = data.span;
         let copies = match shortcut {
             Some(shortcut) => smallvec![shortcut.build(b, &args)],

@@ -313,12 +313,13 @@ impl Simplifier<'_> {
     }
 
     fn as_unary(&self, op: Unary, value: Value) -> Option<Value> {
-        self.func.producer(value).filter(|found| found.0 == Op::Unary(op)).map(|(_, args)| args[0])
+        let (Op::Unary(found), &[a]) = self.func.producer(value)? else { return None };
+        (found == op).then_some(a)
     }
 
     fn as_binary(&self, op: Binary, value: Value) -> Option<(Value, Value)> {
-        let (found, args) = self.func.producer(value)?;
-        (found == Op::Binary(op)).then(|| (args[0], args[1]))
+        let (Op::Binary(found), &[a, b]) = self.func.producer(value)? else { return None };
+        (found == op).then_some((a, b))
     }
 
     /// `value` as `op` of something and a constant.

@@ -33,7 +33,9 @@ impl<'a> Key<'a> {
             _ => op.is_pure(),
         };
         let hash = || match *args {
-            [a, b] => FxBuildHasher.hash_one((op, a.min(b), a.max(b))),
+            // Few pure operations can share their arguments, and hashing one is a branch on its kind.
+            [a, b] => FxBuildHasher.hash_one((a.min(b), a.max(b))),
+            [a, b, c] => FxBuildHasher.hash_one((a, b, c)),
             _ => FxBuildHasher.hash_one((op, args)),
         };
         repeatable.then(|| Self { op, args, hash: hash() })

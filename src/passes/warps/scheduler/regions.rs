@@ -27,14 +27,13 @@ impl Region {
 
 /// With `as_one`, all such code is one region, even if it is not connected.
 pub(super) fn find(func: &mut Function, as_one: bool) -> Vec<Region> {
-    Builder::rewrite(func, |b, _, inst| {
-        matches!(inst.op, Op::Part | Op::Gather).then(|| {
-            b.inst(inst.op, &[]);
-            let next = b.func.add_block();
-            b.jump(next);
-            b.block = next;
-            Values::new()
-        })
+    let is_border = |op| matches!(op, Op::Part | Op::Gather);
+    Builder::rewrite_where(func, is_border, |b, _, inst| {
+        b.inst(inst.op, &[]);
+        let next = b.func.add_block();
+        b.jump(next);
+        b.block = next;
+        Some(Values::new())
     });
     let (func, cfg) = (&*func, Cfg::new(func));
     let ending = |block: Block, op: Op| {
