@@ -9,9 +9,10 @@ mod report;
 mod serve;
 mod worker;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
@@ -131,7 +132,9 @@ fn run_all(args: &Args, jobs: &[Job<'_>]) -> Result<Vec<Finding>> {
 
 /// Starts a worker whose device takes a path, as well as those that the user forces.
 fn start(args: &Args, path: &str) -> Result<(Worker, Result<Greeting, Silence>)> {
-    let mut command = process::Command::new(env::current_exe()?);
+    // Linux forgets a running program's path once a rebuild or an upgrade replaces the file.
+    static PROGRAM: LazyLock<io::Result<PathBuf>> = LazyLock::new(env::current_exe);
+    let mut command = process::Command::new(PROGRAM.as_ref()?);
     command.arg("conform-worker").args(args.worker.words());
     if path != DEFAULT_PATH {
         let forced = env::var("ANYWARP_FORCE").unwrap_or_default();
