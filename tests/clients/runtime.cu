@@ -9,6 +9,8 @@ __constant__ int step;
 
 __global__ void add(int *numbers) { numbers[threadIdx.x] += step; }
 __global__ void greet() { printf("device %d\n", step); }
+__global__ void leak() { while (malloc(1 << 20)) {} }
+__global__ void take(void **chunk) { *chunk = malloc(1 << 20); }
 
 int main() {
     cudaDeviceProp device;
@@ -62,5 +64,17 @@ int main() {
     OK(cudaGetLastError());
     printf("host\n");
     greet<<<1, 1>>>();
+    leak<<<1, 1>>>();
     OK(cudaDeviceSynchronize());
+
+    // The heap and its limit end with the context.
+    OK(cudaDeviceReset());
+    OK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize));
+    assert(limit == 8 << 20);
+    OK(cudaDeviceSetLimit(cudaLimitMallocHeapSize, 16 << 20));
+    void **chunk;
+    OK(cudaMallocManaged(&chunk, sizeof *chunk));
+    take<<<1, 1>>>(chunk);
+    OK(cudaDeviceSynchronize());
+    assert(*chunk);
 }

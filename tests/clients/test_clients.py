@@ -70,8 +70,8 @@ def test_compiler(compiler: str, tmp_path: Path) -> None:
     # clang includes this header of cuRAND's, and the program uses nothing from it.
     (tmp_path / "curand_mtgp32_kernel.h").touch()
     run(*COMPILERS[compiler], f"-I{tmp_path}", HERE / "runtime.cu", "-o", program)
-    assert launch(program, launches=7) == "host\ndevice 3\n"
-    assert "2 of 2 kernels translate" in run(ANYWARP, "check", program).stdout
+    assert launch(program, launches=9) == "host\ndevice 3\n"
+    assert "4 of 4 kernels translate" in run(ANYWARP, "check", program).stdout
 
 
 @pytest.fixture(
