@@ -162,6 +162,7 @@ impl Emitter<'_> {
             | Op::Gather
             | Op::Async(_)
             | Op::Request(_)
+            | Op::Allocated
             | Op::Fault => unreachable!("the passes left {}", inst.op),
         }
     }

@@ -43,11 +43,18 @@ pub struct HeapShape {
     pub roots: SmallVec<[RootPointer; 8]>,
     /// Whether a shader may be unable to bind every window, and so must know its roots.
     pub needs_roots: bool,
+    /// Whether the memory checker has chunks of `malloc` to follow.
+    pub has_chunks: bool,
 }
 
 impl Default for HeapShape {
     fn default() -> Self {
-        Self { windows: smallvec![0], roots: SmallVec::new(), needs_roots: false }
+        Self {
+            windows: smallvec![0],
+            roots: SmallVec::new(),
+            needs_roots: false,
+            has_chunks: false,
+        }
     }
 }
 

@@ -3,13 +3,22 @@
 //! # The table of allocations
 //!
 //! [`Service::Allocations`](super::service::Service) is an array of pairs of 64-bit numbers. The first
-//! pair starts with the count of those after it. Each of these is an allocation's address and size,
-//! in order of address. A freed allocation's size is complemented, and so negative. The first is at
-//! address zero and is empty, so that every address has an allocation at or below it.
+//! pair is the count of those after it, and the address of `malloc`'s heap. Each of the others is an
+//! allocation's address and size, in order of address. A freed allocation's size is complemented, and
+//! so negative. The first is at address zero and is empty, so that every address has an allocation at
+//! or below it.
+//!
+//! # The index of chunks
+//!
+//! The allocation that holds `malloc`'s [heap](super::service) ends in a word for each of the heap's
+//! units: the offset of the chunk that has the unit, or zero. Chunks never split or merge. The spare
+//! word of each holds the size that was asked for.
 
 use bytemuck::{Pod, Zeroable};
 
 pub const ENTRY_BYTES: u32 = 16;
+pub const HEAP_ADDRESS_AT: u32 = 8;
+pub const INDEX_ENTRY_BYTES: u32 = 4;
 
 /// The least distance between allocations. An address in the upper half of it counts with the
 /// allocation above.

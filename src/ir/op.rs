@@ -60,6 +60,9 @@ pub enum Op {
     /// The device's own form of a collective or barrier. Only passes make these.
     Subgroup(SubgroupOp),
 
+    /// `pointer, bytes, class`: gives the pointer again. It shows the memory checker what `malloc`
+    /// has handed out.
+    Allocated,
     /// `code`: reports a fault from [`Function::faults`]. A launch keeps the first one reported. The
     /// words of a [`Finding`](super::memcheck::Finding) may follow.
     Fault,
@@ -215,6 +218,7 @@ impl Op {
             Self::Select => smallvec![Pred, like(1), like(1)],
             Self::Pack | Self::Aligned(Aligned::Address) => smallvec![B32; 2],
             Self::Aligned(Aligned::SyncShared) => smallvec![],
+            Self::Allocated => smallvec![B64, B64, B32],
             Self::Float(op) => op.arg_types().into(),
             Self::Call(routine) => routine.params.into(),
             Self::Special(_)
@@ -248,7 +252,9 @@ impl Op {
         use Type::{B32, B64, Pred};
         match self {
             Self::Unary(Unary::Not) | Self::Binary(_) => smallvec![func.ty(args[0])],
-            Self::Unary(Unary::ZeroExtend | Unary::SignExtend) | Self::Pack => smallvec![B64],
+            Self::Unary(Unary::ZeroExtend | Unary::SignExtend) | Self::Pack | Self::Allocated => {
+                smallvec![B64]
+            }
             Self::Unary(_)
             | Self::Special(_)
             | Self::Input(_)

@@ -5,6 +5,11 @@
 //! It is an array of words. The first counts the words that records have claimed after it, which
 //! may be more than there are. A record is its length in words, its kind, and its contents. Text
 //! takes a word for each byte, through its final zero.
+//!
+//! # The heap of `malloc`
+//!
+//! It is an array of *units*. A *chunk* is one unit of header, whose first word is zero unless the
+//! chunk is in use, and then a power of two of bytes, whose logarithm is its *class*.
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +39,12 @@ impl Service {
 
 /// The offset of the word in which the host tells how much larger than usual `malloc`'s heap is.
 pub const EXTRA_HEAP_BYTES_AT: u32 = 16;
+
+/// The size of a header, the alignment of what `malloc` returns, and its smallest size.
+pub const UNIT_BYTES: u32 = 16;
+
+/// The offset of a word in each header that `malloc` leaves alone.
+pub const SPARE_WORD_AT: u32 = 8;
 
 /// The largest that `malloc`'s heap may be.
 pub const MAX_HEAP_BYTES: u32 = 1 << 31;

@@ -1,9 +1,9 @@
 //! `malloc` and `free` on the device, without locks.
 //!
-//! A chunk is a header and a power of two of bytes, whose logarithm is its *class*. Chunks are cut
-//! from the unused end of the heap, and a freed one goes on a list of its class. A class has many
-//! lists, so that few threads contend for each. A list is a Treiber stack, whose head carries a
-//! count of changes so that a chunk that leaves and comes back is not mistaken for one that stayed.
+//! [Chunks](crate::ir::service) are cut from the unused end of the heap, and a freed one goes on a
+//! list of its class. A class has many lists, so that few threads contend for each. A list is a
+//! Treiber stack, whose head carries a count of changes so that a chunk that leaves and comes back is
+//! not mistaken for one that stayed.
 //!
 //! The heap begins with the number of units cut, the host's word, each class's count of freed
 //! chunks, and the lists' heads. A head or a link holds a chunk's row, or zero. Every atomic has 32
@@ -12,7 +12,7 @@
 use smallvec::smallvec;
 
 use crate::ir::memory::{Access, AtomicOp, Scope};
-use crate::ir::service::{EXTRA_HEAP_BYTES_AT, MAX_HEAP_BYTES, Service};
+use crate::ir::service::{EXTRA_HEAP_BYTES_AT, MAX_HEAP_BYTES, Service, UNIT_BYTES};
 use crate::ir::{Axis, Builder, FaultKind, Input, Op, Special, Value};
 
 const CLASSES: u32 = 32;
@@ -21,8 +21,6 @@ const COUNTS_AT: u32 = 128;
 const HEADS_AT: u32 = COUNTS_AT + 4 * CLASSES;
 const FIRST_CHUNK: u32 = HEADS_AT + 4 * CLASSES * LISTS;
 
-/// The size of a header, the alignment of what `malloc` returns, and its smallest size.
-const UNIT_BYTES: u32 = 16;
 /// A header's first word is its class plus this while the chunk is in use, and else zero.
 const IN_USE: u32 = 0xa110_c800;
 /// Each list has at most one chunk that starts in a *row* of this size, so a row names it.
@@ -186,8 +184,8 @@ fn cut(b: &mut Builder, class: Value) -> Value {
 }
 
 /// Gives null when the heap has no room.
-pub fn malloc(b: &mut Builder, bytes: Value) -> Value {
-    let bytes = b.min_u(bytes, MAX_HEAP_BYTES);
+pub fn malloc(b: &mut Builder, asked: Value) -> Value {
+    let bytes = b.min_u(asked, MAX_HEAP_BYTES);
     let bytes = b.low(bytes);
     let bytes = b.max_u(bytes, UNIT_BYTES);
     let (last, bits) = (b.sub(bytes, 1), b.b32(32));
@@ -201,7 +199,8 @@ pub fn malloc(b: &mut Builder, bytes: Value) -> Value {
     let hand_out = |b: &mut Builder| {
         let (header, mark) = (in_heap(b, chunk, 0), b.add(class, IN_USE));
         b.store(WORD, header, &[mark]);
-        smallvec![b.add(header, UNIT_BYTES)]
+        let pointer = b.add(header, UNIT_BYTES);
+        b.inst(Op::Allocated, &[pointer, asked, class])
     };
     b.if_else(found, hand_out, |b| smallvec![b.b64(0)])[0]
 }

@@ -15,11 +15,11 @@ const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// NVIDIA's Vulkan driver fails on much more in an invocation, and others take long to compile it.
 const MAX_PRIVATE_BYTES: u32 = 12 << 10;
 
-/// Turns the offsets of variables into plain constants.
+/// Turns the offsets of variables into plain constants, and what `malloc` gives into plain pointers.
 pub fn variables(func: &mut Function) {
-    let is_offset = |op| matches!(op, Op::VariableOffset(_));
-    Builder::rewrite_where(func, is_offset, |b, _, inst| {
-        let Op::VariableOffset(variable) = inst.op else { return None };
+    let names_object = |op| matches!(op, Op::VariableOffset(_) | Op::Allocated);
+    Builder::rewrite_where(func, names_object, |b, _, inst| {
+        let Op::VariableOffset(variable) = inst.op else { return Some(smallvec![inst.args[0]]) };
         let offset = match variable {
             Variable::Module { offset, .. } | Variable::Shared { offset, .. } => offset,
             Variable::DynamicShared => b.func.shared_bytes,

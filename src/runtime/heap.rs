@@ -244,7 +244,7 @@ impl Heap {
                 .extend(self.arenas.iter().flat_map(|(&first, it)| it.numbers(first).numbers())),
         }
         let needs_roots = windows.len() > self.max_bound;
-        HeapShape { windows, roots, needs_roots }
+        HeapShape { windows, roots, needs_roots, has_chunks: false }
     }
 
     /// For an address that [`Self::shape`] takes for a root, in an arena of one window.

@@ -25,6 +25,8 @@ pub struct Ledger {
     held: VecDeque<u64>,
     held_bytes: u64,
     is_published: bool,
+    /// The address of `malloc`'s heap, once there is one.
+    pub chunks: Option<u64>,
 }
 
 struct Allocation {
@@ -94,7 +96,7 @@ impl Ledger {
         let entry = |(&start, it): (&u64, &Allocation)| {
             [start, if it.is_freed { !it.bytes } else { it.bytes }]
         };
-        let head = [[self.allocations.len() as u64 + 1, 0], [0, 0]];
+        let head = [[self.allocations.len() as u64 + 1, self.chunks.unwrap_or(0)], [0, 0]];
         Some(head.into_iter().chain(self.allocations.iter().map(entry)).collect())
     }
 }

@@ -16,7 +16,9 @@ use super::transfer::Shader;
 use super::variant::Variant;
 use crate::compile::Resource;
 use crate::ir::heap::{GUARD_BYTES, HeapShape, RootSource};
+use crate::ir::memcheck::INDEX_ENTRY_BYTES;
 use crate::ir::memory::STATUS_BYTES;
+use crate::ir::service::UNIT_BYTES;
 use crate::target::{Options, Target};
 
 pub struct Resources {
@@ -72,6 +74,15 @@ impl Resources {
         }
     }
 
+    /// Allocates the heap of `malloc`, with room for the memory checker's index.
+    pub fn allocate_chunks(&mut self, bytes: u64, submitter: &Submitter) -> Result<Range<u64>> {
+        let entry_bytes = if self.ledger.is_some() { INDEX_ENTRY_BYTES } else { 0 };
+        let bytes = bytes.div_ceil(UNIT_BYTES.into()) * u64::from(UNIT_BYTES + entry_bytes);
+        let start = self.allocate(bytes, submitter)?.start;
+        self.ledger.iter_mut().for_each(|ledger| ledger.chunks = Some(start));
+        Ok(start..start + bytes)
+    }
+
     pub fn free(&mut self, range: Range<u64>) {
         self.change_heap(|heap, ledger| match ledger {
             Some(ledger) => ledger.free(heap, range),
@@ -88,7 +99,9 @@ impl Resources {
     /// it only a pointer that is in one counts.
     pub fn shape(&self, candidates: impl Iterator<Item = (RootSource, u64)>) -> HeapShape {
         let counts = |address| self.ledger.as_ref().is_none_or(|ledger| ledger.is_live(address));
-        self.heap.shape(candidates.filter(|&(_, address)| counts(address)))
+        let has_chunks = self.ledger.as_ref().is_some_and(|ledger| ledger.chunks.is_some());
+        let roots = candidates.filter(|&(_, address)| counts(address));
+        HeapShape { has_chunks, ..self.heap.shape(roots) }
     }
 
     fn change_heap<T>(&mut self, change: impl FnOnce(&mut Heap, Option<&mut Ledger>) -> T) -> T {

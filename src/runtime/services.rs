@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
@@ -92,17 +93,21 @@ impl Context {
     }
 
     fn make_block(&self, service: Service) -> Result<u64> {
-        let extra = match service {
-            Service::Malloc => extra_heap_bytes(self.services.limit(Limit::MallocHeap)),
-            _ => 0,
-        };
-        let bytes = (service.bytes() + extra).into();
-        let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
-        self.fill(address, bytes, &[0])?;
-        if extra > 0 {
-            self.write(address + u64::from(EXTRA_HEAP_BYTES_AT), &extra.to_le_bytes())?;
+        if service == Service::Malloc {
+            return self.make_heap();
         }
-        Ok(address)
+        let bytes = service.bytes().into();
+        let address = lock(&self.resources).allocate(bytes, &self.submitter)?.start;
+        self.fill(address, bytes, &[0]).map(|()| address)
+    }
+
+    fn make_heap(&self) -> Result<u64> {
+        let extra = extra_heap_bytes(self.services.limit(Limit::MallocHeap));
+        let bytes = (Service::Malloc.bytes() + extra).into();
+        let Range { start, end } = lock(&self.resources).allocate_chunks(bytes, &self.submitter)?;
+        self.fill(start, end - start, &[0])?;
+        self.write(start + u64::from(EXTRA_HEAP_BYTES_AT), &extra.to_le_bytes())?;
+        Ok(start)
     }
 
     /// Brings the memory checker's table up to date, for a kernel that reads it.

@@ -21,6 +21,8 @@ const FRAME: &str = r#".version 8.0
 .const .align 4 .b8 constants[16], after_constants[16];
 .extern .shared .align 16 .b8 dynamic[];
 .extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 name, .param .b64 size);
+.extern .func (.param .b64 pointer) malloc(.param .b64 bytes);
+.extern .func free(.param .b64 pointer);
 .entry k(.param .u64 a, .param .u64 b, .param .u64 n) {
     .shared .align 16 .b8 first[64], second[64];
     .local .align 16 .b8 mine[32], yours[32];
@@ -57,6 +59,12 @@ const BULK: &str = "add.u64 %p, %a, %n; cp.async.bulk.global.shared::cta.bulk_gr
     cp.async.bulk.wait_group 0";
 const ASSERTION: &str = "cvta.global.u64 %p, table; { .param .b64 t; .param .b32 l; \
     st.param.b64 [t], %p; st.param.b32 [l], 9; call __assertfail, (t, t, l, t, t); }";
+const MALLOC: &str =
+    "call (%p), malloc, (1000); call (%q), malloc, (1000); add.u64 %p, %p, %n; st.u32 [%p], 1";
+const FULL_MALLOC: &str =
+    "call (%p), malloc, (64); call (%q), malloc, (64); add.u64 %p, %p, %n; st.u32 [%p], 1";
+const FREE: &str = "call (%p), malloc, (40); st.u32 [%p], 1; setp.ne.u64 %is, %n, 0; \
+    @%is call free, (%p); st.u32 [%p+4], 1";
 
 const BY_DEFAULT: [(&str, &str, i64, FaultKind); 8] = [
     ("null", ABSOLUTE, 0, GlobalAddress),
@@ -70,7 +78,7 @@ const BY_DEFAULT: [(&str, &str, i64, FaultKind); 8] = [
 ];
 
 /// With the last `%n` that is right, one that is not, and what is said of that.
-const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 15] = [
+const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 20] = [
     ("past", ARGUMENT, 996, 1000, GlobalAddress, "offset 1000 in its allocation, of 1000 bytes"),
     ("before", ARGUMENT, 0, -4, GlobalAddress, "offset -4 in its allocation"),
     ("into_the_next", ARGUMENT, 0, 5120, GlobalAddress, "offset 5120 in its allocation"),
@@ -85,6 +93,25 @@ const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 15] = [
     ("global", GLOBAL, 12, 16, GlobalAddress, "offset 16 in its variable, of 16 bytes"),
     ("constant", CONSTANT, 12, 16, GlobalAddress, "offset 16 in its variable, of 16 bytes"),
     ("copy", COPY, 992, 1008, GlobalAddress, "a global read of 8 bytes"),
+    (
+        "malloc_past",
+        MALLOC,
+        996,
+        1000,
+        GlobalAddress,
+        "offset 1000 in the nearest allocation, of 1000",
+    ),
+    ("malloc_before", MALLOC, 0, -4, GlobalAddress, "offset -4 in the nearest allocation"),
+    ("malloc_far", MALLOC, 0, 1 << 20, GlobalAddress, "outside every allocation"),
+    (
+        "malloc_full",
+        FULL_MALLOC,
+        60,
+        64,
+        GlobalAddress,
+        "offset 64 in the nearest allocation, of 64",
+    ),
+    ("free", FREE, 0, 1, GlobalAddress, "offset 4 in a freed allocation, of 40 bytes"),
     ("bulk", BULK, 928, 944, GlobalAddress, "a global write of 64 bytes"),
 ];
 
@@ -119,6 +146,7 @@ pub fn trials() -> Vec<Trial> {
         finding(run(&MEMCHECK.device()?, ABSOLUTE, 0)?, GlobalAddress, "outside every allocation")
     }));
     trials.push(trial("faults::memcheck::use_after_free".into(), use_after_free));
+    trials.push(trial("faults::memcheck::chunk_of_another_kernel".into(), chunk_of_another_kernel));
     trials.push(trial("faults::memcheck::from_one_to_another".into(), || {
         let code = "sub.u64 %q, %b, %a; and.b64 %q, %q, %n; add.u64 %p, %a, %q; ld.u32 %v, [%p]";
         Ok(run(&MEMCHECK.device()?, code, -1)?.map_or(Ok(()), Err)?)
@@ -154,6 +182,20 @@ fn finding(error: Option<Error>, kind: FaultKind, text: &str) -> Result<()> {
     let report = fault(error, kind)?;
     ensure!(report.thread == Some(CULPRIT) && report.message.contains(text), "{report}");
     Ok(())
+}
+
+fn chunk_of_another_kernel() -> Result<()> {
+    let device = MEMCHECK.open()?;
+    let (stream, passes) = (device.stream(), |code, n| {
+        run(&device, code, n)?.map_or(anyhow::Ok(()), |it| Err(it.into()))
+    });
+    let kept = stream.alloc_zeros::<i64>(1)?;
+    passes("call (%p), malloc, (24); st.global.u64 [%n], %p", kept.address() as i64)?;
+    let chunk = stream.download(&kept)?[0];
+    passes(ABSOLUTE, chunk + 20)?;
+    finding(run(&device, ABSOLUTE, chunk + 24)?, GlobalAddress, "offset 24 in its allocation")?;
+    passes("call free, (%n)", chunk)?;
+    finding(run(&device, ABSOLUTE, chunk)?, GlobalAddress, "use after free")
 }
 
 fn use_after_free() -> Result<()> {

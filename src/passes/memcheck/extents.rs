@@ -25,6 +25,10 @@ impl Extent {
                 let pointer = load64(b, Space::Param, offset);
                 return Self { owner: Owner::Argument, ..Self::nearest(b, pointer) };
             }
+            Object::Heap => {
+                let heap = b.input64(|half| Input::Service(Service::Malloc, half));
+                return Self::nearest(b, heap);
+            }
             Object::Local(object) => {
                 let bytes = b.func.locals[object].bytes;
                 (b.value(Op::LocalAddress(object), &[]), b.b32(bytes), Owner::Variable)
@@ -85,6 +89,6 @@ impl Extent {
     }
 }
 
-fn load64(b: &mut Builder, space: Space, address: Value) -> Value {
+pub fn load64(b: &mut Builder, space: Space, address: Value) -> Value {
     b.load_operand(Access::weak(space, 8), address)
 }

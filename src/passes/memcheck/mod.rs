@@ -2,9 +2,10 @@
 //!
 //! This runs while accesses are still those of the PTX. An address that [`origins`] traces to an
 //! object must stay in that object. Any other must lie in some live allocation, or within its state
-//! space. A thread stops at the first access that does not, and reports a
-//! [`Finding`](crate::ir::memcheck::Finding).
+//! space, and in the heap of `malloc` within one of its [`chunks`]. A thread stops at the first access
+//! that does not, and reports a [`Finding`](crate::ir::memcheck::Finding).
 
+mod chunks;
 mod extents;
 mod origins;
 
@@ -18,7 +19,7 @@ use super::facts::split_addend;
 use super::{Shape, specialize};
 use crate::ir::asynchronous::{self, Async, Bulk, Request, Route};
 use crate::ir::cfg::{Cfg, Dominators};
-use crate::ir::memcheck::{Action, Check};
+use crate::ir::memcheck::{Action, Check, Owner};
 use crate::ir::memory::Space;
 use crate::ir::{
     Axis, Block, Builder, Edge, FaultKind, Function, Inst, InstData, Op, Special, Terminator, Type,
@@ -109,11 +110,22 @@ pub fn run(func: &mut Function, shape: &Shape) {
         searched: FxHashMap::default(),
     };
     Builder::rewrite_effects(func, |b, inst, data| {
+        if let (Op::Allocated, &[pointer, bytes, class]) = (data.op, &data.args[..]) {
+            chunks::record(b, pointer, bytes, class);
+        }
         for touch in touches(data.op) {
-            let extent = match origins[data.args[touch.address]] {
+            let address = data.args[touch.address];
+            let mut extent = match origins[address] {
                 Origin::In(object) if object.space() == touch.space => checker.object(b, object),
                 _ => checker.untraced(b, &touch, data, homes[inst]?),
             };
+            // The kernel may have freed a chunk since its last access.
+            if shape.heap.has_chunks
+                && matches!(extent.owner, Owner::Argument | Owner::Nearest)
+                && origins[address] != Origin::In(Object::Heap)
+            {
+                extent = chunks::narrow(b, extent, address);
+            }
             checker.check(b, &touch, data, extent);
         }
         None

@@ -4,8 +4,9 @@ use cranelift_entity::SecondaryMap;
 
 use crate::ir::heap::{HeapShape, RootSource};
 use crate::ir::memory::{LocalObject, Space, Variable};
+use crate::ir::service::Service;
 use crate::ir::sync::Aligned;
-use crate::ir::{Binary, Def, Function, InstData, Op, Unary, Value};
+use crate::ir::{Binary, Def, Function, Half, Input, InstData, Op, Unary, Value};
 use crate::passes::dataflow;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -14,12 +15,16 @@ pub enum Object {
     Argument(u32),
     Variable(Variable),
     Local(LocalObject),
+    /// The heap of `malloc`, as that and `free` see it.
+    Heap,
 }
 
 impl Object {
     pub fn space(self) -> Space {
         match self {
-            Self::Argument(_) | Self::Variable(Variable::Module { .. }) => Space::Global,
+            Self::Argument(_) | Self::Heap | Self::Variable(Variable::Module { .. }) => {
+                Space::Global
+            }
             Self::Variable(_) => Space::Shared,
             Self::Local(_) => Space::Local,
         }
@@ -85,7 +90,10 @@ fn of_result(inst: &InstData, origins: &SecondaryMap<Value, Origin>) -> Origin {
     match inst.op {
         Op::VariableOffset(variable) => In(Object::Variable(variable)),
         Op::LocalAddress(object) => In(Object::Local(object)),
-        Op::Load(_) | Op::Atomic(..) | Op::Compare(_) | Op::Unary(Unary::High) => Number,
+        Op::Input(Input::Service(Service::Malloc, Half::Low)) => In(Object::Heap),
+        Op::Load(_) | Op::Atomic(..) | Op::Allocated | Op::Compare(_) | Op::Unary(Unary::High) => {
+            Number
+        }
         Op::Select => origin(1).join(origin(2)),
         Op::Pack | Op::Unary(Unary::Low | Unary::ZeroExtend) | Op::Aligned(Aligned::Address) => {
             origin(0)
@@ -97,6 +105,8 @@ fn of_result(inst: &InstData, origins: &SecondaryMap<Value, Origin>) -> Origin {
                 In(object)
             }
             (Binary::Sub, In(a), In(b)) if a == b => Number,
+            // `free` finds its chunk so.
+            (Binary::Sub, _, In(Object::Heap)) => Number,
             _ => Mixed,
         },
         _ => Mixed,
