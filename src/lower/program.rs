@@ -52,6 +52,8 @@ pub struct Signature {
     pub required_cluster: Option<[u32; 3]>,
     /// `.explicitcluster`.
     pub needs_cluster: bool,
+    /// `.blocksareclusters`. A launch may then give 1 for its block.
+    pub grid_counts_clusters: bool,
     /// `.maxclusterrank`.
     pub max_cluster_size: Option<u32>,
 }
@@ -222,8 +224,10 @@ fn signature(sources: &SourceMap, kernel: &FunctionInfo) -> Result<Signature> {
         let (_, values) = kernel.directives.iter().find(|(name, _)| name == directive)?;
         Some(std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(1)))
     };
-    if shape("blocksareclusters").is_some() {
-        return Err(Diagnostic::new(kernel.name, "`.blocksareclusters` is not supported"));
+    let grid_counts_clusters = shape("blocksareclusters").is_some();
+    if grid_counts_clusters && shape("reqntid").and(shape("reqnctapercluster")).is_none() {
+        let message = "`.blocksareclusters` needs `.reqntid` and `.reqnctapercluster`";
+        return Err(Diagnostic::new(kernel.name, message));
     }
     Ok(Signature {
         name: sources.text(kernel.name).to_owned(),
@@ -232,6 +236,7 @@ fn signature(sources: &SourceMap, kernel: &FunctionInfo) -> Result<Signature> {
         max_block: shape("maxntid"),
         required_cluster: shape("reqnctapercluster"),
         needs_cluster: shape("explicitcluster").is_some(),
+        grid_counts_clusters,
         max_cluster_size: shape("maxclusterrank").map(|[size, ..]| size),
     })
 }

@@ -15,7 +15,7 @@ const MAX_SHARED_BYTES: u64 = 227 << 10;
 /// How many threads a launch runs, and what they share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchConfig {
-    /// Blocks along x, y and z.
+    /// Blocks along x, y and z, or clusters for a kernel that has `.blocksareclusters`.
     pub grid: [u32; 3],
     /// Threads of a block along x, y and z.
     pub block: [u32; 3],
@@ -75,10 +75,19 @@ impl LaunchConfig {
         }
     }
 
-    pub(super) fn check(&self, kernel: &lower::Kernel) -> Result<()> {
-        let refuse =
-            |reason| Error::InvalidLaunch { kernel: kernel.signature.name.clone(), reason };
-        self.broken_rule(kernel).map(refuse).map_or(Ok(()), Err)
+    /// The blocks and threads that the kernel will run, unless they break a rule.
+    pub(super) fn resolve(&self, kernel: &lower::Kernel) -> Result<Self> {
+        let (signature, mut config) = (&kernel.signature, *self);
+        if let (true, Some(block), Some(cluster)) =
+            (signature.grid_counts_clusters, signature.required_block, signature.required_cluster)
+        {
+            config.grid = std::array::from_fn(|axis| self.grid[axis].saturating_mul(cluster[axis]));
+            if self.block == [1; 3] {
+                config.block = block;
+            }
+        }
+        let refuse = |reason| Error::InvalidLaunch { kernel: signature.name.clone(), reason };
+        config.broken_rule(kernel).map(refuse).map_or(Ok(config), Err)
     }
 
     fn broken_rule(&self, kernel: &lower::Kernel) -> Option<String> {

@@ -93,12 +93,12 @@ impl Kernel {
 
     /// Fails if the configuration breaks CUDA's limits or the kernel's own, as a launch would.
     pub fn check(&self, config: &LaunchConfig) -> Result<()> {
-        config.check(&self.0.ir)
+        config.resolve(&self.0.ir).map(drop)
     }
 
     /// The compiler's choices for a launch of this shape, with nothing known of its arguments.
     pub fn explain(&self, config: &LaunchConfig) -> Result<Vec<Explanation>> {
-        self.check(config)?;
+        let config = config.resolve(&self.0.ir)?;
         self.explain_shape(&config.shape(&self.0.ir, HeapShape::default()))
     }
 

@@ -49,7 +49,7 @@ pub fn launch(
     parameters: &Parameters,
     order: Order,
 ) -> Result<()> {
-    config.check(&kernel.ir)?;
+    let config = &config.resolve(&kernel.ir)?;
     kernel.context.publish_allocations(&kernel.services)?;
     // Compiling takes too long to hold the lock, so the heap may have another shape afterwards.
     loop {
@@ -89,7 +89,7 @@ pub fn first_shape<'a>(
     config: &LaunchConfig,
     arguments: impl ExactSizeIterator<Item = &'a [u8]>,
 ) -> Result<Shape> {
-    config.check(&kernel.ir)?;
+    let config = &config.resolve(&kernel.ir)?;
     let parameters = pack(&kernel.ir, arguments)?;
     let resources = lock(&kernel.context.resources);
     let mut scalars = Scalars::new();

@@ -15,6 +15,7 @@ super::tests![
     large_parameters_hold_pointers_into_any_arena,
     bad_addresses_are_faults_with_a_line,
     a_pointer_with_less_room_is_checked,
+    a_grid_of_clusters_needs_no_block,
     bad_launches_are_refused,
     a_deadlock_names_every_waiting_line,
     blocks_of_a_cooperative_launch_wait_for_later_ones,
@@ -170,6 +171,18 @@ fn a_deadlock_names_every_waiting_line() -> Result<()> {
     };
     let report = report.to_string();
     assert!(report.contains("a.ptx:5") && report.contains("a.ptx:6"), "{report}");
+    Ok(())
+}
+
+fn a_grid_of_clusters_needs_no_block() -> Result<()> {
+    let device = DEFAULT.device()?;
+    let ptx = include_str!("../../filetests/clusters/grid_of_clusters.ptx");
+    let kernel = device.load_module("k.ptx", ptx)?.kernel("grid_of_clusters")?;
+    let stream = device.stream();
+    let sums = stream.alloc_zeros::<u32>(4)?;
+    stream.launch(&kernel, &ONE_THREAD, &[&sums])?;
+    assert_eq!(stream.download(&sums)?, [24, 24, 24, 0]);
+    assert!(kernel.check(&LaunchConfig::new([1; 3], [2, 1, 1])).is_err());
     Ok(())
 }
 

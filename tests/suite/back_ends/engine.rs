@@ -74,7 +74,9 @@ impl<'a> Engine<'a> {
         parameters.resize(parameters.len().next_multiple_of(16), 0);
 
         let cluster = [0, 1, 2].map(|axis| number(&description["cluster"][axis]) as u32);
-        let mut workgroups = [0, 1, 2].map(|axis| config.grid[axis] / cluster[axis]);
+        let unit = if description["grid_counts_clusters"] == true { cluster } else { [1; 3] };
+        let grid = [0, 1, 2].map(|axis| config.grid[axis] * unit[axis]);
+        let mut workgroups = [0, 1, 2].map(|axis| grid[axis] / cluster[axis]);
         workgroups[0] *= cluster.iter().product::<u32>();
         let scratch = list(&description["bindings"]).iter().find(|it| it["resource"] == "scratch");
         let scratch = scratch.map_or(0, |it| number(&it["bytes_per_workgroup"]));
@@ -87,7 +89,7 @@ impl<'a> Engine<'a> {
                 "parameter" => {
                     bytemuck::pod_read_unaligned(&parameters[number(&word["offset"])..][..4])
                 }
-                "grid" => config.grid[number(&word["axis"])],
+                "grid" => grid[number(&word["axis"])],
                 "first_workgroup" => 0,
                 "workgroups" => workgroups[number(&word["axis"])],
                 "dynamic_shared_bytes" => config.shared_bytes,
