@@ -65,6 +65,11 @@ pub fn parameters<'a>(input: &mut Input<'a>) -> Parsed<Vec<Variable<'a>>> {
         return Ok(Vec::new());
     }
     list_until(input, ')', |input: &mut Input<'a>| {
+        if peek_dotted(input) == Some("hidden") {
+            let message =
+                "`.hidden` is not supported: the manual does not say what such a parameter holds";
+            return Err(Fault::invalid(dotted(input)?.span, message));
+        }
         let specifiers = expect("`.param` or `.reg`", specifiers).parse_next(input)?;
         declarator(input, Linkage::Internal, &specifiers)
     })
