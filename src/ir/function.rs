@@ -52,18 +52,14 @@ pub fn map_values(values: &[Value], mut map: impl FnMut(Value) -> Value) -> Valu
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
-    Pred,
-    B32,
-    B64,
+    Pred = 1,
+    B32 = 32,
+    B64 = 64,
 }
 
 impl Type {
     pub fn bits(self) -> u32 {
-        match self {
-            Self::Pred => 1,
-            Self::B32 => 32,
-            Self::B64 => 64,
-        }
+        self as u32
     }
 
     /// Every bit of the type.

@@ -248,6 +248,7 @@ impl Op {
         }
     }
 
+    #[inline]
     pub(crate) fn result_types(self, func: &Function, args: &[Value]) -> Types {
         use Type::{B32, B64, Pred};
         match self {

@@ -156,6 +156,13 @@ impl Tables<'_> {
             .filter(|(op, _)| op.is_pure() && self.known.len() < MAX_TABLES)?
         {
             (Op::Special(Special::ThreadIndex), _) => Some(threads.collect()),
+            (Op::Binary(op), &[a, b]) => {
+                let (ty, pairs) = (
+                    self.func.ty(a),
+                    self.known[&a].as_deref()?.iter().zip(self.known[&b].as_deref()?),
+                );
+                Some(pairs.map(|(&a, &b)| fold::binary(op, ty, a, b)).collect())
+            }
             (op, args) => {
                 let table = |arg| self.known[arg].as_deref();
                 let tables: Vec<&[u64]> = args.iter().map(table).collect::<Option<_>>()?;

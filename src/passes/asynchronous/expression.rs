@@ -1,6 +1,6 @@
 //! The arithmetic that gives a value, so that it can be worked out for another thread.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::ir::{Binary, Builder, Def, Function, Inst, Op, Special, Type, Value, fold};
 
@@ -41,7 +41,7 @@ impl Expression {
 
     /// The value in one thread, if its index settles that.
     pub fn evaluate(&self, func: &Function, thread: u32) -> Option<u64> {
-        let mut known = FxHashMap::default();
+        let mut known = FxHashMap::with_capacity_and_hasher(self.insts.len(), FxBuildHasher);
         let of = |known: &FxHashMap<Value, u64>, it| func.as_const(it).or(known.get(&it).copied());
         for inst in self.insts.iter().map(|&inst| &func.insts[inst]) {
             let args = || inst.args.iter().map(|&arg| of(&known, arg));

@@ -152,6 +152,7 @@ impl Fact {
     }
 
     /// Lets the bits and ranges sharpen one another. Gives `None` if no value fits them all.
+    #[inline]
     pub fn tighten(mut self) -> Option<Self> {
         let (sign_bit, possible) = (1 << (self.ty.bits() - 1), self.possible());
         let least = self.ty.signed(self.ones | possible & sign_bit);
