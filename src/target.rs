@@ -27,6 +27,8 @@ pub struct Target {
     /// Whether a lane that leaves a loop by its only exit loses what it loaded there, while its
     /// neighbours go on.
     pub loses_loop_results: bool,
+    /// Whether a loop is cut short if its unsigned counter wraps on its first step.
+    pub miscounts_trips: bool,
     /// Whether the driver's time to compile a loop doubles with each `if` in it that has an `else`.
     pub is_slowed_by_else: bool,
     pub max_invocations: u32,
@@ -233,6 +235,7 @@ impl Target {
             bare_subgroup_barrier: false,
             divergent_fence: true,
             loses_loop_results: false,
+            miscounts_trips: true,
             is_slowed_by_else: false,
             max_invocations: 1024,
             max_shared_bytes: 32 << 10,

@@ -1,16 +1,20 @@
-//! Hides from the driver how a loop's bound follows from its counter's start.
+//! Hides a loop's bound from a driver that would draw a wrong count of trips from it.
 //!
 //! Given `for (p = a; p < a + 7; p++)`, NVIDIA's compiler may unroll it by eight, peel the seven
 //! trips that are left over, and then enter the unrolled loop with no test. It is right about a bound
 //! of which it knows nothing.
+//!
+//! Given `while (++i < 6u)` and an unknown start, Mesa takes a start of zero for the longest loop. One
+//! that wraps on its first step is longer, and clang makes those of ordinary loops.
 
 use rustc_hash::FxHashMap;
 
 use super::facts::split_addend;
 use super::loop_exits::LoopExits;
 use crate::ir::{Binary, Block, Builder, Compare, Def, Function, Op, Value};
+use crate::target::Target;
 
-pub fn run(func: &mut Function) {
+pub fn run(func: &mut Function, target: &Target) {
     let exits = LoopExits::new(func);
     let mut bounds = FxHashMap::default();
     for inst in func.reachable_insts() {
@@ -19,14 +23,16 @@ pub fn run(func: &mut Function) {
             continue;
         }
         let is_bound = |&side: &usize| {
-            let Def::Param(header) = func.def(split_addend(func, args[1 - side]).0) else {
-                return false;
-            };
+            let (counter, step) = split_addend(func, args[1 - side]);
+            let Def::Param(header) = func.def(counter) else { return false };
             let made_by = func.producer(args[side]).map(|(op, _)| op);
-            matches!(made_by, Some(Op::Binary(Binary::Add | Binary::Sub | Binary::Or)))
+            let is_sum =
+                matches!(made_by, Some(Op::Binary(Binary::Add | Binary::Sub | Binary::Or)));
+            let may_wrap = step != 0 && matches!(op, Op::Compare(Compare::LtU | Compare::LeU));
+            (is_sum || (may_wrap && target.miscounts_trips))
                 && exits.home[inst].is_some_and(|home| exits.loops.contains(header, home))
                 && !exits.is_inside(header, args[side])
-                && !starts_at_constant(&exits, header, split_addend(func, args[1 - side]).0)
+                && !starts_at_constant(&exits, header, counter)
         };
         bounds.extend([0, 1].into_iter().find(is_bound).map(|side| (inst, side)));
     }

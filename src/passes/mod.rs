@@ -253,7 +253,7 @@ impl Stages<'_> {
         pass!(tile_loads::run, func, target);
         pass!(accesses::run, func, target);
 
-        pass!(loop_bounds::run, func);
+        pass!(loop_bounds::run, func, target);
         pass!(floats::legalize, func, target, options);
         self.tidy(func);
         if target.finishing.is_some_and(|it| it.split_fma) {

@@ -25,6 +25,7 @@ use crate::target::{
 };
 
 const LOOP_RESULTS: &str = include_str!("../../shaders/probes/loop_results.wgsl");
+const WRAPPING_COUNTER: &str = include_str!("../../shaders/probes/wrapping_counter.wgsl");
 const LONG_LOOP: &str = include_str!("../../shaders/probes/long_loop.wgsl");
 
 #[derive(Serialize, Deserialize)]
@@ -32,6 +33,7 @@ struct Findings {
     subgroup_size: Option<u32>,
     floats: Floats,
     loses_loop_results: bool,
+    miscounts_trips: bool,
     split_fma: bool,
     direct_matrices: DirectMatrices,
     tile_loads: Option<TileLoads>,
@@ -58,6 +60,7 @@ pub fn target(gpu: &Gpu, offered: Option<Finishing>, options: &DeviceOptions) ->
     let found = options.cache().get_or_make(key, || prober.run_all(&target))?;
 
     target.loses_loop_results = found.loses_loop_results;
+    target.miscounts_trips = found.miscounts_trips;
     target.subgroup_size = found.subgroup_size;
     // naga's own SPIR-V for matrices breaks the rules of the memory model that it asks for.
     let is_valid = offered.is_some() || info.backend != Backend::Vulkan;
@@ -86,6 +89,7 @@ fn reported(device: &wgpu::Device, offered: Option<Finishing>, profile: Profile)
     Target {
         subgroup_size: None,
         loses_loop_results: false,
+        miscounts_trips: false,
         // Only a clock could probe this. SwiftShader searches a loop's blocks along every path.
         is_slowed_by_else: device.adapter_info().name.starts_with("SwiftShader"),
         subgroup_barrier: has(Features::SUBGROUP_BARRIER),
@@ -143,6 +147,7 @@ impl Prober<'_> {
             subgroup_size: subgroups.size,
             floats,
             loses_loop_results: self.loses_loop_results()?,
+            miscounts_trips: !self.passes(WRAPPING_COUNTER, [(u32::MAX, 7), (0, 6)].into_iter())?,
             split_fma,
             direct_matrices,
             tile_loads: self.tile_loads(direct_matrices)?,

@@ -41,6 +41,7 @@ impl Profile {
                 subgroup_barrier: true,
                 bare_subgroup_barrier: true,
                 divergent_fence: false,
+                miscounts_trips: false,
                 max_immediate_bytes: 256,
                 max_storage_bindings: 29,
                 f64: false,
@@ -51,6 +52,7 @@ impl Profile {
             },
             Self::Dx12 => Target {
                 overlapping_bindings: true,
+                miscounts_trips: false,
                 f64: false,
                 floats: Floats::default(),
                 ..generic

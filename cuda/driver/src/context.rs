@@ -78,24 +78,20 @@ pub fn current() -> Result<Arc<Context>> {
 impl Context {
     fn create(handle: Handle<Self>, ordinal: i32, flags: u32) -> Result<Handle<Self>> {
         static AT_EXIT: Once = Once::new();
-        let is_in_use = || Handle::<Self>::all().iter().any(|other| other.ordinal == ordinal);
-        let adopt = |device: Device| {
-            handle.assign(Self {
-                handle,
-                ordinal,
-                stream: device.stream(),
-                device,
-                backlog: Backlog::default(),
-                mirrors: Mirrors::default(),
-                modules: Mutex::default(),
-                prints: AtomicBool::new(false),
-                flags: flags.into(),
-                failure: OnceLock::new(),
-            })
-        };
-        let handle = gpu(ordinal)?.open(is_in_use, adopt)?;
+        let device = gpu(ordinal)?.open()?;
         AT_EXIT.call_once(|| _ = atexit(finish_work));
-        Ok(handle)
+        Ok(handle.assign(Self {
+            handle,
+            ordinal,
+            stream: device.stream(),
+            device,
+            backlog: Backlog::default(),
+            mirrors: Mirrors::default(),
+            modules: Mutex::default(),
+            prints: AtomicBool::new(false),
+            flags: flags.into(),
+            failure: OnceLock::new(),
+        }))
     }
 
     fn destroy(&self) {

@@ -96,20 +96,14 @@ impl Gpu {
         self.adapter.memory_bytes().unwrap_or(NOMINAL) as usize
     }
 
-    /// Gives `adopt` the device that its contexts share. That is a new one if the last was lost, or
-    /// `is_in_use` denies that a context has it: limits and the heap of `malloc` end with those.
-    pub fn open<T>(
-        &self,
-        is_in_use: impl FnOnce() -> bool,
-        adopt: impl FnOnce(Device) -> T,
-    ) -> Result<T> {
+    /// The device that its contexts share. One that has been lost is replaced.
+    pub fn open(&self) -> Result<Device> {
         let mut opened = lock(&self.opened);
-        let device = match opened.clone().filter(|it| is_in_use() && it.stream().is_done().is_ok())
-        {
+        let device = match opened.clone().filter(|device| device.stream().is_done().is_ok()) {
             Some(device) => device,
             None => self.adapter.open(&driver()?.options).map_err(status)?,
         };
-        Ok(adopt(opened.insert(device).clone()))
+        Ok(opened.insert(device).clone())
     }
 }
 
