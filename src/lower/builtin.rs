@@ -1,7 +1,7 @@
 //! The functions that a module may call without defining them.
 
 use super::call::CallSite;
-use super::{Context, Result, Ty, malloc, print};
+use super::{Context, Result, Ty, grid_sync, malloc, print};
 use crate::ir::{Axis, Input, Special, Value};
 
 pub fn call<'a>(cx: &mut Context<'a>, site: &CallSite<'_, 'a>) -> Result {
@@ -47,6 +47,18 @@ pub fn call<'a>(cx: &mut Context<'a>, site: &CallSite<'_, 'a>) -> Result {
             let [pointer] = arguments(cx, site, [Ty::B64])?;
             malloc::free(cx, pointer);
             Ok(())
+        }
+        // CUDA has dropped every scope but the grid.
+        "cudaCGGetIntrinsicHandle" => {
+            let [_scope] = arguments(cx, site, [Ty::B32])?;
+            let handle = grid_sync::handle(cx);
+            give(cx, site, Ty::B64, handle)
+        }
+        "cudaCGSynchronize" => {
+            let [handle, _flags] = arguments(cx, site, [Ty::B64, Ty::B32])?;
+            grid_sync::synchronize(cx, handle);
+            let success = cx.b32(0);
+            give(cx, site, Ty::B32, success)
         }
         _ if name.starts_with("_optix_") || name.starts_with("_rt_") => Err(cx.error(format!(
             "`{name}` is not supported: of OptiX, only the launch index and dimensions are"

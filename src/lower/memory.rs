@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::address::Segment;
 use super::copy::mark;
-use super::{Context, Family, Result, Ty, immediate, plain, typed};
+use super::{Context, Family, Result, Ty, immediate, packed, plain, typed};
 use crate::ir::asynchronous::Async;
 use crate::ir::memory::{Access, AtomicOp, Order, Scope};
 use crate::ir::{Op, Value, Values};
@@ -134,6 +134,7 @@ fn needs_atomic(access: Access, ty: Ty) -> bool {
 }
 
 fn ld(cx: &mut Context, ty: Ty) -> Result {
+    let is_param = cx.names_param();
     let (segment, mut ordering, lanes) = take_form(cx, "acquire");
     if ordering.order == Order::Weak {
         let fresh = Order::Relaxed(Scope::Device);
@@ -152,6 +153,8 @@ fn ld(cx: &mut Context, ty: Ty) -> Result {
             let op = Op::Atomic(AtomicOp::CompareExchange, access);
             let halves = cx.inst(op, &[address, zero, zero, zero, zero]);
             words.extend(cx.join_words(&halves, ty));
+        } else if is_param && cx.is_packed(a, access) {
+            words.extend(packed::load(cx, access, address));
         } else {
             words.extend(cx.load(access, address));
         }
@@ -168,6 +171,7 @@ fn ld(cx: &mut Context, ty: Ty) -> Result {
 }
 
 fn st(cx: &mut Context, ty: Ty) -> Result {
+    let is_param = cx.names_param();
     let (segment, ordering, lanes) = take_form(cx, "release");
     let [a, b] = cx.operands()?;
     cx.take_cache_hints()?;
@@ -199,6 +203,8 @@ fn st(cx: &mut Context, ty: Ty) -> Result {
             if needs_atomic(access, ty) {
                 let halves = cx.split_words(words, ty, 1);
                 cx.inst(Op::Atomic(AtomicOp::Exchange, access), &[address, halves[0], halves[1]]);
+            } else if is_param && cx.is_packed(a, access) {
+                packed::store(cx, access, address, words);
             } else {
                 cx.store(access, address, words);
             }

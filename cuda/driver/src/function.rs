@@ -134,6 +134,8 @@ entry_points! {
             CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
         ];
         let kernel = kernel(function)?;
+        // Programs try the attributes of later drivers, and do without them.
+        require(attribute < CU_FUNC_ATTRIBUTE_MAX as u32)?;
         if attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as u32 {
             require(value.saturating_add(kernel.shared_bytes()) <= MAX_SHARED_BYTES)?;
             *lock(&function.get()?.max_dynamic_shared_bytes) = Some(value);

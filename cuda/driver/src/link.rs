@@ -17,14 +17,21 @@ pub struct Linker {
     image: Mutex<String>,
 }
 
-fn add(linker: Handle<Linker>, input_type: u32, unit: impl FnOnce() -> Result<String>) -> Result {
+fn add(linker: Handle<Linker>, input_type: u32, input: &[u8]) -> Result {
     const LIBRARY: u32 = 4;
-    if input_type >= LIBRARY {
+    let linker = linker.get()?;
+    if input_type < LIBRARY {
+        let unit = module::unit(input)?;
+        lock(&linker.units).push(unit);
+    } else if input_type != LIBRARY || !is_device_runtime(input) {
         return unsupported("linking an archive or NVVM bitcode");
     }
-    let (linker, unit) = (linker.get()?, unit()?);
-    lock(&linker.units).push(unit);
     Ok(())
+}
+
+/// Whether an archive is `cudadevrt`. The compiler supplies or refuses each of its functions.
+fn is_device_runtime(archive: &[u8]) -> bool {
+    memchr::memmem::find(archive, b"cuda_device_runtime.").is_some()
 }
 
 /// The options tune NVIDIA's compiler, or lend it room for logs, which the program may then print.
@@ -54,11 +61,11 @@ entry_points! {
     fn cuLinkAddData | cuLinkAddData_v2(linker: Handle<Linker>, input_type: u32, data: In<u8>,
                                         bytes: usize) {
         // SAFETY: the caller gave that many bytes.
-        add(linker, input_type, || module::unit(unsafe { data.slice(bytes)? }))
+        add(linker, input_type, unsafe { data.slice(bytes)? })
     }
 
     fn cuLinkAddFile | cuLinkAddFile_v2(linker: Handle<Linker>, input_type: u32, path: Text) {
-        add(linker, input_type, || module::unit_in_file(path))
+        add(linker, input_type, &module::read(path)?)
     }
 
     fn cuLinkComplete(linker: Handle<Linker>, start: Out<*const u8>, bytes: Out<usize>) {

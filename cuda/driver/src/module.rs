@@ -38,8 +38,8 @@ fn image_status(error: image::Error) -> Status {
     complain(status, format_args!("cannot load a module: {error}"))
 }
 
-pub fn unit_in_file(path: Text) -> Result<String> {
-    unit(&std::fs::read(path.to_str()?).map_err(|_| Status::FILE_NOT_FOUND)?)
+pub fn read(path: Text) -> Result<Vec<u8>> {
+    std::fs::read(path.to_str()?).map_err(|_| Status::FILE_NOT_FOUND)
 }
 
 /// The PTX in an image whose own bytes tell where it ends.
@@ -139,7 +139,7 @@ fn report(variable: Allocation, address: Out<u64>, bytes: Out<usize>) -> Result 
 
 entry_points! {
     fn cuModuleLoad(module: Out<Handle<Module>>, path: Text) {
-        module.set(Module::create_and_load(unit_in_file(path)?)?)
+        module.set(Module::create_and_load(unit(&read(path)?)?)?)
     }
 
     fn cuModuleLoadData | cuModuleLoadFatBinary(module: Out<Handle<Module>>, image: u64) {
@@ -153,7 +153,7 @@ entry_points! {
     }
 
     fn cuLibraryLoadFromFile(library: Out<Handle<Module>>, path: Text) {
-        library.set(Module::create(unit_in_file(path)?))
+        library.set(Module::create(unit(&read(path)?)?))
     }
 
     fn cuLibraryLoadData(library: Out<Handle<Module>>, image: u64) {
