@@ -194,6 +194,8 @@ fn chunk_of_another_kernel() -> Result<()> {
     let chunk = stream.download(&kept)?[0];
     passes(ABSOLUTE, chunk + 20)?;
     finding(run(&device, ABSOLUTE, chunk + 24)?, GlobalAddress, "offset 24 in its allocation")?;
+    let leap = "call (%p), malloc, (24); st.u32 [%n+48], 1";
+    finding(run(&device, leap, chunk)?, GlobalAddress, "offset 48 in its allocation")?;
     passes("call free, (%n)", chunk)?;
     finding(run(&device, ABSOLUTE, chunk)?, GlobalAddress, "use after free")
 }

@@ -21,8 +21,7 @@ impl Extent {
     pub fn of(b: &mut Builder, object: Object) -> Self {
         let (start, size, owner) = match object {
             Object::Argument(offset) => {
-                let offset = b.b32(offset);
-                let pointer = load64(b, Space::Param, offset);
+                let pointer = argument(b, offset);
                 return Self { owner: Owner::Argument, ..Self::nearest(b, pointer) };
             }
             Object::Heap => {
@@ -87,6 +86,12 @@ impl Extent {
         let (start, size) = (b.pack(words[0], words[1]), b.pack(words[2], words[3]));
         Self { start, size, owner: Owner::Nearest }
     }
+}
+
+/// The pointer at this offset in the parameters.
+pub fn argument(b: &mut Builder, offset: u32) -> Value {
+    let offset = b.b32(offset);
+    load64(b, Space::Param, offset)
 }
 
 pub fn load64(b: &mut Builder, space: Space, address: Value) -> Value {

@@ -120,11 +120,15 @@ pub fn run(func: &mut Function, shape: &Shape) {
                 _ => checker.untraced(b, &touch, data, homes[inst]?),
             };
             // The kernel may have freed a chunk since its last access.
-            if shape.heap.has_chunks
-                && matches!(extent.owner, Owner::Argument | Owner::Nearest)
-                && origins[address] != Origin::In(Object::Heap)
-            {
-                extent = chunks::narrow(b, extent, address);
+            if shape.heap.has_chunks && matches!(extent.owner, Owner::Argument | Owner::Nearest) {
+                extent = match origins[address] {
+                    Origin::In(Object::Heap) => extent,
+                    Origin::In(Object::Argument(offset)) => {
+                        let pointer = extents::argument(b, offset);
+                        chunks::narrow(b, extent, pointer)
+                    }
+                    _ => chunks::narrow(b, extent, address),
+                };
             }
             checker.check(b, &touch, data, extent);
         }
