@@ -148,6 +148,13 @@ impl Device {
         &self.context.target
     }
 
+    /// Puts the limits back, and frees the heap of `malloc`. The device must be idle, and no kernel
+    /// that was taken before may run again.
+    #[doc(hidden)]
+    pub fn reset_limits(&self) {
+        self.context.reset_services();
+    }
+
     /// Whether an address belongs to the heap, allocated or not, and so is no host pointer.
     #[doc(hidden)]
     pub fn reserves(&self, address: u64) -> bool {

@@ -25,8 +25,6 @@ pub struct Ledger {
     held: VecDeque<u64>,
     held_bytes: u64,
     is_published: bool,
-    /// The address of `malloc`'s heap, once there is one.
-    pub chunks: Option<u64>,
 }
 
 struct Allocation {
@@ -89,14 +87,14 @@ impl Ledger {
     }
 
     /// The table, unless it is as it was the last time.
-    pub fn take_changes(&mut self) -> Option<Vec<[u64; 2]>> {
+    pub fn take_changes(&mut self, malloc_heap: u64) -> Option<Vec<[u64; 2]>> {
         if std::mem::replace(&mut self.is_published, true) {
             return None;
         }
         let entry = |(&start, it): (&u64, &Allocation)| {
             [start, if it.is_freed { !it.bytes } else { it.bytes }]
         };
-        let head = [[self.allocations.len() as u64 + 1, self.chunks.unwrap_or(0)], [0, 0]];
+        let head = [[self.allocations.len() as u64 + 1, malloc_heap], [0, 0]];
         Some(head.into_iter().chain(self.allocations.iter().map(entry)).collect())
     }
 }

@@ -26,6 +26,8 @@ pub struct Resources {
     heap: Heap,
     /// Only for the memory checker.
     ledger: Option<Ledger>,
+    /// The heap of `malloc`, once a kernel uses it.
+    chunks: Option<Range<u64>>,
     may_overlap: bool,
     scratch: Option<wgpu::Buffer>,
     scratch_address: u64,
@@ -46,6 +48,7 @@ impl Resources {
             gpu: gpu.clone(),
             heap,
             ledger: options.memcheck.then(Ledger::default),
+            chunks: None,
             may_overlap: target.overlapping_bindings,
             scratch: None,
             scratch_address: 0,
@@ -74,13 +77,19 @@ impl Resources {
         }
     }
 
-    /// Allocates the heap of `malloc`, with room for the memory checker's index.
-    pub fn allocate_chunks(&mut self, bytes: u64, submitter: &Submitter) -> Result<Range<u64>> {
+    /// Allocates the heap of `malloc`, with room for the memory checker's index. Returns its
+    /// address and size.
+    pub fn allocate_chunks(&mut self, bytes: u64, submitter: &Submitter) -> Result<(u64, u64)> {
         let entry_bytes = if self.ledger.is_some() { INDEX_ENTRY_BYTES } else { 0 };
         let bytes = bytes.div_ceil(UNIT_BYTES.into()) * u64::from(UNIT_BYTES + entry_bytes);
-        let start = self.allocate(bytes, submitter)?.start;
-        self.ledger.iter_mut().for_each(|ledger| ledger.chunks = Some(start));
-        Ok(start..start + bytes)
+        let range = self.allocate(bytes, submitter)?;
+        Ok((self.chunks.insert(range).start, bytes))
+    }
+
+    pub fn free_chunks(&mut self) {
+        if let Some(range) = self.chunks.take() {
+            self.free(range);
+        }
     }
 
     pub fn free(&mut self, range: Range<u64>) {
@@ -92,14 +101,14 @@ impl Resources {
 
     /// The memory checker's table, if it has changed.
     pub fn take_allocations(&mut self) -> Option<Vec<[u64; 2]>> {
-        self.ledger.as_mut()?.take_changes()
+        self.ledger.as_mut()?.take_changes(self.chunks.as_ref().map_or(0, |it| it.start))
     }
 
     /// The heap as a launch sees it. The memory checker holds a pointer to its allocation, so for
     /// it only a pointer that is in one counts.
     pub fn shape(&self, candidates: impl Iterator<Item = (RootSource, u64)>) -> HeapShape {
         let counts = |address| self.ledger.as_ref().is_none_or(|ledger| ledger.is_live(address));
-        let has_chunks = self.ledger.as_ref().is_some_and(|ledger| ledger.chunks.is_some());
+        let has_chunks = self.ledger.is_some() && self.chunks.is_some();
         let roots = candidates.filter(|&(_, address)| counts(address));
         HeapShape { has_chunks, ..self.heap.shape(roots) }
     }

@@ -2,7 +2,6 @@
 
 use std::collections::hash_map::Entry;
 use std::io::Write;
-use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
@@ -75,7 +74,7 @@ impl Services {
 }
 
 impl Context {
-    /// The blocks that a kernel asks for. Each is made once, and lasts as long as the device.
+    /// The blocks that a kernel asks for. Each is made once, and lasts until the device is reset.
     pub(super) fn lend_services(&self, function: &Function) -> Result<Blocks> {
         let mut lent = Blocks::default();
         let asked = function.insts.values().filter_map(|inst| match inst.op {
@@ -101,11 +100,19 @@ impl Context {
         self.fill(address, bytes, &[0]).map(|()| address)
     }
 
+    /// Puts the limits back, and frees the heap of `malloc`.
+    pub(super) fn reset_services(&self) {
+        let mut blocks = lock(&self.services.blocks);
+        lock(&self.services.limits).clear();
+        blocks.remove(&Service::Malloc);
+        lock(&self.resources).free_chunks();
+    }
+
     fn make_heap(&self) -> Result<u64> {
         let extra = extra_heap_bytes(self.services.limit(Limit::MallocHeap));
         let bytes = (Service::Malloc.bytes() + extra).into();
-        let Range { start, end } = lock(&self.resources).allocate_chunks(bytes, &self.submitter)?;
-        self.fill(start, end - start, &[0])?;
+        let (start, bytes) = lock(&self.resources).allocate_chunks(bytes, &self.submitter)?;
+        self.fill(start, bytes, &[0])?;
         self.write(start + u64::from(EXTRA_HEAP_BYTES_AT), &extra.to_le_bytes())?;
         Ok(start)
     }

@@ -67,7 +67,8 @@ int main() {
     leak<<<1, 1>>>();
     OK(cudaDeviceSynchronize());
 
-    // The heap and its limit end with the context.
+    // The heap, its limit and a capture all end with the context.
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
     OK(cudaDeviceReset());
     OK(cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize));
     assert(limit == 8 << 20);

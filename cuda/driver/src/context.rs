@@ -21,6 +21,9 @@ unsafe extern "C" {
     fn fflush(file: *mut std::ffi::c_void) -> i32;
 }
 
+/// Keeps a new context from using a device while its last one resets it.
+static MEMBERSHIP: Mutex<()> = Mutex::new(());
+
 pub struct Context {
     pub handle: Handle<Context>,
     pub ordinal: i32,
@@ -80,6 +83,7 @@ impl Context {
         static AT_EXIT: Once = Once::new();
         let device = gpu(ordinal)?.open()?;
         AT_EXIT.call_once(|| _ = atexit(finish_work));
+        let _membership = lock(&MEMBERSHIP);
         Ok(handle.assign(Self {
             handle,
             ordinal,
@@ -102,6 +106,11 @@ impl Context {
         _ = self.handle.remove();
         crate::texture::free_all(self);
         memory::free_all(self);
+        crate::stream::free_all(self);
+        let _membership = lock(&MEMBERSHIP);
+        if Handle::<Self>::all().iter().all(|other| other.ordinal != self.ordinal) {
+            self.device.reset_limits();
+        }
     }
 
     pub fn check(&self) -> Result {

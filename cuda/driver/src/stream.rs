@@ -143,6 +143,16 @@ pub fn enqueue(stream: Handle<Stream>, work: Work) -> Result {
     find(stream)?.enqueue(work)
 }
 
+/// A capture that began in a stream could no longer end, and would block the legacy stream.
+fn abandon(stream: &Arc<Stream>) {
+    _ = capture::end(stream).map(Handle::remove);
+}
+
+pub fn free_all(context: &Context) {
+    Handle::<Stream>::all().iter().filter(|it| it.context == context.handle).for_each(abandon);
+    Handle::retain(|it: &Stream| it.context != context.handle);
+}
+
 entry_points! {
     /// There is one priority.
     fn cuStreamCreate | cuStreamCreateWithPriority(stream: Out<Handle<Stream>>, flags: u32) {
@@ -152,9 +162,7 @@ entry_points! {
     }
 
     fn cuStreamDestroy | cuStreamDestroy_v2(stream: Handle<Stream>) {
-        // A capture that began here could never end, and would block the legacy stream.
-        _ = capture::end(&stream.remove()?).map(Handle::remove);
-        Ok(())
+        stream.remove().map(|stream| abandon(&stream))
     }
 
     fn cuStreamSynchronize[_ptsz](stream: Handle<Stream>) {
