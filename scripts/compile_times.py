@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -83,7 +82,7 @@ class Bench:
     def for_device(self, path: Path) -> float:
         """The time from text to finished SPIR-V that a run of the file's launch logs."""
         log = "anywarp::compile=debug,anywarp::lower=debug"
-        cache = str(self.scratch / "cache")
+        cache = tempfile.mkdtemp(dir=self.scratch)
         run = measure(self.anywarp, "run", path.parent, RUST_LOG=log, ANYWARP_CACHE_DIR=cache)
         units = {"n": 1e-9, "µ": 1e-6, "m": 1e-3, "": 1.0}
         steps = re.findall(r"took ([\d.]+)(\w?)s", run.printed)
@@ -91,8 +90,7 @@ class Bench:
 
     def against_ptxas(self, folder: Path) -> None:
         paths = sorted(folder.rglob("*.ptx"), key=lambda path: -path.stat().st_size)[:FILES]
-        with ThreadPoolExecutor(4) as pool:
-            device = list(pool.map(self.for_device, paths))
+        device = [min(self.for_device(path) for _ in range(REPEATS)) for path in paths]
         print("| File | ptxas, ms | For the device, in process | `translate` |\n|---|--:|--:|--:|")
         totals = [0.0, 0.0, 0.0]
         for path, ours in zip(paths, device, strict=True):
