@@ -337,6 +337,11 @@ fn errors_in_modules() {
         (".address_size 16", "expected 32 or 64, found `16`", "16"),
         (".entry k(.param .u32 a .param", "expected `,` or `)`, found `.param`", ".param"),
         (".entry k(a)", "expected `.param` or `.reg`, found `a`", "a"),
+        (
+            ".entry k(.hidden .param .u32 a)",
+            "`.hidden` is not supported: the manual does not say what such a parameter holds",
+            ".hidden",
+        ),
         (".entry k() .maxntid {", "expected an integer, found `{`", "{"),
         (".entry k .x", "expected `{`, `;` or a directive such as `.maxntid`, found `.x`", ".x"),
         (".entry k { {}", "expected `}` to close this `{`, found the end of the file", "{"),
