@@ -52,7 +52,6 @@ impl Profile {
             },
             Self::Dx12 => Target {
                 overlapping_bindings: true,
-                miscounts_trips: false,
                 f64: false,
                 floats: Floats::default(),
                 ..generic
