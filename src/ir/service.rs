@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub enum Service {
     /// What `vprintf` and `__assertfail` write. The host empties it at each synchronisation.
     Print,
-    /// What `malloc` hands out. It lasts as long as the device, and may have [more
+    /// What `malloc` hands out. It lasts until the device is reset, and may have [more
     /// bytes](EXTRA_HEAP_BYTES_AT) than usual.
     Malloc,
     /// A cooperative launch's own workspace. In any other launch its address is zero.

@@ -13,6 +13,7 @@ impl<'a> Context<'a> {
     }
 
     /// Whether an address names a variable, and lies at no multiple of the access's size in it.
+    /// A local variable is aligned to that size, so that the offset alone decides.
     pub(super) fn is_packed(&mut self, address: &Operand<'a>, access: Access) -> bool {
         let OperandKind::Address { base: Some(base), offset } = address.kind else { return false };
         let Some(Binding::Memory(memory)) = self.lookup(base.text) else { return false };

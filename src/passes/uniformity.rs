@@ -4,7 +4,7 @@
 //! through `tid >> 5` and `tid < 64`. A branch on a varying condition makes everything up to its
 //! immediate postdominator divergent. The function must have one exit.
 
-use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::SmallVec;
 
 use super::facts::{Facts, split_addend};
@@ -13,7 +13,7 @@ use crate::ir::cfg::{self, Cfg, Dominators, Loops};
 use crate::ir::memory::Space;
 use crate::ir::sync::{Barrier, Collective, WARP_SIZE};
 use crate::ir::{
-    Binary, Block, Compare, Function, InstData, Op, Special, Terminator, Unary, Value,
+    Binary, Block, Compare, Function, Inst, InstData, Op, Special, Terminator, Unary, Value,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,8 +41,8 @@ struct Analysis<'a> {
     postdominators: Option<Dominators>,
     /// The join toward which each divergent block's postdominators were last followed.
     followed: SecondaryMap<Block, Option<Option<Block>>>,
-    /// For each instruction, whether all that can vary in its results does.
-    settled: Vec<bool>,
+    /// The instructions in whose results all that can vary does.
+    settled: EntitySet<Inst>,
 }
 
 /// Every bit from the lowest one in `bits` upward, which is where a carry can go.
@@ -119,7 +119,7 @@ impl Uniformity {
             postdominators: postdominators(func, cfg, &staying),
             staying,
             followed: SecondaryMap::new(),
-            settled: vec![false; func.insts.len()],
+            settled: EntitySet::with_capacity(func.insts.len()),
         };
         let mut forked = EntitySet::new();
         // Only a back edge can change what has been visited.
@@ -162,12 +162,12 @@ impl Analysis<'_> {
                 self.widen(param, u64::MAX);
             }
         }
-        for (place, inst) in data.insts.iter().map(|&inst| (inst.index(), &self.func.insts[inst])) {
-            if self.settled[place] {
+        for (place, inst) in data.insts.iter().map(|&inst| (inst, &self.func.insts[inst])) {
+            if self.settled.contains(place) {
                 continue;
             }
             let bits = self.varying_results(inst, block);
-            self.settled[place] = bits == u64::MAX;
+            self.settled.extend((bits == u64::MAX).then_some(place));
             for &result in &inst.results {
                 self.widen(result, bits);
             }

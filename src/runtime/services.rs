@@ -74,7 +74,7 @@ impl Services {
 }
 
 impl Context {
-    /// The blocks that a kernel asks for. Each is made once, and lasts until the device is reset.
+    /// The blocks that a kernel asks for. Each is made once, and a reset frees only `malloc`'s.
     pub(super) fn lend_services(&self, function: &Function) -> Result<Blocks> {
         let mut lent = Blocks::default();
         let asked = function.insts.values().filter_map(|inst| match inst.op {

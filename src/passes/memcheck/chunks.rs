@@ -2,11 +2,11 @@
 
 use smallvec::smallvec;
 
-use super::extents::{Extent, load64};
+use super::extents::{Extent, load64, table};
 use crate::ir::memcheck::{HEAP_ADDRESS_AT, INDEX_ENTRY_BYTES};
 use crate::ir::memory::{Access, Space};
-use crate::ir::service::{SPARE_WORD_AT, Service, UNIT_BYTES};
-use crate::ir::{Builder, Input, Value};
+use crate::ir::service::{SPARE_WORD_AT, UNIT_BYTES};
+use crate::ir::{Builder, Value};
 
 const WORD: Access = Access::weak(Space::Global, INDEX_ENTRY_BYTES as u8);
 
@@ -43,7 +43,7 @@ pub fn record(b: &mut Builder, pointer: Value, bytes: Value, class: Value) {
 
 /// The chunk in or beside which an address lies, if `whole` is the heap. Else `whole`.
 pub fn narrow(b: &mut Builder, whole: Extent, address: Value) -> Extent {
-    let table = b.input64(|half| Input::Service(Service::Allocations, half));
+    let table = table(b);
     let field = b.add(table, HEAP_ADDRESS_AT);
     let heap = load64(b, Space::Global, field);
     let in_chunk = |b: &mut Builder| {

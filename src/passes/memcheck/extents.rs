@@ -65,7 +65,7 @@ impl Extent {
 
     /// Finds a global address in the table of allocations, by binary search.
     pub fn nearest(b: &mut Builder, address: Value) -> Self {
-        let table = b.input64(|half| Input::Service(Service::Allocations, half));
+        let table = table(b);
         let entry = |b: &mut Builder, index: Value| {
             let (offset, first) = (b.mul(index, ENTRY_BYTES), b.add(table, ENTRY_BYTES));
             let offset = b.zero_extend(offset);
@@ -86,6 +86,11 @@ impl Extent {
         let (start, size) = (b.pack(words[0], words[1]), b.pack(words[2], words[3]));
         Self { start, size, owner: Owner::Nearest }
     }
+}
+
+/// The address of the table of allocations.
+pub fn table(b: &mut Builder) -> Value {
+    b.input64(|half| Input::Service(Service::Allocations, half))
 }
 
 /// The pointer at this offset in the parameters.
