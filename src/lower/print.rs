@@ -6,10 +6,11 @@ use smallvec::smallvec;
 use super::compare::is_among;
 use crate::ir::memory::{Access, AtomicOp, Space};
 use crate::ir::service::{self, Service};
-use crate::ir::{Axis, Builder, FaultKind, Input, Special, Type, Value, Values, Var};
+use crate::ir::{Axis, Builder, FaultKind, Input, Operand, Special, Type, Value, Values, Var};
 
 /// The words of the buffer that follow its counter.
 const CAPACITY: u32 = Service::Print.bytes() / 4 - 1;
+const NO_LIMIT: u32 = u32::MAX;
 
 /// Appends words to a record.
 #[derive(Clone, Copy)]
@@ -33,13 +34,23 @@ impl Writer {
         });
     }
 
-    /// Copies a text through its final zero, and calls `after` behind each byte.
-    fn text(self, b: &mut Builder, start: Value, after: impl FnOnce(&mut Builder, Value)) {
-        b.repeat(&[start], |b, carried| {
-            let byte = b.load(Access::weak(Space::Generic, 1), carried[0])[0];
+    /// Copies at most `limit` bytes of a text and then a zero, and calls `after` behind each.
+    fn text(
+        self,
+        b: &mut Builder,
+        start: Value,
+        limit: impl Operand,
+        after: impl FnOnce(&mut Builder, Value),
+    ) {
+        let limit = b.b32(limit);
+        b.repeat(&[start, limit], |b, carried| {
+            let (address, left) = (carried[0], carried[1]);
+            let goes_on = b.ne(left, 0);
+            let load = |b: &mut Builder| b.load(Access::weak(Space::Generic, 1), address);
+            let byte = b.if_else(goes_on, load, |b| smallvec![b.b32(0)])[0];
             self.word(b, byte);
             after(b, byte);
-            (b.ne(byte, 0), smallvec![b.add(carried[0], 1)])
+            (b.ne(byte, 0), smallvec![b.add(address, 1), b.sub(left, 1)])
         });
     }
 }
@@ -78,6 +89,8 @@ fn claim(b: &mut Builder, buffer: Value, length: Value) -> Value {
 struct Scan {
     in_specifier: Var,
     is_long: Var,
+    /// A text need not end within this many bytes.
+    precision: Var,
     next_argument: Var,
     arguments: Var,
 }
@@ -87,6 +100,7 @@ pub fn printf(b: &mut Builder, format: Value, list: Value) -> Value {
     let scan = Scan {
         in_specifier: b.var(Type::Pred),
         is_long: b.var(Type::Pred),
+        precision: b.var(Type::B32),
         next_argument: b.var(Type::B64),
         arguments: b.var(Type::B32),
     };
@@ -97,7 +111,7 @@ pub fn printf(b: &mut Builder, format: Value, list: Value) -> Value {
             b.set(scan.in_specifier, false);
             b.set(scan.next_argument, list);
             b.set(scan.arguments, 0);
-            writer.text(b, format, |b, byte| scan.step(b, writer, byte));
+            writer.text(b, format, NO_LIMIT, |b, byte| scan.step(b, writer, byte));
         });
     });
     b.get(scan.arguments)
@@ -116,6 +130,7 @@ impl Scan {
                 let opens = is_among(b, byte, b"%");
                 b.set(self.in_specifier, opens);
                 b.set(self.is_long, false);
+                b.set(self.precision, NO_LIMIT);
                 Values::new()
             },
         );
@@ -127,6 +142,7 @@ impl Scan {
         let (was_long, lengthens) = (b.get(self.is_long), is_among(b, byte, service::LONG_BYTES));
         let is_long = b.or(was_long, lengthens);
         b.set(self.is_long, is_long);
+        self.precision_byte(b, byte);
 
         let is_integer = is_among(b, byte, service::INTEGER_CONVERSIONS);
         let is_wide = is_among(b, byte, service::WIDE_CONVERSIONS);
@@ -135,11 +151,27 @@ impl Scan {
         b.if_then(takes_argument, |b| {
             let is_long = b.and(is_integer, is_long);
             let is_wide = b.or(is_wide, is_long);
-            let pointer = self.copy_argument(b, writer, is_wide);
-            let (is_text, is_valid) = (is_among(b, byte, b"s"), b.ne(pointer, 0));
+            let argument = self.copy_argument(b, writer, is_wide);
+            let precision = b.get(self.precision);
+            let (is_text, is_valid) = (is_among(b, byte, b"s"), b.ne(argument, 0));
             let has_text = b.and(is_text, is_valid);
-            b.if_then(has_text, |b| writer.text(b, pointer, |_, _| {}));
+            b.if_then(has_text, |b| writer.text(b, argument, precision, |_, _| {}));
+            // Only a `*` leaves the specifier open. A negative precision is as good as none.
+            let (follows_dot, number) = (b.ne(precision, NO_LIMIT), b.low(argument));
+            let precision = b.select(follows_dot, number, precision);
+            b.set(self.precision, precision);
         });
+    }
+
+    fn precision_byte(self, b: &mut Builder, byte: Value) {
+        let (precision, digit) = (b.get(self.precision), b.sub(byte, u32::from(b'0')));
+        let (follows_dot, is_digit) = (b.ne(precision, NO_LIMIT), b.lt_u(digit, 10));
+        let (grows, tens) = (b.and(follows_dot, is_digit), b.mul(precision, 10));
+        let grown = b.add(tens, digit);
+        let precision = b.select(grows, grown, precision);
+        let (is_dot, zero) = (is_among(b, byte, b"."), b.b32(0));
+        let precision = b.select(is_dot, zero, precision);
+        b.set(self.precision, precision);
     }
 
     /// Copies the next argument, which is aligned to its size, and returns it.
@@ -170,7 +202,7 @@ pub fn fail_assertion(b: &mut Builder, line: Value, texts: [Value; 3]) {
             writer.word(b, index);
         }
         writer.word(b, line);
-        texts.into_iter().for_each(|text| writer.text(b, text, |_, _| {}));
+        texts.into_iter().for_each(|text| writer.text(b, text, NO_LIMIT, |_, _| {}));
     });
     b.abort(FaultKind::Assert);
     b.block = b.func.add_block();

@@ -23,6 +23,7 @@ const FRAME: &str = r#".version 8.0
 .extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 name, .param .b64 size);
 .extern .func (.param .b64 pointer) malloc(.param .b64 bytes);
 .extern .func free(.param .b64 pointer);
+.extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 list);
 .entry k(.param .u64 a, .param .u64 b, .param .u64 n) {
     .shared .align 16 .b8 first[64], second[64];
     .local .align 16 .b8 mine[32], yours[32];
@@ -59,6 +60,11 @@ const BULK: &str = "add.u64 %p, %a, %n; cp.async.bulk.global.shared::cta.bulk_gr
     cp.async.bulk.wait_group 0";
 const ASSERTION: &str = "cvta.global.u64 %p, table; { .param .b64 t; .param .b32 l; \
     st.param.b64 [t], %p; st.param.b32 [l], 9; call __assertfail, (t, t, l, t, t); }";
+/// Prints the two spaces that end an allocation, with "%.1s%.*s" and a precision of `n`.
+const PRECISION: &str = "st.global.u16 [%a+998], 0x2020; add.u64 %p, %a, 999; add.u64 %q, %a, 998; \
+    st.local.v2.u64 [mine], {%p, %n}; st.local.u64 [mine+16], %q; cvta.local.u64 %q, mine; \
+    st.global.u32 [table], 0x73312e25; st.global.u32 [table+4], 0x732a2e25; \
+    cvta.global.u64 %p, table; call (%w), vprintf, (%p, %q)";
 const MALLOC: &str =
     "call (%p), malloc, (1000); call (%q), malloc, (1000); add.u64 %p, %p, %n; st.u32 [%p], 1";
 const FULL_MALLOC: &str =
@@ -78,7 +84,7 @@ const BY_DEFAULT: [(&str, &str, i64, FaultKind); 8] = [
 ];
 
 /// With the last `%n` that is right, one that is not, and what is said of that.
-const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 20] = [
+const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 21] = [
     ("past", ARGUMENT, 996, 1000, GlobalAddress, "offset 1000 in its allocation, of 1000 bytes"),
     ("before", ARGUMENT, 0, -4, GlobalAddress, "offset -4 in its allocation"),
     ("into_the_next", ARGUMENT, 0, 5120, GlobalAddress, "offset 5120 in its allocation"),
@@ -112,6 +118,7 @@ const CHECKED: [(&str, &str, i64, i64, FaultKind, &str); 20] = [
         "offset 64 in the nearest allocation, of 64",
     ),
     ("free", FREE, 0, 1, GlobalAddress, "offset 4 in a freed allocation, of 40 bytes"),
+    ("precision", PRECISION, 2, 3, GlobalAddress, "a global read of 1 byte"),
     ("bulk", BULK, 928, 944, GlobalAddress, "a global write of 64 bytes"),
 ];
 
