@@ -1,8 +1,12 @@
 // Built with -rdc: a grid barrier over as many blocks as the occupancy allows, on memory that the
-// driver library allocates in the runtime's context.
+// driver library allocates in the runtime's context. Then the driver resets that context.
 #include <cassert>
 #include <cooperative_groups.h>
 #include <cuda.h>
+
+__managed__ int tally = 7;
+
+__global__ void raise_tally() { tally++; }
 
 __global__ void count(unsigned *counts) {
     atomicAdd(&counts[0], 1);
@@ -22,4 +26,10 @@ int main() {
     int counts[2];
     assert(cuMemcpyDtoH(counts, memory, 8) == CUDA_SUCCESS);
     assert(counts[1] == blocks * multiprocessors * 256);
+
+    for (int round = 0; round < 2; round++) {
+        raise_tally<<<1, 1>>>();
+        assert(cudaDeviceSynchronize() == cudaSuccess && tally == 8);
+        assert(cuDevicePrimaryCtxReset(0) == CUDA_SUCCESS);
+    }
 }

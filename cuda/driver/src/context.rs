@@ -1,7 +1,7 @@
 //! Contexts, each thread's stack of them, and sticky errors.
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use abi::{In, Out, Result, Status, entry_points, unsupported};
@@ -26,6 +26,8 @@ static MEMBERSHIP: Mutex<()> = Mutex::new(());
 
 pub struct Context {
     pub handle: Handle<Context>,
+    /// Unlike a primary context's handle, this is new after a reset.
+    id: u64,
     pub ordinal: i32,
     pub device: Device,
     pub stream: anywarp::Stream,
@@ -81,11 +83,13 @@ pub fn current() -> Result<Arc<Context>> {
 impl Context {
     fn create(handle: Handle<Self>, ordinal: i32, flags: u32) -> Result<Handle<Self>> {
         static AT_EXIT: Once = Once::new();
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let device = gpu(ordinal)?.open()?;
         AT_EXIT.call_once(|| _ = atexit(finish_work));
         let _membership = lock(&MEMBERSHIP);
         Ok(handle.assign(Self {
             handle,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             ordinal,
             stream: device.stream(),
             device,
@@ -309,7 +313,7 @@ entry_points! {
     }
 
     fn cuCtxGetId(context: Handle<Context>, id: Out<u64>) {
-        id.set(find(context)?.handle.0 as u64)
+        id.set(find(context)?.id)
     }
 
     fn cuCtxGetApiVersion(context: Handle<Context>, version: Out<u32>) {

@@ -4,10 +4,15 @@ use std::sync::Mutex;
 
 use abi::{Out, Result, Status, Text, entry_points, is_per_thread_call};
 
+use crate::kernels::rehome_managed;
+
 /// The runtime starts on first use, on device 0 unless the thread has a context.
 pub fn enter() -> Result {
     call!(cuInit(0u32))?;
-    if ask!(usize, cuCtxGetCurrent())? == 0 { cudaSetDevice(0) } else { Ok(()) }
+    if ask!(usize, cuCtxGetCurrent())? == 0 {
+        cudaSetDevice(0)?;
+    }
+    rehome_managed()
 }
 
 pub fn current() -> Result<i32> {
@@ -86,7 +91,7 @@ entry_points! {
 
     fn cudaDeviceReset | cudaThreadExit() {
         call!(cuDevicePrimaryCtxReset_v2(current()?))?;
-        crate::kernels::share_managed_again()
+        rehome_managed()
     }
 
     /// The devices are alike in all that a program could choose them by.

@@ -21,6 +21,8 @@ struct Managed {
     name: CString,
     /// Where the host keeps its pointer to the variable.
     pointer: usize,
+    /// The handle and the id of the context that has the variable.
+    home: Option<(usize, u64)>,
 }
 
 static MANAGED: Mutex<Vec<Managed>> = Mutex::new(Vec::new());
@@ -52,23 +54,35 @@ impl Image {
             let none = 0usize;
             let library =
                 ask!(usize, cuLibraryLoadData(self.wrapper, none, none, 0u32, none, none, 0u32))?;
-            let managed = lock(&MANAGED);
-            let mut own = managed.iter().filter(|it| std::ptr::eq(it.image, self));
+            let mut managed = lock(&MANAGED);
+            let mut own = managed.iter_mut().filter(|it| std::ptr::eq(it.image, self));
             own.try_for_each(|variable| variable.share(library)).map(|()| library)
         })
     }
 }
 
 impl Managed {
-    fn share(&self, library: usize) -> Result {
-        call!(cuLibraryGetManaged(self.pointer, 0usize, library, self.name.as_ptr()))
+    fn share(&mut self, library: usize) -> Result {
+        call!(cuLibraryGetManaged(self.pointer, 0usize, library, self.name.as_ptr()))?;
+        let context = ask!(usize, cuCtxGetCurrent())?;
+        self.home = Some((context, context_id(context)?));
+        Ok(())
+    }
+
+    fn has_lost_home(&self) -> bool {
+        self.home.is_some_and(|(context, id)| context_id(context) != Ok(id))
     }
 }
 
-/// A new context has new variables, and the program's pointers must follow.
-pub fn share_managed_again() -> Result {
-    lock(&MANAGED).iter().try_for_each(|variable| match variable.image.library.get() {
-        Some(&Ok(library)) => variable.share(library),
+fn context_id(context: usize) -> Result<u64> {
+    let mut id = 0u64;
+    call!(cuCtxGetId(context, &raw mut id)).map(|()| id)
+}
+
+/// Managed variables end with their context, and the program's pointers must move to the next.
+pub fn rehome_managed() -> Result {
+    lock(&MANAGED).iter_mut().try_for_each(|variable| match variable.image.library.get() {
+        Some(&Ok(library)) if variable.has_lost_home() => variable.share(library),
         _ => Ok(()),
     })
 }
@@ -167,7 +181,7 @@ entry_points! {
     }
 
     fn __cudaRegisterManagedVar(image: &'static Image, pointer: usize, _device: usize, name: Text) {
-        lock(&MANAGED).push(Managed { image, name: name.get()?.to_owned(), pointer });
+        lock(&MANAGED).push(Managed { image, name: name.get()?.to_owned(), pointer, home: None });
         Ok(())
     }
 
