@@ -91,9 +91,10 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
     }
     place_exchange(func);
 
-    // As for the heap, this spares each access the driver's own bounds check.
-    let by_address =
-        target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
+    // As for the heap, this spares each access the driver's own bounds check. What a block's peers
+    // write needs a coherent binding.
+    let by_address = func.peers == 1
+        && target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
     let is_scratch = |op: Op| op.accesses(Space::Scratch);
     Builder::rewrite_where(func, is_scratch, |b, inst, data| {
         let access = data.op.access()?;
