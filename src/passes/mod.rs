@@ -6,6 +6,7 @@ mod asynchronous;
 mod bounds;
 mod branches;
 mod coarsen;
+mod constant_halves;
 mod dataflow;
 mod dead;
 mod exits;
@@ -201,7 +202,7 @@ impl Stages<'_> {
         }
         pass!(tensor::run, func, threads, target)?;
         pass!(bulk::run, func, threads, target, self.optimizes());
-        pass!(copies::run, func, self.optimizes());
+        pass!(copies::run, func, threads, self.optimizes());
         pass!(mbarriers::expand, func, threads, target);
         self.tidy(func);
         Ok(())
@@ -256,6 +257,9 @@ impl Stages<'_> {
         pass!(loop_bounds::run, func, target);
         pass!(floats::legalize, func, target, options);
         self.tidy(func);
+        if target.finishing.is_some() {
+            pass!(constant_halves::run, func);
+        }
         if target.finishing.is_some_and(|it| it.split_fma) {
             pass!(lone_products::run, func);
         }

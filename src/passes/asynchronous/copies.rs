@@ -12,7 +12,7 @@ use crate::ir::asynchronous::Async;
 use crate::ir::cfg::{self, Cfg, Loops};
 use crate::ir::memory::{Access, Space};
 use crate::ir::{Block, Builder, Function, Inst, Op, Operand, Type, Value, Values, Var};
-use crate::passes::facts::split_addend;
+use crate::passes::facts::{Facts, split_addend};
 use crate::passes::ssa;
 
 /// The most bytes that a thread keeps in registers across a loop's trips.
@@ -25,17 +25,18 @@ struct InFlight {
     /// The address, less a constant. Neighbouring copies then keep the same value.
     to: Var,
     offset: i64,
-    size: Var,
+    /// The bytes that come from the source, if that may be some but not all.
+    size: Option<Var>,
     words: Vec<Var>,
 }
 
 /// With `overlaps`, copies stay in flight across trips of their loops.
-pub fn run(func: &mut Function, overlaps: bool) {
+pub fn run(func: &mut Function, threads: u32, overlaps: bool) {
     if !func.any_op(is_copy_or_wait) {
         return;
     }
     let cfg = Cfg::new(func);
-    let loops = Loops::new(&cfg);
+    let (loops, facts) = (Loops::new(&cfg), Facts::new(func, threads));
     let mut copies = FxHashMap::default();
     // The copies that store just before each instruction.
     let mut stores = SecondaryMap::<Inst, Vec<Inst>>::new();
@@ -45,7 +46,7 @@ pub fn run(func: &mut Function, overlaps: bool) {
         for (index, inst) in func.blocks[block].insts.clone().into_iter().enumerate() {
             match func.insts[inst].op {
                 Op::Async(Async::Copy { bytes }) => {
-                    copies.insert(inst, InFlight::new(func, inst, bytes));
+                    copies.insert(inst, InFlight::new(func, &facts, inst, bytes));
                     let header = loops.innermost(block).filter(|_| overlaps);
                     match header.filter(|&header| held[header] < MAX_HELD_BYTES) {
                         Some(header) => {
@@ -123,10 +124,11 @@ fn deadlines(func: &Function, home: Block, index: usize) -> Vec<Inst> {
 }
 
 impl InFlight {
-    fn new(func: &mut Function, copy: Inst, bytes: u8) -> Self {
+    fn new(func: &mut Function, facts: &Facts, copy: Inst, bytes: u8) -> Self {
         let (_, offset) = split_addend(func, func.insts[copy].args[0]);
-        let [is_pending, to, size] =
-            [Type::Pred, Type::B32, Type::B32].map(|it| func.vars.push(it));
+        let [is_pending, to] = [Type::Pred, Type::B32].map(|it| func.vars.push(it));
+        let may_be_partial = !facts.zeros(func.insts[copy].args[2]) & u64::from(bytes - 1) != 0;
+        let size = may_be_partial.then(|| func.vars.push(Type::B32));
         let words = (0..bytes / 4).map(|_| func.vars.push(Type::B32)).collect();
         Self { bytes, is_pending, to, offset, size, words }
     }
@@ -142,24 +144,26 @@ impl InFlight {
         self.words.iter().zip(words).for_each(|(&var, word)| b.set(var, word));
         let to = b.sub(args[0], self.offset);
         b.set(self.to, to);
-        b.set(self.size, args[2]);
+        self.size.into_iter().for_each(|size| b.set(size, args[2]));
         b.set(self.is_pending, true);
     }
 
     fn store(&self, b: &mut Builder) {
         let is_pending = b.get(self.is_pending);
         b.if_then(is_pending, |b| {
-            let (to, size) = (b.get(self.to), b.get(self.size));
-            let words: Values = self.words.iter().map(|&var| b.get(var)).collect();
-            let excess = b.and(size, self.bytes as u32 - 1);
-            let is_partial = b.ne(excess, 0);
-            let words = b.if_else(is_partial, |b| fill_from(b, &words, size, 0), |_| words.clone());
+            let mut words: Values = self.words.iter().map(|&var| b.get(var)).collect();
+            if let Some(size) = self.size.map(|size| b.get(size)) {
+                let excess = b.and(size, self.bytes as u32 - 1);
+                let is_partial = b.ne(excess, 0);
+                words = b.if_else(is_partial, |b| fill_from(b, &words, size, 0), |_| words.clone());
+            }
+            let to = b.get(self.to);
             let to = b.add(to, self.offset);
             b.store(Access::weak(Space::Shared, self.bytes), to, &words);
         });
         b.set(self.is_pending, false);
         // Stale contents would keep their registers until the next load.
-        self.words.iter().chain([&self.to, &self.size]).for_each(|&var| b.set(var, 0));
+        self.words.iter().chain([&self.to]).chain(&self.size).for_each(|&var| b.set(var, 0));
     }
 }
 
