@@ -240,6 +240,12 @@ impl Function {
         }
     }
 
+    /// Makes room for this many more instructions, and as many values.
+    pub fn reserve(&mut self, insts: usize) {
+        self.insts.reserve(insts);
+        self.values.reserve(insts);
+    }
+
     pub fn value_count(&self) -> usize {
         self.values.len()
     }

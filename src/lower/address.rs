@@ -170,7 +170,11 @@ impl<'a> Context<'a> {
     pub(super) fn make_generic(&mut self, segment: Segment, address: Value) -> Value {
         let offset = self.low(address);
         match segment.space().generic_window() {
-            Some(window) => self.pack(offset, window),
+            // Never folded, since passes look for the window to learn what a pointer may point to.
+            Some(window) => {
+                let window = self.b32(window);
+                self.inst(Op::Pack, &[offset, window])[0]
+            }
             None if segment == Segment::Const => self.in_data(offset),
             None => address,
         }
@@ -220,7 +224,7 @@ impl<'a> Context<'a> {
             Some(_) if selector.is_some() => Err(error("takes no selector here")),
             Some(Binding::Memory(memory)) => self.address_of(memory),
             Some(Binding::Register(register)) if register.vars().count() == 1 => {
-                Ok(self.get(register.var()))
+                Ok(self.contents_of(register.var()))
             }
             Some(Binding::Register(_)) => Err(error("is too wide to stand here")),
             None => match self.program.links.function(self.function().file, name) {

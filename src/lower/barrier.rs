@@ -1,6 +1,6 @@
 //! Barriers among a block's threads.
 
-use super::{Context, Family, Result, Ty, plain, typed};
+use super::{Context, Family, Result, Ty, immediate, plain, typed};
 use crate::ir::sync::Barrier;
 use crate::ir::{Op, Value};
 
@@ -21,12 +21,12 @@ pub static FAMILY: Family = Family {
 fn number_and_count(cx: &mut Context, later: usize) -> Result<[Value; 2]> {
     cx.take("cta");
     cx.take("aligned");
-    let number = cx.source(Ty::U32)?;
-    let number = match cx.func.as_const(number) {
-        Some(BARRIERS..) => return Err(cx.error("barriers are numbered from 0 to 15")),
-        Some(_) => number,
-        None => cx.and(number, BARRIERS - 1),
-    };
+    let operand = cx.operand()?;
+    if let Ok(BARRIERS..) = immediate(operand) {
+        return Err(cx.error("barriers are numbered from 0 to 15"));
+    }
+    let number = cx.read(operand, Ty::U32)?;
+    let number = cx.and(number, BARRIERS - 1);
     let counted = cx.remaining_operands().len() > later;
     Ok([number, if counted { cx.source(Ty::U32)? } else { cx.b32(0) }])
 }

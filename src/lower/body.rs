@@ -1,6 +1,7 @@
 //! Walks the statements of a kernel, and of each function that it calls.
 
 use cranelift_entity::EntityRef;
+use rustc_hash::FxHashSet;
 
 use super::call::{ActivationId, Formal};
 use super::call_graph::CallGraph;
@@ -26,6 +27,7 @@ pub fn lower_kernel(
     let graph = CallGraph::new(program, sources, kernel)?;
     let info = &program.links.functions[kernel];
     let mut func = Function::new(info.name);
+    func.reserve(graph.body(kernel).len());
     func.param_bytes = signature.parameter_bytes() as u32;
     let mut cx = Context::new(&mut func, program, &graph, target);
     for declared in &program.data.per_thread {
@@ -47,6 +49,7 @@ pub fn lower_kernel(
     }
 
     cx.span = info.name;
+    cx.place_writes();
     cx.save_registers_across_calls();
     let start = cx.calls.activations[first].entry;
     cx.connect_returns();
@@ -82,6 +85,26 @@ fn labels_by_scope<'b, 'a>(body: &'b [Statement<'a>]) -> Vec<Vec<&'b Statement<'
     scopes
 }
 
+/// The names of the labels that may be branched to.
+fn branch_targets<'a>(body: &'a [Statement]) -> FxHashSet<&'a str> {
+    let mut names = FxHashSet::default();
+    for statement in body {
+        match statement {
+            Statement::Instruction(Instruction { opcode: "bra", operands, .. })
+                if let [Operand { kind: OperandKind::Name { name, .. }, .. }, ..] =
+                    operands[..] =>
+            {
+                names.insert(name);
+            }
+            Statement::BranchTargets { labels, .. } => {
+                names.extend(labels.iter().map(|(name, _)| name.as_str()));
+            }
+            _ => {}
+        }
+    }
+    names
+}
+
 impl<'a> Context<'a> {
     fn lower_activation(&mut self, sources: &'a SourceMap, id: ActivationId) -> Result {
         self.calls.current = id;
@@ -90,27 +113,32 @@ impl<'a> Context<'a> {
             self.scopes.declare(sources.text(declared.name), *binding);
         }
         let body = self.graph.body(self.activation().function);
-        let mut labels = labels_by_scope(body).into_iter();
+        let (mut labels, targets) = (labels_by_scope(body).into_iter(), branch_targets(body));
         let start = self.func.add_block();
         self.block = start;
+        self.contents.end_run();
         self.begin_frame();
-        self.open_scope(labels.next().unwrap_or_default())?;
+        self.open_scope(labels.next().unwrap_or_default(), &targets)?;
         for statement in body {
             match statement {
-                Statement::OpenScope => self.open_scope(labels.next().unwrap_or_default())?,
+                Statement::OpenScope => {
+                    self.open_scope(labels.next().unwrap_or_default(), &targets)?
+                }
                 Statement::CloseScope => {
                     self.scopes.close();
                     self.stack.frame.close_scope();
                 }
-                Statement::Label(name) => {
+                Statement::Label(name) if targets.contains(name.text) => {
                     let block = self.block_of(name.text, name.span)?;
                     self.jump(block);
                     self.block = block;
+                    self.contents.end_run();
                 }
                 Statement::Variable(variable) if self.is_parameter(variable) => {}
                 Statement::Variable(variable) => self.declare(variable)?,
                 Statement::Instruction(instruction) => self.lower_instruction(instruction)?,
-                Statement::Loc { .. }
+                Statement::Label(_)
+                | Statement::Loc { .. }
                 | Statement::BranchTargets { .. }
                 | Statement::CallTargets { .. }
                 | Statement::CallPrototype { .. } => {}
@@ -123,11 +151,12 @@ impl<'a> Context<'a> {
     }
 
     /// A label can be used before it is defined, so a scope declares all of its own as it opens.
-    fn open_scope(&mut self, labels: Vec<&'a Statement<'a>>) -> Result {
+    fn open_scope(&mut self, labels: Vec<&'a Statement<'a>>, targets: &FxHashSet<&str>) -> Result {
         self.scopes.open();
         self.stack.frame.open_scope();
         for statement in labels {
             let (name, label) = match statement {
+                Statement::Label(name) if !targets.contains(name.text) => (name, Label::Unused),
                 Statement::Label(name) => (name, Label::Block(self.func.add_block())),
                 Statement::BranchTargets { name, labels } => (name, Label::Targets(labels)),
                 _ => continue,

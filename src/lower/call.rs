@@ -258,6 +258,7 @@ impl<'a> Context<'a> {
         }
 
         let [save, enter, restore, after] = [(); 4].map(|()| self.func.add_block());
+        self.contents.end_run();
         self.jump(save);
         self.block = save;
         self.jump(enter);

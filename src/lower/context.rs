@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::address::SharedLayout;
 use super::call::Calls;
 use super::call_graph::CallGraph;
+use super::contents::Contents;
 use super::link::Item;
 use super::scope::{Binding, Memory, Place, Scopes};
 use super::stack::Stack;
@@ -31,6 +32,7 @@ pub struct Context<'a> {
     pub(super) program: &'a Program,
     pub(super) graph: &'a CallGraph<'a>,
     pub(super) scopes: Scopes<'a>,
+    pub(super) contents: Contents,
     /// The module's own registers and local variables, by the span of each one's name.
     pub(super) per_thread: FxHashMap<Span, Binding>,
     pub(super) shared: SharedLayout,
@@ -78,6 +80,7 @@ impl<'a> Context<'a> {
             program,
             graph,
             scopes: Scopes::default(),
+            contents: Contents::default(),
             per_thread: FxHashMap::default(),
             shared: SharedLayout::new(&mut builder),
             calls: Calls::default(),
@@ -108,6 +111,7 @@ impl<'a> Context<'a> {
     pub(super) fn begin_instruction(&mut self, instruction: &'a Instruction<'a>) {
         let Instruction { span, opcode, modifiers, operands, .. } = instruction;
         self.span = *span;
+        self.contents.start_instruction(self.builder.block);
         let modifiers = SmallVec::from_slice(modifiers);
         self.cursor = Cursor { opcode, modifiers, operands, whole: Some(instruction) };
     }

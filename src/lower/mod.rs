@@ -28,6 +28,7 @@ mod call_graph;
 mod carry;
 mod cluster;
 mod compare;
+mod contents;
 mod context;
 mod control;
 mod convert;

@@ -139,7 +139,7 @@ impl<'a> Context<'a> {
             return Ok(smallvec![self.b64(low), self.b64(0)]);
         }
         let register = self.fitting_register(unwrapped(operand), ty, Fit::Exact)?;
-        Ok(register.vars().map(|var| self.get(var)).collect())
+        Ok(register.vars().map(|var| self.contents_of(var)).collect())
     }
 
     /// The counterpart of [`Self::read_parts`].
@@ -148,7 +148,7 @@ impl<'a> Context<'a> {
             return self.write(operand, ty, parts[0]);
         }
         let register = self.fitting_register(unwrapped(operand), ty, Fit::Exact)?;
-        register.vars().zip(parts).for_each(|(var, &part)| self.set(var, part));
+        register.vars().zip(parts).for_each(|(var, &part)| self.assign(var, part));
         Ok(())
     }
 
@@ -192,7 +192,7 @@ impl<'a> Context<'a> {
             }
             OperandKind::Name { name, .. } if let Some(whole) = self.register(name) => {
                 let register = self.fit_register(unwrapped(operand), Some(whole), ty, fit)?;
-                let value = self.get(register.var());
+                let value = self.contents_of(register.var());
                 Ok(if register.ty.bits() > ty.bits() { self.resize(value, ty) } else { value })
             }
             OperandKind::Name { .. } | OperandKind::Offset { .. } | OperandKind::Element { .. } => {
@@ -218,10 +218,10 @@ impl<'a> Context<'a> {
             }
             value = self.resize(value, register.ty);
         }
-        self.set(register.var(), value);
+        self.assign(register.var(), value);
         if let Some(upper) = register.vars().nth(1) {
             let fill = if ty.is_signed() { self.shr_s(value, 63) } else { self.b64(0) };
-            self.set(upper, fill);
+            self.assign(upper, fill);
         }
         Ok(())
     }

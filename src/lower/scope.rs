@@ -82,6 +82,8 @@ pub enum Binding {
 #[derive(Clone, Copy, Debug)]
 pub enum Label<'a> {
     Block(Block),
+    /// Nothing branches to it. Debug information has many of these.
+    Unused,
     /// `.branchtargets`.
     Targets(&'a [(String, Span)]),
 }

@@ -17,6 +17,8 @@ use super::{Diagnostic, Span};
 /// The most instructions, labels and declarations in a function, and the most that inlining may add.
 pub const MAX_STATEMENTS: usize = 1 << 21;
 
+const USUAL_STATEMENT_BYTES: usize = 24;
+
 /// The error for the body that opens at `start`.
 pub fn too_long(start: u32) -> Diagnostic {
     let message = format!("this function has over {MAX_STATEMENTS} statements");
@@ -26,7 +28,8 @@ pub fn too_long(start: u32) -> Diagnostic {
 pub fn body<'a>(input: &mut Input<'a>) -> Parsed<Vec<Statement<'a>>> {
     // Labels are spelled out in the body, so its size bounds what their ranges may expand to.
     let mut label_bytes = rest(input).len();
-    let mut statements = Vec::new();
+    let mut statements =
+        Vec::with_capacity((label_bytes / USUAL_STATEMENT_BYTES).min(MAX_STATEMENTS));
     let mut depth = 0_u32;
     let start = position(input);
     require(input, '{')?;

@@ -57,6 +57,7 @@ impl Builder<'_> {
             (Op::Binary(binary), &[a, b]) => match (func.as_const(a), func.as_const(b)) {
                 (None, Some(bits)) => return self.with_constant(binary, a, bits),
                 (Some(bits), None) if op.commutes() => return self.with_constant(binary, b, bits),
+                (Some(0), None) if binary.is_shift() => return Some(a),
                 _ => {}
             },
             _ => {}
