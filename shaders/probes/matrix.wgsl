@@ -4,6 +4,8 @@ struct Lane { a: vec4u, c: vec4u, b: vec4u }
 
 @group(0) @binding(0) var<storage, read_write> lanes: array<Lane>;
 
+fn NATIVE_MMA(a: vec4u, b: vec2u, c: vec4u) -> vec4u { return c; }
+
 @compute @workgroup_size(32)
 fn main(@builtin(local_invocation_index) index: u32) {
     let lane = lanes[index];

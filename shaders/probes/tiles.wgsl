@@ -5,6 +5,8 @@
 
 var<workgroup> shared_memory_rows: array<vec4u, 64>;
 
+fn NATIVE_TILES(row: vec4u) -> vec4u { return row; }
+
 @compute @workgroup_size(32)
 fn main(@builtin(local_invocation_index) lane: u32) {
     for (var row = lane; row < 64u; row += 32u) {

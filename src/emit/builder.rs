@@ -62,11 +62,12 @@ impl Builder {
         name: &str,
         results: &[Expr],
     ) -> Handle<naga::Function> {
-        let result = self.compose(results);
-        self.statement(Statement::Return { value: Some(result.handle) });
-        let ty = self.vector_ty(result.scalar, results.len());
+        let value = (!results.is_empty()).then(|| self.compose(results));
+        self.statement(Statement::Return { value: value.map(|it| it.handle) });
+        let ty = value.map(|it| self.vector_ty(it.scalar, results.len()));
         let Self { module, function, block: body, .. } = std::mem::replace(self, outer);
-        let (name, result) = (Some(name.into()), Some(naga::FunctionResult { ty, binding: None }));
+        let (name, result) =
+            (Some(name.into()), ty.map(|ty| naga::FunctionResult { ty, binding: None }));
         self.module = module;
         self.module
             .functions
@@ -249,14 +250,18 @@ impl Builder {
 
     /// A pointer to a new variable, which starts as zero.
     pub fn variable(&mut self, ty: Handle<naga::Type>) -> Handle<Expression> {
-        let variable = naga::LocalVariable { name: None, ty, init: None };
-        let variable = self.function.local_variables.append(variable, Span::UNDEFINED);
-        self.declare(Expression::LocalVariable(variable))
+        self.local(naga::LocalVariable { name: None, ty, init: None })
     }
 
+    /// naga would declare a new constant for each variable's zero.
     pub fn scalar_variable(&mut self, scalar: Scalar) -> Handle<Expression> {
-        let ty = self.vector_ty(scalar, 1);
-        self.variable(ty)
+        let (ty, zero) = (self.vector_ty(scalar, 1), self.constant(scalar, 0));
+        self.local(naga::LocalVariable { name: None, ty, init: Some(zero.handle) })
+    }
+
+    fn local(&mut self, variable: naga::LocalVariable) -> Handle<Expression> {
+        let variable = self.function.local_variables.append(variable, Span::UNDEFINED);
+        self.declare(Expression::LocalVariable(variable))
     }
 
     /// A pointer to a new global variable.

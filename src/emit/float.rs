@@ -31,7 +31,8 @@ impl Emitter<'_> {
             }
             (Kind::BareToInt(int), _) => {
                 let name = if int.signed { "native_f32_to_i32" } else { "native_f32_to_u32" };
-                self.call(name, args, &[int.ty])[0]
+                let bits = self.bits(args[0]);
+                self.call_stand_in(name, &[(bits, 1)], (Scalar::U32, 1))
             }
             (_, Format::F16x2) => {
                 let pair = |&arg: &Value| {

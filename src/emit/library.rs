@@ -5,9 +5,8 @@ use std::sync::OnceLock;
 use naga::{Expression, Function, Handle, Module, Span, Statement, TypeInner};
 use rustc_hash::FxHashMap;
 
-static LIBRARIES: [Library; 5] = [
+static LIBRARIES: [Library; 4] = [
     Library::new(&[include_str!("../../shaders/dot.wgsl")]),
-    Library::new(&[include_str!("../../shaders/native.wgsl")]),
     Library::new(&[include_str!("../../shaders/pairs.wgsl")]),
     Library::new(&[include_str!("../../shaders/soft_float.wgsl")]),
     Library::new(&[

@@ -6,6 +6,7 @@ use naga::{
 };
 
 use super::builder::Expr;
+use super::stand_ins::Operand;
 use super::views::Element;
 use super::{Emitter, Exprs};
 use crate::ir::Value;
@@ -14,16 +15,19 @@ use crate::ir::memory::{Access, AtomicOp, Order, Space};
 /// An access by device address, which is a call to a function that finishing fills in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Transfer {
+    /// A narrow one zero-extends.
     Load,
+    /// Of memory that does not change while the shader runs.
     LoadInvariant,
     Store,
+    /// Adds to an f64 atomically, and gives the old bits.
     AddFloat,
 }
 
 impl Transfer {
     pub const ALL: [Self; 4] = [Self::Load, Self::LoadInvariant, Self::Store, Self::AddFloat];
 
-    /// The function's name in `shaders/`.
+    /// The function's name.
     pub fn function(self, bytes: u8) -> String {
         match self {
             Self::Load => format!("native_load_{bytes}"),
@@ -35,25 +39,19 @@ impl Transfer {
 }
 
 impl Emitter<'_> {
-    /// The function for an access by device address, and that address.
-    fn by_address(
-        &mut self,
-        transfer: Transfer,
-        access: Access,
-        address: Value,
-    ) -> (Handle<naga::Function>, Expr) {
-        let function = self.library.import(&transfer.function(access.bytes), &mut self.b.module);
+    fn device_address(&mut self, access: Access, address: Value) -> Operand {
         let (base, offset) =
             (self.bits(address), self.b.constant(Scalar::U64, access.offset.into()));
-        (function, self.b.binary(BinaryOperator::Add, base, offset))
+        (self.b.binary(BinaryOperator::Add, base, offset), 1)
     }
 
     pub(super) fn load(&mut self, access: Access, address: Value) -> Exprs {
         if access.space == Space::Device {
             let is_invariant = access.order == Order::Invariant;
             let transfer = if is_invariant { Transfer::LoadInvariant } else { Transfer::Load };
-            let (function, address) = self.by_address(transfer, access, address);
-            let loaded = self.b.call(function, &[address], Scalar::U32);
+            let (name, address) =
+                (transfer.function(access.bytes), self.device_address(access, address));
+            let loaded = self.call_stand_in(&name, &[address], (Scalar::U32, access.words()));
             return self.b.components(loaded, access.words());
         }
         let (view, address) = (self.view(access), self.bits(address));
@@ -101,9 +99,9 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, access: Access, address: Value, words: &[Value]) -> Exprs {
         let words: Exprs = words.iter().map(|&word| self.bits(word)).collect();
         if access.space == Space::Device {
-            let (function, address) = self.by_address(Transfer::Store, access, address);
-            let arguments = vec![address.handle, self.b.compose(&words).handle];
-            self.b.statement(Statement::Call { function, arguments, result: None });
+            let args =
+                [self.device_address(access, address), (self.b.compose(&words), words.len())];
+            self.run_stand_in(&Transfer::Store.function(access.bytes), &args);
             return Exprs::new();
         }
         let (view, address) = (self.view(access), self.bits(address));
@@ -138,9 +136,9 @@ impl Emitter<'_> {
         operands: &[Value],
     ) -> Expr {
         if access.space == Space::Device {
-            let (function, address) = self.by_address(Transfer::AddFloat, access, address);
-            let operand = self.bits(operands[0]);
-            return self.b.call(function, &[address, operand], Scalar::U64);
+            let args = [self.device_address(access, address), (self.bits(operands[0]), 1)];
+            let name = Transfer::AddFloat.function(access.bytes);
+            return self.call_stand_in(&name, &args, (Scalar::U64, 1));
         }
         let kind = match op {
             AtomicOp::MinS | AtomicOp::MaxS => ScalarKind::Sint,

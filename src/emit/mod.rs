@@ -15,6 +15,7 @@ mod memory;
 mod pairs;
 mod params;
 mod staging;
+mod stand_ins;
 mod subgroup;
 mod subroutines;
 mod views;
@@ -27,6 +28,7 @@ pub(crate) use views::{BYTE_VIEW_SUFFIX, SHARED_VIEW_PREFIX};
 
 use cranelift_entity::SecondaryMap;
 use naga::{Handle, Scalar};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use self::builder::{Builder, Expr};
@@ -45,6 +47,7 @@ pub fn emit(kernel: &Legalized, target: &Target) -> (naga::Module, Interface) {
         interface: &interface,
         b: Builder::default(),
         library: library::Importer::default(),
+        stand_ins: FxHashMap::default(),
         views: views::Views::new(func, target),
         inputs: inputs::Inputs::default(),
         stage: None,
@@ -83,6 +86,7 @@ struct Emitter<'a> {
     interface: &'a Interface,
     b: Builder,
     library: library::Importer,
+    stand_ins: FxHashMap<String, Handle<naga::Function>>,
     views: views::Views,
     inputs: inputs::Inputs,
     stage: Option<staging::Stage>,

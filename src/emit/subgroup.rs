@@ -10,12 +10,14 @@ use crate::ir::matrix::{Mma, Tiles};
 use crate::ir::memory::Access;
 use crate::ir::sync::{Reduction, SubgroupOp};
 
-/// The function in `shaders/` whose body finishing replaces with the matrix unit's instruction.
+/// The function whose body finishing replaces with the matrix unit's instruction. It takes a lane's
+/// registers of A, B and C, in the order of `mma.sync`.
 pub fn native_mma(mma: Mma) -> String {
     format!("native_mma_{}", mma.name())
 }
 
-/// The function whose calls finishing replaces with a load of a matrix.
+/// The function whose calls finishing replaces with a load of a matrix. The argument is a load, from
+/// which finishing takes the pointer.
 pub fn native_tiles(tiles: Tiles) -> String {
     format!("native_tiles_{}{}", tiles.count, if tiles.transposed { "_transposed" } else { "" })
 }
@@ -58,21 +60,19 @@ impl Emitter<'_> {
     }
 
     fn mma(&mut self, mma: Mma, args: &[Value]) -> Exprs {
-        let function = self.library.import(&native_mma(mma), &mut self.b.module);
         let words: Exprs = args.iter().map(|&arg| self.bits(arg)).collect();
         let (factors, c) = words.split_at(Mma::A_WORDS + Mma::B_WORDS);
         let (a, b) = factors.split_at(Mma::A_WORDS);
-        let operands = [a, b, c].map(|words| self.b.compose(words));
-        let d = self.b.call(function, &operands, Scalar::U32);
+        let operands = [a, b, c].map(|words| (self.b.compose(words), words.len()));
+        let d = self.call_stand_in(&native_mma(mma), &operands, (Scalar::U32, c.len()));
         self.b.components(d, mma.c_words())
     }
 
     fn load_tiles(&mut self, tiles: Tiles, access: Access, address: Value) -> Exprs {
-        let function = self.library.import(&native_tiles(tiles), &mut self.b.module);
         let (view, address) = (self.view(access), self.bits(address));
         let pointer = self.element(view, address, access.offset);
         let row = self.b.load(pointer, Scalar::U32);
-        let words = self.b.call(function, &[row], Scalar::U32);
+        let words = self.call_stand_in(&native_tiles(tiles), &[(row, 4)], (Scalar::U32, 4));
         self.b.components(words, tiles.count.into())
     }
 

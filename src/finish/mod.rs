@@ -1,7 +1,7 @@
 //! The last step on naga's SPIR-V, for Vulkan: what naga has no way to say.
 //!
 //! Finishing adds decorations and modes, narrows the views that stand for bytes, and swaps the
-//! bodies of the functions in `shaders/native.wgsl`. It knows nothing of PTX.
+//! bodies of the functions that stand in for instructions. It knows nothing of PTX.
 
 mod code;
 mod conversions;

@@ -11,7 +11,7 @@ use super::matrix::{element_types, matrix_type};
 use crate::emit::native_tiles;
 use crate::ir::matrix::{Mma, Tiles};
 
-/// The library's functions that the module has, with the form of each.
+/// The stand-ins that the module has, with the form of each.
 pub(super) fn functions(editor: &Editor) -> Vec<(Word, Tiles)> {
     let find = |tiles| Some((*editor.named(|name| name == native_tiles(tiles)).first()?, tiles));
     Tiles::ALL.into_iter().filter_map(find).collect()

@@ -10,10 +10,7 @@ use crate::ir::sync::WARP_SIZE;
 use crate::runtime::error::Result;
 use crate::target::{DirectLayout, DirectMatrices, Finishing, MatrixUnit};
 
-const DIRECT_MATRIX: &str = concat!(
-    include_str!("../../../shaders/native.wgsl"),
-    include_str!("../../../shaders/probes/matrix.wgsl")
-);
+const DIRECT_MATRIX: &str = include_str!("../../../shaders/probes/matrix.wgsl");
 const STAGED_MATRIX: &str = include_str!("../../../shaders/probes/staged_matrix.wgsl");
 
 /// Element `(line, along)` of A, B or C. These are scattered integers that fit a byte, so that

@@ -7,10 +7,7 @@ use crate::ir::sync::WARP_SIZE;
 use crate::runtime::error::Result;
 use crate::target::{DirectMatrices, TileLayout, TileLoads};
 
-const TILES: &str = concat!(
-    include_str!("../../../shaders/native.wgsl"),
-    include_str!("../../../shaders/probes/tiles.wgsl")
-);
+const TILES: &str = include_str!("../../../shaders/probes/tiles.wgsl");
 
 /// The row that a lane names. These are scattered, and nobody names the row after one.
 fn named_row(lane: u32) -> u32 {
