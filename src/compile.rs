@@ -9,10 +9,6 @@ use crate::syntax::Diagnostic;
 use crate::target::{Options, Target};
 use crate::{emit, finish, passes};
 
-/// The stack that a compiling thread needs: naga and the drivers' compilers recurse on the nesting
-/// of a shader's control flow.
-pub const COMPILER_STACK_BYTES: usize = 256 << 20;
-
 pub enum Code {
     /// For stock wgpu. It makes its own bounds checks, and needs no zeroed workgroup memory.
     Naga(Box<naga::Module>),

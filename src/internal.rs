@@ -3,6 +3,7 @@
 
 pub mod compile {
     pub use crate::compile::*;
+    pub use crate::stack::on_large_stack;
 }
 
 pub mod conform {

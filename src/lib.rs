@@ -15,6 +15,7 @@ mod lower;
 mod passes;
 #[warn(missing_docs)]
 mod runtime;
+mod stack;
 mod syntax;
 mod target;
 

@@ -1,25 +1,15 @@
-//! The threads that compile, and that tidy up.
+//! The threads that compile ahead, and that tidy up.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use super::error::{Error, Result};
-use super::{join, lock};
-use crate::compile::COMPILER_STACK_BYTES;
+use super::lock;
 
 /// Held by the one piece of background work that runs at a time.
 static TURN: Mutex<()> = Mutex::new(());
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-
-pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("anywarp compiler".to_owned());
-        let thread = builder.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work);
-        join(thread.map_err(Error::device)?)
-    })
-}
 
 /// Does work that nobody waits for, and that may as well be left undone.
 pub fn in_background(delay: Duration, work: impl FnOnce() + Send + 'static) {

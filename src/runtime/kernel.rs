@@ -3,12 +3,11 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use super::background::on_large_stack;
 use super::buffer::Buffer;
 use super::cache::Key;
 use super::config::LaunchConfig;
 use super::device::Context;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::recurring::Shaders;
 use super::services::Blocks;
 use super::variant::Variant;
@@ -16,6 +15,7 @@ use crate::compile::Shape;
 use crate::ir::heap::HeapShape;
 use crate::ir::{Input, Op};
 use crate::lower::{self, Signature};
+use crate::stack::on_large_stack;
 use crate::syntax::{Location, SourceMap};
 
 /// A kernel that is ready to launch. It keeps its module's variables alive.
@@ -117,7 +117,8 @@ impl Kernel {
     }
 
     fn explain_shape(&self, shape: &Shape) -> Result<Vec<Explanation>> {
-        let notes = on_large_stack(|| Ok(self.0.compile(shape, &self.0.context.target)?.notes))?;
+        let notes = || self.0.compile(shape, &self.0.context.target).map(|shader| shader.notes);
+        let notes = on_large_stack(notes).map_err(Error::device)??;
         let explain = |note: crate::ir::Note| Explanation {
             topic: note.topic,
             text: note.text,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backend::{Binding, Layout, Pipeline};
-use super::background::{in_background, on_large_stack};
+use super::background::in_background;
 use super::batch::ARGUMENT_WINDOW;
 use super::cache::{Bytes, Key};
 use super::device::Context;
@@ -13,6 +13,7 @@ use super::kernel::Lowered;
 use super::lock;
 use super::pace::Capacity;
 use crate::compile::{Code, Interface, Resource, Shader, Shape, compile};
+use crate::stack::on_large_stack;
 use crate::syntax::SourceMap;
 use crate::target::Target;
 
@@ -27,7 +28,7 @@ pub struct Variant {
 
 impl Lowered {
     pub fn build_variant(&self, shape: Shape) -> Result<()> {
-        let variant = on_large_stack(|| self.variant(&shape))?;
+        let variant = on_large_stack(|| self.variant(&shape)).map_err(Error::device)??;
         lock(&self.shaders).insert(shape, Arc::new(variant));
         Ok(())
     }

@@ -18,9 +18,7 @@ mod sweep;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::thread;
 
-use anywarp::internal::compile::COMPILER_STACK_BYTES;
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
@@ -48,14 +46,6 @@ fn main() -> ExitCode {
 /// A test that fails with the whole chain of its error.
 fn trial(name: String, test: impl FnOnce() -> anyhow::Result<()> + Send + 'static) -> Trial {
     Trial::test(name, || test().map_err(|error| format!("{error:#}").into()))
-}
-
-/// Runs a compiler, ours or a driver's, on the stack that the runtime would give it.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<T> {
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
-        builder.spawn_scoped(scope, work)?.join().expect("no panic")
-    })
 }
 
 /// A path from the root of the repository.

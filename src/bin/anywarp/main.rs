@@ -13,6 +13,7 @@ mod translate;
 
 use std::process::ExitCode;
 
+use anywarp::internal::compile::on_large_stack;
 use anywarp::internal::launch;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
@@ -103,8 +104,8 @@ impl Command {
     fn run(self) -> anyhow::Result<Status> {
         match self {
             Self::Run(args) => run::run(&args),
-            Self::Check(args) => offline::on_compiler_stack(move || check::run(&args)),
-            Self::Translate(args) => offline::on_compiler_stack(move || translate::run(&args)),
+            Self::Check(args) => on_large_stack(|| check::run(&args))?,
+            Self::Translate(args) => on_large_stack(|| translate::run(&args))?,
             Self::Devices => devices::run(),
             Self::Bench(args) => bench::run(&args),
             Self::Conform(args) => conform::run(&args),

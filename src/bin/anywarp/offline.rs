@@ -1,25 +1,17 @@
 //! Compiling with no GPU, for `check` and `translate`.
 
 use std::path::Path;
-use std::{panic, thread};
 
 use anyhow::Result;
 use anywarp::Explanation;
-use anywarp::internal::compile::{COMPILER_STACK_BYTES, Code, Interface, Shape, compile};
+use anywarp::internal::compile::{Code, Interface, Shape, compile};
 use anywarp::internal::launch::{Dims, index_unit};
 use anywarp::internal::lower::{Kernel, Program};
 use anywarp::internal::syntax::{Diagnostic, SourceMap};
 use anywarp::internal::target::{Options, Target};
 
-use crate::Status;
-
 const MAX_THREADS: u128 = 1024;
 const MAX_CLUSTER: u128 = 16;
-
-pub fn on_compiler_stack(work: impl FnOnce() -> Result<Status> + Send + 'static) -> Result<Status> {
-    let thread = thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn(work)?;
-    thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-}
 
 #[derive(clap::Args)]
 pub struct ShapeArgs {

@@ -4,13 +4,13 @@ use std::fs;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use anywarp::internal::compile::on_large_stack;
 use anywarp::internal::launch::Launch;
 use ash::vk;
 
 use super::Translated;
 use super::engine::list;
 use super::vulkan::finished;
-use crate::on_large_stack;
 
 /// With the library that it came from.
 static DEVICE: LazyLock<(ash::Device, ash::Entry)> = LazyLock::new(|| open().expect("RADV"));
@@ -46,9 +46,9 @@ fn open() -> Result<(ash::Device, ash::Entry)> {
 pub fn compiles(launch: &Launch) -> Result<()> {
     let translated = Translated::new(launch, "spirv")?;
     let words = bytemuck::pod_collect_to_vec(&fs::read(&translated.shader)?);
-    on_large_stack(|| compile(&words, list(&translated.description["bindings"]).len()))?;
+    on_large_stack(|| compile(&words, list(&translated.description["bindings"]).len()))??;
     let (words, interface) = finished(launch)?;
-    on_large_stack(|| compile(&words, interface.bindings.len())).context("when finished")
+    on_large_stack(|| compile(&words, interface.bindings.len()))?.context("when finished")
 }
 
 /// Compiles a shader that has this many storage buffers to machine code.

@@ -55,9 +55,9 @@ pub fn finished(launch: &Launch) -> Result<(Vec<u32>, Interface)> {
         is_suspendable: false,
         texture_modes: [0; 2],
     };
-    let shader = crate::on_large_stack(|| {
-        Ok(compile::compile(&kernel, &shape, &amd(), &Options::default())?)
-    })?;
+    let shader = compile::on_large_stack(|| {
+        compile::compile(&kernel, &shape, &amd(), &Options::default())
+    })??;
     let compile::Code::Spirv(words) = shader.code else { bail!("the shader is not finished") };
     Ok((words, shader.interface))
 }

@@ -7,6 +7,7 @@ use std::fs;
 use std::panic::catch_unwind;
 
 use anyhow::{Result, anyhow, ensure};
+use anywarp::internal::compile::on_large_stack;
 use anywarp::internal::launch::{find, read_text};
 use libtest_mimic::Trial;
 
@@ -18,7 +19,7 @@ const LONGEST: usize = 3000;
 
 pub fn trials() -> Vec<Trial> {
     vec![
-        trial("mutations::ptx".into(), || crate::on_large_stack(mutated_ptx)),
+        trial("mutations::ptx".into(), || on_large_stack(mutated_ptx)?),
         trial("mutations::truncated_ptx".into(), truncated_ptx),
         trial("mutations::images".into(), damaged_images),
     ]
