@@ -96,10 +96,13 @@ pub fn shared(func: &mut Function, threads: u32, target: &Target) {
     let by_address = func.peers == 1
         && target.finishing.is_some_and(|it| it.device_addresses && !it.speculates_uniform_loads);
     let is_scratch = |op: Op| op.accesses(Space::Scratch);
+    let mut slices = func.block_table(None);
     Builder::rewrite_where(func, is_scratch, |b, inst, data| {
         let access = data.op.access()?;
-        let workgroup = workgroup_index(b);
-        let slice = b.mul(workgroup, b.func.scratch_bytes);
+        let slice = *slices[b.block].get_or_insert_with(|| {
+            let workgroup = workgroup_index(b);
+            b.mul(workgroup, b.func.scratch_bytes)
+        });
         let mut address = b.add(slice, data.args[0]);
         if by_address && access.is_plain() && !matches!(data.op, Op::Atomic(..)) {
             let (start, offset) = (b.input64(Input::ScratchAddress), b.zero_extend(address));

@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Builder;
 use crate::ir::Binary::{Add, And, DivU, Mul, Or, Shl, ShrS, ShrU, Sub, Xor};
-use crate::ir::{Binary, Op, Value, fold};
+use crate::ir::{Binary, Op, Unary, Value, fold};
 
 const HINTS: usize = 4096;
 
@@ -53,6 +53,13 @@ impl Builder<'_> {
             (Op::Select, &[_, a, b]) if a == b => return Some(a),
             (Op::Select, &[condition, a, b]) => {
                 return func.as_const(condition).map(|holds| if holds != 0 { a } else { b });
+            }
+            // A constant half may be a window's, which must stay in sight.
+            (Op::Unary(half @ (Unary::Low | Unary::High)), &[whole])
+                if let Some((Op::Pack, halves)) = func.producer(whole) =>
+            {
+                let half = halves[usize::from(half == Unary::High)];
+                return func.as_const(half).is_none().then_some(half);
             }
             (Op::Binary(binary), &[a, b]) => match (func.as_const(a), func.as_const(b)) {
                 (None, Some(bits)) => return self.with_constant(binary, a, bits),
