@@ -27,7 +27,6 @@ enum Instead {
     Script(String),
     Tests(String),
     Ci(String),
-    Needs(String),
 }
 
 pub fn trials(others: &[Trial]) -> Vec<Trial> {
@@ -91,7 +90,6 @@ impl Ci {
             Instead::Script(_) => self.script.contains("--ignored manual::script::"),
             Instead::Tests(filter) => self.has_test(filter),
             Instead::Ci(text) => self.script.contains(text),
-            Instead::Needs(reason) => !reason.is_empty(),
         }
     }
 

@@ -35,7 +35,9 @@ pub fn trials() -> Vec<Trial> {
             let is_left_out = family == "wgmma" && index % WGMMA_SAMPLING != 0;
             trials.push(compare.with_ignored_flag(is_left_out));
         }
-        let record = trial(format!("record::{family}"), move || record(&path, forms, batch));
+        // Cargo runs tests in the checkout. From elsewhere, a recording leaves that as it is.
+        let output = PathBuf::from(format!("tests/sweep/{family}.txt"));
+        let record = trial(format!("record::{family}"), move || record(&output, forms, batch));
         trials.push(record.with_ignored_flag(true));
     }
     trials
