@@ -27,7 +27,6 @@ pub enum Transfer {
 impl Transfer {
     pub const ALL: [Self; 4] = [Self::Load, Self::LoadInvariant, Self::Store, Self::AddFloat];
 
-    /// The function's name.
     pub fn function(self, bytes: u8) -> String {
         match self {
             Self::Load => format!("native_load_{bytes}"),

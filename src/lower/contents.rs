@@ -1,7 +1,8 @@
 //! What each register is known to hold, so that few of a kernel's reads and writes reach the IR.
 //!
-//! A *run* is a stretch of instructions with no label or call among them. The block in which one
-//! starts dominates the rest of the run, so a value that a register is given there can be used as it is.
+//! A *run* is a stretch of instructions with no branch target or call among them. The block in which
+//! an instruction starts dominates the rest of its run, so a value that a register has there can be used
+//! as it is.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 

@@ -82,8 +82,8 @@ fn context_id(context: usize) -> Result<u64> {
 /// Managed variables end with their context, and the program's pointers must move to the next.
 pub fn rehome_managed() -> Result {
     let mut managed = lock(&MANAGED);
-    let households = managed.chunk_by_mut(|a, b| a.home == b.home);
-    let mut homeless = households.filter(|it| it[0].has_lost_home()).flatten();
+    let by_home = managed.chunk_by_mut(|a, b| a.home == b.home);
+    let mut homeless = by_home.filter(|it| it[0].has_lost_home()).flatten();
     homeless.try_for_each(|variable| match variable.image.library.get() {
         Some(&Ok(library)) => variable.share(library),
         _ => Ok(()),
