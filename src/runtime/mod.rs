@@ -17,6 +17,7 @@ mod device;
 mod dispatcher;
 mod error;
 mod event;
+mod exit;
 mod finding;
 mod flight;
 mod gpu;

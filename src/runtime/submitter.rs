@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use super::backend::{Backend, SubmissionIndex};
 use super::batch::{ARGUMENT_WINDOW, Batch};
 use super::error::{Error, Result};
+use super::exit::{self, is_exiting, unless_exiting};
 use super::flight::Flight;
 use super::gpu::Gpu;
 use super::lock;
@@ -108,6 +109,7 @@ impl Submitter {
             holds: AtomicUsize::new(0),
             closed: AtomicBool::new(false),
         });
+        exit::register();
         let theirs = Arc::clone(&shared);
         let builder = thread::Builder::new().name("anywarp submitter".to_owned());
         let background = builder.spawn(move || theirs.run()).map_err(Error::device)?;
@@ -195,7 +197,8 @@ impl Shared {
             // What a caller submits itself meanwhile, to wait for it, needs no help.
             let Ticket(serial) = self.recorded.get();
             thread::sleep(LINGER);
-            if !self.is_held() && self.look_after(serial).is_err() {
+            let look = || unless_exiting(|| self.look_after(serial));
+            if !self.is_held() && look().is_none_or(|outcome| outcome.is_err()) {
                 return;
             }
         }
@@ -203,7 +206,7 @@ impl Shared {
 
     /// Sees that work is submitted, and retires it if it has ended.
     fn look_after(&self, serial: u64) -> Result<()> {
-        self.drive(Duration::ZERO, |flight| flight.has_submitted(serial))?;
+        self.drive_until(Duration::ZERO, |flight| flight.has_submitted(serial), is_exiting)?;
         self.step(|flight| flight.has_finished(serial)).map(drop)
     }
 
@@ -224,13 +227,24 @@ impl Shared {
         self.drive(spin, |flight| flight.has_submitted(serial))
     }
 
-    /// Moves work along until a goal is reached.
     fn drive(&self, spin: Duration, goal: impl Fn(&Flight) -> bool) -> Result<()> {
+        self.drive_until(spin, goal, || false)
+    }
+
+    /// Moves work along until a goal is reached, or the caller gives up.
+    fn drive_until(
+        &self,
+        spin: Duration,
+        goal: impl Fn(&Flight) -> bool,
+        gives_up: impl Fn() -> bool,
+    ) -> Result<()> {
         let start = Instant::now();
-        while let Some(index) = self.step(&goal)? {
+        while let Some(index) = self.step(|flight| goal(flight) || gives_up())? {
             let waiting = Instant::now();
-            let timeout = || (start.elapsed() < spin).then_some(Duration::ZERO);
-            while !self.backend.wait(index, timeout()).map_err(|error| self.fail(error))? {
+            let timeout = || Some(if start.elapsed() < spin { Duration::ZERO } else { IDLE });
+            while !gives_up()
+                && !self.backend.wait(index, timeout()).map_err(|error| self.fail(error))?
+            {
                 thread::yield_now();
             }
             if self.limits.is_too_long(waiting.elapsed()) {

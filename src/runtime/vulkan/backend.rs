@@ -213,6 +213,7 @@ mod tests {
     static DRIVER: OnceLock<ash::Device> = OnceLock::new();
     static IS_DOOMED: AtomicBool = AtomicBool::new(false);
     static IS_LOST: AtomicBool = AtomicBool::new(false);
+    static IS_TORN_DOWN: AtomicBool = AtomicBool::new(false);
 
     /// As on a real GPU, the fatal submission itself succeeds.
     unsafe extern "system" fn submit(
@@ -241,7 +242,17 @@ mod tests {
         unsafe { (DRIVER.wait().fp_v1_2().wait_semaphores)(device, until, timeout) }
     }
 
-    /// A device that takes over the queue of an idle one, and calls the two functions above.
+    unsafe extern "system" fn counter(
+        device: vk::Device,
+        semaphore: vk::Semaphore,
+        value: *mut u64,
+    ) -> vk::Result {
+        assert!(!IS_TORN_DOWN.load(Ordering::SeqCst), "the driver has been torn down");
+        // SAFETY: the arguments are the caller's.
+        unsafe { (DRIVER.wait().fp_v1_2().get_semaphore_counter_value)(device, semaphore, value) }
+    }
+
+    /// A device that takes over the queue of an idle one, and calls the functions above.
     fn mortal(idle: &Device) -> Result<Device> {
         let (gpu, finishing) = (idle.stream().context().gpu.clone(), idle.target().finishing);
         let mut handles = Handles::of(&gpu.device)?;
@@ -250,7 +261,11 @@ mod tests {
             real.handle(),
             ash::DeviceFnV1_0 { queue_submit: submit, ..real.fp_v1_0().clone() },
             real.fp_v1_1().clone(),
-            ash::DeviceFnV1_2 { wait_semaphores: wait, ..real.fp_v1_2().clone() },
+            ash::DeviceFnV1_2 {
+                wait_semaphores: wait,
+                get_semaphore_counter_value: counter,
+                ..real.fp_v1_2().clone()
+            },
             real.fp_v1_3().clone(),
         );
         let has_addresses = finishing.is_some_and(|it| it.device_addresses);
@@ -282,5 +297,30 @@ mod tests {
         drop(device);
         assert_eq!(add_one(&Device::new()?)?, [7]);
         Ok(())
+    }
+
+    /// The test runs again in a child process, which exits with its device open and at work.
+    #[test]
+    #[cfg(unix)]
+    fn no_thread_calls_a_driver_that_an_exit_has_torn_down() -> anyhow::Result<()> {
+        const IN_CHILD: &str = "ANYWARP_TEST_CHILD";
+        if std::env::var_os(IN_CHILD).is_none() {
+            let mut child = std::process::Command::new(std::env::current_exe()?);
+            let output = child.arg("an_exit_has_torn_down").env(IN_CHILD, "1").output()?;
+            assert!(output.status.success(), "{output:?}");
+            return Ok(());
+        }
+        extern "C" fn tear_down() {
+            IS_TORN_DOWN.store(true, Ordering::SeqCst);
+            std::thread::sleep(Duration::from_millis(300));
+        }
+        let idle = Device::new()?;
+        if idle.target().finishing.is_none() {
+            return Ok(());
+        }
+        crate::runtime::exit::atexit(tear_down);
+        let device = mortal(&idle)?;
+        let _words = device.stream().upload(&[1u32; 1024])?;
+        std::process::exit(0)
     }
 }
