@@ -5,11 +5,8 @@
 //! Behind the structurizer's flags a driver cannot see which paths are real, and would keep a
 //! register for each block's copy all round a loop.
 
-use std::mem::replace;
-
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::cfg::Cfg;
 use crate::ir::{Block, Def, Function, Value};
@@ -23,15 +20,15 @@ pub(super) struct Params {
     leaders: SecondaryMap<Value, Option<Value>>,
     /// The member in each block, of each group that has several.
     groups: FxHashMap<Value, FxHashMap<Block, Value>>,
-    /// The number of the last search that came to each block.
-    visits: SecondaryMap<Block, u32>,
-    searches: u32,
+    /// The block last asked about, and what lies [`between`] it and each home of its arguments.
+    source: Block,
+    ways: FxHashMap<Block, Option<FxHashSet<Block>>>,
 }
 
 impl Params {
     pub fn new(func: &Function) -> Self {
-        let (leaders, groups, visits, searches) = Default::default();
-        let mut params = Self { cfg: Cfg::new(func), leaders, groups, visits, searches };
+        let (leaders, groups, ways) = Default::default();
+        let mut params = Self { cfg: Cfg::new(func), leaders, groups, source: func.entry, ways };
         // Back edges come first, since a copy there is made on every trip.
         for block in params.cfg.order.clone().into_iter().rev() {
             for edge in func.blocks[block].terminator.edges() {
@@ -80,18 +77,30 @@ impl Params {
             return false;
         }
         let members = self.groups.get(&self.owner(param));
-        self.searches += 1;
-        let (mut work, mut seen) = (SmallVec::<[Block; 16]>::from_slice(&[from]), 0);
-        while let Some(block) = work.pop() {
-            if block == home || replace(&mut self.visits[block], self.searches) == self.searches {
-                continue;
-            }
-            seen += 1;
-            if members.is_some_and(|it| it.contains_key(&block)) || seen > MAX_SEARCH {
-                return false;
-            }
-            self.cfg.predecessors[block].iter().for_each(|&it| work.push(it));
+        if std::mem::replace(&mut self.source, from) != from {
+            self.ways.clear();
         }
-        true
+        let way = self.ways.entry(home).or_insert_with(|| between(&self.cfg, home, from));
+        match (way, members) {
+            (Some(way), Some(all)) if all.len() < way.len() => {
+                !all.keys().any(|it| way.contains(it))
+            }
+            (Some(way), Some(all)) => !way.iter().any(|it| all.contains_key(it)),
+            (way, _) => way.is_some(),
+        }
     }
+}
+
+/// The blocks that may run after `home` on the way to the end of `last`, unless they are too many.
+fn between(cfg: &Cfg, home: Block, last: Block) -> Option<FxHashSet<Block>> {
+    let (mut work, mut found) = (vec![last], FxHashSet::default());
+    while let Some(block) = work.pop() {
+        if block != home && found.insert(block) {
+            if found.len() > MAX_SEARCH {
+                return None;
+            }
+            work.extend_from_slice(&cfg.predecessors[block]);
+        }
+    }
+    Some(found)
 }
