@@ -106,6 +106,10 @@ pub fn run(
     Ok(Legalized { function, structure, threads, blocks, windows, rooms })
 }
 
+fn has_asynchronous_work(func: &Function) -> bool {
+    func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_)) || tensor::is_access(op))
+}
+
 #[derive(Clone, Copy)]
 struct Stages<'a> {
     shape: &'a Shape,
@@ -165,7 +169,8 @@ impl Stages<'_> {
     fn combine_work(&mut self, func: &mut Function) -> u32 {
         let Self { shape, options, threads, .. } = *self;
         if pass!(aligned::run, func, threads) {
-            self.tidy(func);
+            // Expanding asynchronous work ends by tidying, which is soon enough.
+            if has_asynchronous_work(func) { self.clear_up(func) } else { self.tidy(func) }
         }
         pass!(floats::contract, func);
         if self.optimizes()
@@ -182,7 +187,7 @@ impl Stages<'_> {
     /// Leaves plain accesses, barriers and waits.
     fn expand_asynchronous_work(self, func: &mut Function) -> Result<(), Diagnostic> {
         let Self { shape, target, threads, .. } = self;
-        if !func.any_op(|op| matches!(op, Op::Async(_) | Op::Request(_)) || tensor::is_access(op)) {
+        if !has_asynchronous_work(func) {
             return Ok(());
         }
         pass!(clusters::barriers, func, threads, shape.cluster_size(), shape.dynamic_shared_bytes);

@@ -4,6 +4,8 @@
 //! A copy in a loop stores when a wait may need it, or else just before it starts again. Any other
 //! stores at the next barrier or wait, or at the end of its block, after its neighbours have loaded.
 
+use std::cell::OnceCell;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -36,7 +38,7 @@ pub fn run(func: &mut Function, threads: u32, overlaps: bool) {
         return;
     }
     let cfg = Cfg::new(func);
-    let (loops, facts) = (Loops::new(&cfg), Facts::new(func, threads));
+    let (loops, facts) = (Loops::new(&cfg), OnceCell::new());
     let mut copies = FxHashMap::default();
     // The copies that store just before each instruction.
     let mut stores = SecondaryMap::<Inst, Vec<Inst>>::new();
@@ -46,7 +48,8 @@ pub fn run(func: &mut Function, threads: u32, overlaps: bool) {
         for (index, inst) in func.blocks[block].insts.clone().into_iter().enumerate() {
             match func.insts[inst].op {
                 Op::Async(Async::Copy { bytes }) => {
-                    copies.insert(inst, InFlight::new(func, &facts, inst, bytes));
+                    let facts = facts.get_or_init(|| Facts::new(func, threads));
+                    copies.insert(inst, InFlight::new(func, facts, inst, bytes));
                     let header = loops.innermost(block).filter(|_| overlaps);
                     match header.filter(|&header| held[header] < MAX_HELD_BYTES) {
                         Some(header) => {
