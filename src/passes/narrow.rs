@@ -37,7 +37,7 @@ pub fn run(func: &mut Function, facts: &Facts) -> bool {
             let &[result] = &data.results[..] else { return None };
             let (fact, wanted) = (facts.get(result), demands[result]);
             if is_constant(data, fact, wanted) {
-                return Some(smallvec![b.func.constant(fact.ty, fact.ones & wanted)]);
+                return Some(smallvec![b.func.constant(fact.ty(), fact.ones & wanted)]);
             }
             let simpler = bypass(b.func, data, wanted).or_else(|| {
                 fits_low_word(b.func, data, wanted, small_shifts.contains(&inst))

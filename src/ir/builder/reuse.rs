@@ -34,7 +34,7 @@ impl Builder<'_> {
         if let Some(known) = self.known_result(op, args) {
             return known;
         }
-        let hint = &mut self.func.hints.0[FxBuildHasher.hash_one((op, args)) as usize % HINTS];
+        let hint = &mut self.func.hints.0[FxBuildHasher.hash_one((&op, args)) as usize % HINTS];
         let insts = &self.func.blocks[self.block].insts;
         if let Some(earlier) = insts.get(*hint as usize).map(|&inst| &self.func.insts[inst])
             && earlier.args[..] == *args

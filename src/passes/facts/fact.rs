@@ -45,7 +45,8 @@ impl Sign {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fact {
-    pub ty: Type,
+    /// Every bit of the type. A narrower field would stall each copy of a new fact.
+    pub mask: u64,
     pub zeros: u64,
     pub ones: u64,
     pub unsigned: (u64, u64),
@@ -71,14 +72,14 @@ pub fn fill_down(bits: u64) -> u64 {
 
 impl Fact {
     pub fn any(ty: Type) -> Self {
-        let greatest = (ty.mask() >> 1) as i64;
-        Self { ty, zeros: 0, ones: 0, unsigned: (0, ty.mask()), signed: (!greatest, greatest) }
+        let (mask, greatest) = (ty.mask(), (ty.mask() >> 1) as i64);
+        Self { mask, zeros: 0, ones: 0, unsigned: (0, mask), signed: (!greatest, greatest) }
     }
 
     pub fn constant(ty: Type, bits: u64) -> Self {
         let (ones, signed) = (bits & ty.mask(), ty.signed(bits));
         Self {
-            ty,
+            mask: ty.mask(),
             zeros: !bits & ty.mask(),
             ones,
             unsigned: (ones, ones),
@@ -86,8 +87,16 @@ impl Fact {
         }
     }
 
+    pub fn ty(&self) -> Type {
+        match self.mask {
+            1 => Type::Pred,
+            u64::MAX => Type::B64,
+            _ => Type::B32,
+        }
+    }
+
     pub fn is_any(&self) -> bool {
-        *self == Self::any(self.ty)
+        *self == Self::any(self.ty())
     }
 
     pub fn as_const(&self) -> Option<u64> {
@@ -103,7 +112,7 @@ impl Fact {
 
     /// The bits that may be set.
     pub fn possible(&self) -> u64 {
-        !self.zeros & self.ty.mask()
+        !self.zeros & self.mask
     }
 
     pub fn known(&self) -> u64 {
@@ -123,15 +132,15 @@ impl Fact {
     }
 
     pub fn with_bits(mut self, zeros: u64, ones: u64) -> Self {
-        self.zeros |= zeros & self.ty.mask();
-        self.ones |= ones & self.ty.mask();
+        self.zeros |= zeros & self.mask;
+        self.ones |= ones & self.mask;
         self
     }
 
     /// Adds that the value is some number of the range, wrapped to the type.
     #[inline]
     pub fn within(self, (low, high): Range) -> Self {
-        let mask = self.ty.mask();
+        let mask = self.mask;
         if low > high || high.abs_diff(low) > mask.into() {
             return self;
         }
@@ -144,7 +153,7 @@ impl Fact {
         if low <= high {
             self.unsigned = (self.unsigned.0.max(low), self.unsigned.1.min(high));
         }
-        let (low, high) = (self.ty.signed(low), self.ty.signed(high));
+        let (low, high) = (self.ty().signed(low), self.ty().signed(high));
         if low <= high {
             self.signed = (self.signed.0.max(low), self.signed.1.min(high));
         }
@@ -152,19 +161,19 @@ impl Fact {
     }
 
     /// Lets the bits and ranges sharpen one another. Gives `None` if no value fits them all.
-    #[inline]
+    #[inline(always)]
     pub fn tighten(mut self) -> Option<Self> {
-        let (sign_bit, possible) = (1 << (self.ty.bits() - 1), self.possible());
-        let least = self.ty.signed(self.ones | possible & sign_bit);
-        let greatest = self.ty.signed(possible & !sign_bit | self.ones & sign_bit);
+        let (sign_bit, possible) = (self.mask ^ self.mask >> 1, self.possible());
+        let least = self.ty().signed(self.ones | possible & sign_bit);
+        let greatest = self.ty().signed(possible & !sign_bit | self.ones & sign_bit);
         self.unsigned = (self.unsigned.0.max(self.ones), self.unsigned.1.min(possible));
         self.signed = (self.signed.0.max(least), self.signed.1.min(greatest));
 
         // Each bound moves inward to the nearest number that has the known low bits.
-        let (ty, ones, residue) = (self.ty, self.ones, low_bits(self.known().trailing_ones()));
+        let (mask, ones, residue) = (self.mask, self.ones, low_bits(self.known().trailing_ones()));
         let align = |low: u64, high: u64| {
             let (up, down) = (ones.wrapping_sub(low) & residue, high.wrapping_sub(ones) & residue);
-            let bounds = (low.wrapping_add(up) & ty.mask(), high.wrapping_sub(down) & ty.mask());
+            let bounds = (low.wrapping_add(up) & mask, high.wrapping_sub(down) & mask);
             (up.checked_add(down)? <= high.wrapping_sub(low)).then_some(bounds)
         };
         let (low, high) = Some(self.signed).filter(|(low, high)| low <= high)?;
@@ -179,8 +188,9 @@ impl Fact {
     }
 
     /// [`Self::tighten`], for a value that never exists if its facts conflict.
+    #[inline(always)]
     pub fn settle(self) -> Self {
-        self.tighten().unwrap_or(Self::constant(self.ty, self.ones))
+        self.tighten().unwrap_or(Self::constant(self.ty(), self.ones))
     }
 
     /// What holds of a value that is both.
@@ -193,7 +203,7 @@ impl Fact {
     /// What holds of a value that is one or the other.
     pub fn join(self, other: Self) -> Self {
         Self {
-            ty: self.ty,
+            mask: self.mask,
             zeros: self.zeros & other.zeros,
             ones: self.ones & other.ones,
             unsigned: (
@@ -207,21 +217,20 @@ impl Fact {
     /// Only the known bits below the lowest unknown one.
     pub fn residue(self) -> Self {
         let kept = low_bits(self.known().trailing_ones());
-        Self::any(self.ty).with_bits(self.zeros & kept, self.ones & kept).settle()
+        Self::any(self.ty()).with_bits(self.zeros & kept, self.ones & kept).settle()
     }
 
     /// A join that overshoots where `next` adds anything, so that loops settle quickly.
     pub fn widen(self, next: Self) -> Self {
         let joined = self.join(next);
-        let (before, mut unknown) =
-            (!self.known() & self.ty.mask(), !joined.known() & self.ty.mask());
+        let (before, mut unknown) = (!self.known() & self.mask, !joined.known() & self.mask);
         if unknown != before {
             let widths = [8, 16, 31, 32, 63].map(low_bits);
             let top = widths.into_iter().find(|&bits| unknown <= bits).unwrap_or(u64::MAX);
             unknown = top & !low_bits(unknown.trailing_zeros());
         }
         let mut wide =
-            Self::any(self.ty).with_bits(joined.zeros & !unknown, joined.ones & !unknown);
+            Self::any(self.ty()).with_bits(joined.zeros & !unknown, joined.ones & !unknown);
         fn keep_stable<T: PartialEq>(wide: &mut (T, T), old: (T, T), new: (T, T)) {
             if old.0 == new.0 {
                 wide.0 = old.0;

@@ -84,7 +84,7 @@ impl Counter {
     /// What holds of the counter in a loop that goes back to its header at most `trips` times.
     pub fn fact(self, start: Fact, trips: i128) -> Fact {
         let fixed = low_bits(self.step.trailing_zeros());
-        let mut fact = Fact::any(start.ty).with_bits(start.zeros & fixed, start.ones & fixed);
+        let mut fact = Fact::any(start.ty()).with_bits(start.zeros & fixed, start.ones & fixed);
         let travel = trips.checked_mul(self.step);
         if let Some(travel) = travel.filter(|travel| travel.unsigned_abs() <= u64::MAX.into()) {
             for sign in [Sign::Unsigned, Sign::Signed] {
@@ -131,7 +131,7 @@ impl Guard {
         (0..2).find_map(|side| {
             let (param, addend) = self.sums[side];
             let (Counter { step }, start_value, start) = counter(param)?;
-            let (ty, limit) = (start.ty, self.args[1 - side]);
+            let (ty, limit) = (start.ty(), self.args[1 - side]);
             let first = binary(Binary::Add, start, Fact::constant(ty, addend as u64)).settle();
             if let Some((sign, gap)) = ordering(self.op) {
                 let (first, limit) = (first.range(sign), facts.get(limit).range(sign));

@@ -248,12 +248,12 @@ impl<'a> Solver<'a> {
         let all = self.arriving(block, index, true).map_or(start, |back| start.join(back));
         match (self.counters.get(&param), trips) {
             _ if step == Step::Shrink => old.meet(all).settle(),
-            _ if self.sweep == LAST_SWEEP => Fact::any(old.ty),
+            _ if self.sweep == LAST_SWEEP => Fact::any(old.ty()),
             (Some((_, counter)), Some(trips)) => counter.fact(start, trips),
             _ if self.sweep < WIDEN_FROM || old.join(all) == old => old.join(all),
             _ if self.sweep < FORGET_FROM => old.widen(all),
             _ if old.join(all).residue() == old.residue() => old.residue(),
-            _ => Fact::any(old.ty),
+            _ => Fact::any(old.ty()),
         }
     }
 

@@ -102,6 +102,7 @@ impl Facts {
     }
 
     /// What would be known of the result of an operation.
+    #[inline]
     pub(super) fn of_op(&self, func: &Function, op: Op, ty: Type, args: &[Value]) -> Fact {
         transfer::result(func, self.threads, op, ty, |index| self.get(args[index]))
     }

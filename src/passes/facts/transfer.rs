@@ -90,9 +90,9 @@ fn unary(op: Unary, ty: Type, a: Fact) -> Fact {
 }
 
 fn not(a: Fact) -> Fact {
-    let flip = |bits: u64| !bits & a.ty.mask();
+    let flip = |bits: u64| !bits & a.mask;
     let (unsigned, signed) = ((flip(a.unsigned.1), flip(a.unsigned.0)), (!a.signed.1, !a.signed.0));
-    Fact { ty: a.ty, zeros: a.ones, ones: a.zeros, unsigned, signed }
+    Fact { mask: a.mask, zeros: a.ones, ones: a.zeros, unsigned, signed }
 }
 
 /// The extremes of a function that is monotonic in each argument, or every number on overflow.
@@ -105,7 +105,7 @@ fn corners(a: Range, b: Range, f: impl Fn(i128, i128) -> Option<i128>) -> Range 
 
 /// The result is not yet [`Fact::settle`]d.
 pub fn binary(op: Binary, a: Fact, b: Fact) -> Fact {
-    let any = Fact::any(a.ty);
+    let any = Fact::any(a.ty());
     let (ua, ub, sa, sb) = (a.range(Unsigned), b.range(Unsigned), a.range(Signed), b.range(Signed));
     match op {
         Binary::Add => add(a, b),
@@ -150,14 +150,14 @@ fn add(a: Fact, b: Fact) -> Fact {
     let carries = (least ^ a.ones ^ b.ones) ^ (greatest ^ a.possible() ^ b.possible());
     let known = a.known() & b.known() & !carries;
     let sum = |sign| (a.range(sign).0 + b.range(sign).0, a.range(sign).1 + b.range(sign).1);
-    Fact::any(a.ty)
+    Fact::any(a.ty())
         .with_bits(!least & known, least & known)
         .within(sum(Unsigned))
         .within(sum(Signed))
 }
 
 fn shift(op: Binary, a: Fact, amount: Fact) -> Fact {
-    let (ty, any) = (a.ty, Fact::any(a.ty));
+    let (ty, any) = (a.ty(), Fact::any(a.ty()));
     let (least, most) = amount.unsigned;
     if most >= ty.bits().into() {
         return any;

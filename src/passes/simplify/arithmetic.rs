@@ -146,7 +146,7 @@ impl Simplifier<'_> {
             return Some(a);
         }
         let power = self.func.as_const(b).filter(|divisor| divisor.is_power_of_two())?;
-        let (amount, width) = (power.ilog2(), dividend.ty.bits());
+        let (amount, width) = (power.ilog2(), dividend.ty().bits());
         match op {
             DivU => Some(self.binary(ShrU, a, amount)),
             RemU => Some(self.binary(And, a, power - 1)),

@@ -24,7 +24,7 @@ use super::facts::{Fact, Facts};
 use crate::ir::cfg::{Cfg, Dominators};
 use crate::ir::{
     Binary, Block, Function, Inst, InstData, Op, Operand, Replacements, Terminator, Type, Unary,
-    Value, fold,
+    Value, copy_values, fold,
 };
 use crate::syntax::Span;
 
@@ -130,10 +130,12 @@ impl Simplifier<'_> {
     }
 
     fn visit(&mut self, inst: Inst) {
-        let mut args = std::mem::take(&mut self.func.insts[inst].args);
-        args.iter_mut().for_each(|arg| *arg = self.operand(*arg));
-        self.number(inst, &args);
-        self.func.insts[inst].args = args;
+        let args = &mut copy_values(&self.func.insts[inst].args)[..];
+        for (index, arg) in args.iter_mut().enumerate() {
+            *arg = self.operand(*arg);
+            self.func.insts[inst].args[index] = *arg;
+        }
+        self.number(inst, args);
     }
 
     /// Places an instruction that is to take these arguments, unless something else can stand for it.
@@ -142,7 +144,7 @@ impl Simplifier<'_> {
         let only_result = if let [result] = results[..] { Some(result) } else { None };
         self.span = span;
         self.is_address = results.iter().any(|&result| self.in_addresses[result]);
-        let key = Key::new(op, args);
+        let key = Key::new(&op, args);
         let earlier = key.and_then(|key| self.find(op, key));
         // The rules that left the earlier instruction as it is would leave this one too.
         if let Some(result) = only_result
@@ -221,7 +223,7 @@ impl Simplifier<'_> {
 
     /// The simplest form of a pure operation, computed here unless it is at hand.
     fn emit(&mut self, op: Op, args: &[Value]) -> Value {
-        let key = Key::new(op, args);
+        let key = Key::new(&op, args);
         if let Some(earlier) = key.and_then(|key| self.find(op, key)) {
             return self.func.insts[earlier.inst].results[0];
         }
@@ -237,7 +239,7 @@ impl Simplifier<'_> {
     /// A simpler value that equals the operation's result, of which `fact` holds.
     fn rewrite(&mut self, op: Op, args: &[Value], fact: Fact) -> Option<Value> {
         if let Some(bits) = self.fold(op, args).or(fact.as_const()) {
-            return Some(self.constant(fact.ty, bits));
+            return Some(self.constant(fact.ty(), bits));
         }
         if self.depth == MAX_DEPTH {
             return None;

@@ -20,14 +20,14 @@ pub struct Computed {
 /// Equal for two instructions that give the same results.
 #[derive(Clone, Copy)]
 pub struct Key<'a> {
-    op: Op,
+    op: &'a Op,
     args: &'a [Value],
     hash: u64,
 }
 
 impl<'a> Key<'a> {
     /// `None` for an instruction that must run.
-    pub fn new(op: Op, args: &'a [Value]) -> Option<Self> {
+    pub fn new(op: &'a Op, args: &'a [Value]) -> Option<Self> {
         let repeatable = match op {
             Op::Load(access) => access.order == Order::Invariant || access.space == Space::Param,
             _ => op.is_pure(),
@@ -46,7 +46,7 @@ impl<'a> Key<'a> {
             args == self.args || (self.op.commutes() && *args == [self.args[1], self.args[0]])
         };
         hash == self.hash
-            && func.insts[computed.inst].op == self.op
+            && func.insts[computed.inst].op == *self.op
             && same_args(&func.insts[computed.inst].args)
     }
 }
