@@ -99,7 +99,12 @@ class Bench:
             totals = [total + seconds for total, seconds in zip(totals, row, strict=True)]
             show(str(path.parent.relative_to(folder)), [f"{1e3 * it:.1f}" for it in row])
         show("total", [f"{1e3 * it:.0f}" for it in totals])
-        show("over ptxas", [f"{it / totals[0]:.2f}" for it in totals])
+        show("over ptxas", [f"{it / totals[0]:.3f}" for it in totals])
+        empty = self.scratch / "empty.ptx"
+        empty.write_text(HEADER)
+        working = totals[0] - len(paths) * min(self.ptxas(empty) for _ in range(REPEATS)).seconds
+        show("ptxas, less its time on empty files", [f"{1e3 * working:.0f}", "", ""])
+        show("over that", ["1.000", f"{totals[1] / working:.3f}", ""])
 
     def module(self) -> None:
         path = self.generate("module", 50_000_000)
