@@ -60,18 +60,25 @@ def main() -> None:
             x = block(x, position)
         return (x.layernorm().contiguous() @ embeddings.T).contiguous().argmax().realize()
 
-    replay, tokens, seconds = TinyJit(step), [0], []
-    for position in range(1, options.tokens + 1):
-        start = time.perf_counter()
-        token = Variable("token", 0, VOCABULARY - 1).bind(tokens[-1])
-        tokens.append(int(replay(token, Variable("at", 1, CONTEXT - 1).bind(position)).item()))
-        seconds.append(time.perf_counter() - start)
+    replay = TinyJit(step)
+
+    def decode() -> tuple[list[int], list[float]]:
+        tokens, seconds = [0], []
+        for position in range(1, options.tokens + 1):
+            start = time.perf_counter()
+            token = Variable("token", 0, VOCABULARY - 1).bind(tokens[-1])
+            tokens.append(int(replay(token, Variable("at", 1, CONTEXT - 1).bind(position)).item()))
+            seconds.append(time.perf_counter() - start)
+        return tokens, seconds
 
     # TinyJit runs the first step, records the second and builds its graph in the third.
-    print("first three steps, s:", *(f"{it:.2f}" for it in seconds[:3]))
-    print(f"tokens a second after them: {1 / statistics.mean(seconds[3:]):.1f}")
-    print(f"the same at the median step: {1 / statistics.median(seconds[3:]):.1f}")
+    (tokens, first), (again, second) = decode(), decode()
+    print("first three steps, s:", *(f"{it:.2f}" for it in first[:3]))
+    print(f"tokens a second after them: {1 / statistics.mean(first[3:]):.1f}")
+    print(f"the same when decoding again at once: {1 / statistics.mean(second[3:]):.1f}")
     print("tokens:", *tokens[1:9], "...", tokens[-1])
+    if tokens != again:
+        raise SystemExit("decoding again gave other tokens")
 
 
 if __name__ == "__main__":
