@@ -60,10 +60,19 @@ pub trait Backend: Send + Sync {
     /// # Safety
     ///
     /// The batch and the receipt must live until the submission has been awaited.
-    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex>;
+    unsafe fn submit(
+        &self,
+        batch: &Arc<Batch>,
+        receipt: Option<&Arc<Staged>>,
+    ) -> Result<SubmissionIndex>;
 
     /// Whether a submission ended in time. If so, the host may use its staging buffers again.
     fn wait(&self, index: SubmissionIndex, timeout: Option<Duration>) -> Result<bool>;
+
+    /// Lets go of any batches that it has kept since they ended. This is for a lull in the work.
+    fn rest(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A buffer through which bytes pass between the host and the device.

@@ -37,7 +37,7 @@ pub struct Flight {
 
 struct Submission {
     index: SubmissionIndex,
-    batch: Batch,
+    batch: Arc<Batch>,
     receipt: Option<Arc<Staged>>,
     sent: Instant,
 }
@@ -126,9 +126,9 @@ impl Flight {
             0 => None,
             bytes => Some(self.staging.take(MapMode::Read, bytes)?),
         };
-        let sent = Instant::now();
+        let (batch, sent) = (Arc::new(batch), Instant::now());
         // SAFETY: both are kept until the submission has ended, even when the flight is dropped.
-        let index = unsafe { self.backend.submit(&batch, receipt.as_deref()) }?;
+        let index = unsafe { self.backend.submit(&batch, receipt.as_ref()) }?;
         self.submissions.push_back(Submission { index, batch, receipt, sent });
         Ok(())
     }

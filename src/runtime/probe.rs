@@ -7,6 +7,7 @@ mod rewrites;
 mod tiles;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
@@ -202,6 +203,7 @@ impl Prober<'_> {
         let (from, to) = (Place::start(&buffer), Place::start(&results.buffer));
         batch.push(Command::Copy { from, to, bytes });
         batch.staging.push(results.clone());
+        let batch = Arc::new(batch);
         // SAFETY: the batch outlives the wait.
         backend.wait(unsafe { backend.submit(&batch, None) }?, None)?;
         let mut found = Vec::new();

@@ -134,12 +134,16 @@ impl Backend for Stock {
 
     // wgpu's own `poll` panics when the device is lost, so submitting and waiting go to its core.
 
-    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex> {
+    unsafe fn submit(
+        &self,
+        batch: &Arc<Batch>,
+        receipt: Option<&Arc<Staged>>,
+    ) -> Result<SubmissionIndex> {
         let index = self.attempt(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             self.encode(&mut encoder, batch, receipt.map(|it| &it.buffer));
             let index = self.queue.as_core()?.submit(&[encoder.finish().as_core()?]);
-            for staged in batch.staging.iter().map(Arc::as_ref).chain(receipt) {
+            for staged in batch.staging.iter().chain(receipt) {
                 staged.mapping.renew(&staged.buffer, staged.mode);
             }
             index

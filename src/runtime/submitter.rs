@@ -187,27 +187,35 @@ impl Drop for Submitter {
 
 impl Shared {
     fn run(&self) {
+        let mut is_resting = true;
         while !self.closed.load(Ordering::SeqCst) {
-            let is_busy = lock(&self.flight).oldest().is_some();
-            if is_busy {
-                thread::park_timeout(IDLE)
-            } else {
+            let parked = Instant::now();
+            if is_resting {
                 thread::park()
+            } else {
+                thread::park_timeout(IDLE)
             }
+            let is_lull = !std::mem::take(&mut is_resting) && parked.elapsed() >= IDLE;
             // What a caller submits itself meanwhile, to wait for it, needs no help.
             let Ticket(serial) = self.recorded.get();
             thread::sleep(LINGER);
-            let look = || unless_exiting(|| self.look_after(serial));
-            if !self.is_held() && look().is_none_or(|outcome| outcome.is_err()) {
-                return;
+            if !self.is_held() {
+                let look = unless_exiting(|| self.look_after(serial, is_lull));
+                let Some(Ok(may_rest)) = look else { return };
+                is_resting = may_rest;
             }
         }
     }
 
-    /// Sees that work is submitted, and retires it if it has ended.
-    fn look_after(&self, serial: u64) -> Result<()> {
+    /// Sees that work is submitted, and retires it if it has ended. Returns whether there is nothing
+    /// left to look after.
+    fn look_after(&self, serial: u64, is_lull: bool) -> Result<bool> {
         self.drive_until(Duration::ZERO, |flight| flight.has_submitted(serial), is_exiting)?;
-        self.step(|flight| flight.has_finished(serial)).map(drop)
+        let may_rest = self.step(|flight| flight.has_finished(serial))?.is_none() && is_lull;
+        if may_rest {
+            self.backend.rest().map_err(|error| self.fail(error))?;
+        }
+        Ok(may_rest)
     }
 
     fn is_held(&self) -> bool {

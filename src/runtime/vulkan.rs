@@ -6,6 +6,7 @@ mod handle;
 mod matrices;
 mod memory;
 mod pipeline;
+mod queue;
 
 use std::sync::Arc;
 

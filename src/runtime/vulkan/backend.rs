@@ -1,52 +1,29 @@
 //! The backend that records and submits Vulkan commands itself. wgpu only owns the device and its
 //! buffers, and never uses the queue.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use ash::vk;
 use wgpu::MapMode;
 
-use super::encoding::Encoder;
-use super::handle::{Handles, Owned, failed};
+use super::handle::Handles;
 use super::memory;
 use super::pipeline::{self, Pipelines};
+use super::queue::Queue;
 use crate::compile::Code;
 use crate::runtime::backend::{Backend, BindGroup, Layout, Pipeline, Staged, SubmissionIndex};
-use crate::runtime::batch::{ARGUMENT_BUFFER_BYTES, Batch, MAX_TIMESTAMPS};
+use crate::runtime::batch::{ARGUMENT_BUFFER_BYTES, Batch};
 use crate::runtime::cache::Cache;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::gpu::{STORAGE_USAGE, buffer};
-use crate::runtime::lock;
 
 pub struct Direct {
+    /// Dropped first, since that waits for the work which uses the rest.
+    queue: Queue,
     handles: Arc<Handles>,
     has_addresses: bool,
     pipelines: Pipelines,
     arguments: wgpu::Buffer,
-    clock: Option<Owned<vk::QueryPool>>,
-    /// Counts the submissions that have ended.
-    timeline: Owned<vk::Semaphore>,
-    /// Whoever submits holds this lock, as Vulkan requires.
-    queue: Mutex<Queue>,
-}
-
-#[derive(Default)]
-struct Queue {
-    submitted: u64,
-    /// Oldest first.
-    frames: VecDeque<Frame>,
-    /// New buffers, which the next submission clears.
-    uncleared: Vec<wgpu::Buffer>,
-}
-
-/// A command buffer, which is used again once its submission has ended.
-struct Frame {
-    pool: Owned<vk::CommandPool>,
-    commands: vk::CommandBuffer,
-    index: u64,
-    _cleared: Vec<wgpu::Buffer>,
 }
 
 impl Direct {
@@ -54,67 +31,37 @@ impl Direct {
     pub fn new(handles: Handles, has_addresses: bool, cache: Cache) -> Result<Self> {
         let handles = Arc::new(handles);
         let device = &handles.owner;
-        let mut kind =
-            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let semaphore = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
-        let queries = vk::QueryPoolCreateInfo::default()
-            .query_type(vk::QueryType::TIMESTAMP)
-            .query_count(MAX_TIMESTAMPS);
-        let has_clock = device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
-        // SAFETY: wgpu enables timeline semaphores on Vulkan 1.2, and each object is new.
-        let (timeline, clock) = unsafe {
-            let clock = || handles.own(handles.device.create_query_pool(&queries, None));
-            let timeline = handles.own(handles.device.create_semaphore(&semaphore, None))?;
-            (timeline, has_clock.then(clock).transpose()?)
-        };
         Ok(Self {
+            queue: Queue::new(&handles)?,
             pipelines: Pipelines::new(&handles, cache),
             arguments: buffer(device, "arguments", ARGUMENT_BUFFER_BYTES as u64, STORAGE_USAGE)?,
-            queue: Mutex::default(),
             handles,
             has_addresses,
-            clock,
-            timeline,
         })
     }
 
-    fn ended(&self) -> Result<u64> {
-        // SAFETY: the semaphore is this device's.
-        unsafe { self.handles.device.get_semaphore_counter_value(*self.timeline) }.map_err(failed)
-    }
-
-    /// An empty command buffer.
-    fn frame(&self, queue: &mut Queue) -> Result<Frame> {
-        let (device, ended) = (&self.handles.device, self.ended()?);
-        // SAFETY: a pool is reset only after its submission has ended, and the lock guards it.
-        unsafe {
-            if let Some(frame) = queue.frames.pop_front_if(|frame| frame.index <= ended) {
-                device.reset_command_pool(*frame.pool, Default::default()).map_err(failed)?;
-                return Ok(frame);
-            }
-            let pool = vk::CommandPoolCreateInfo::default().queue_family_index(self.handles.family);
-            let pool = self.handles.own(device.create_command_pool(&pool, None))?;
-            let one = vk::CommandBufferAllocateInfo::default()
-                .command_pool(*pool)
-                .command_buffer_count(1);
-            let commands = device.allocate_command_buffers(&one).map_err(failed)?[0];
-            Ok(Frame { pool, commands, index: 0, _cleared: Vec::new() })
+    /// The queue may be all that still holds the memory that a new buffer needs.
+    fn with_room<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        self.queue.release_if_idle()?;
+        match allocate() {
+            Err(Error::OutOfMemory { .. }) => self.queue.release().and_then(|()| allocate()),
+            outcome => outcome,
         }
     }
 }
 
 impl Backend for Direct {
     fn storage(&self, label: &str, size: u64) -> Result<wgpu::Buffer> {
-        let buffer = buffer(&self.handles.owner, label, size, STORAGE_USAGE)?;
-        lock(&self.queue).uncleared.push(buffer.clone());
+        let buffer = self.with_room(|| buffer(&self.handles.owner, label, size, STORAGE_USAGE))?;
+        self.queue.clear(buffer.clone());
         Ok(buffer)
     }
 
     fn addressed_storage(&self, label: &str, size: u64) -> Result<(wgpu::Buffer, u64)> {
-        match self.has_addresses {
+        self.with_room(|| match self.has_addresses {
             true => memory::addressed(&self.handles, label, size),
             false => Ok((buffer(&self.handles.owner, label, size, STORAGE_USAGE)?, 0)),
-        }
+        })
     }
 
     fn staging(&self, mode: MapMode, size: u64) -> Result<Arc<Staged>> {
@@ -122,7 +69,7 @@ impl Backend for Direct {
     }
 
     fn pinned(&self, size: u64) -> Option<(wgpu::Buffer, u64)> {
-        memory::pinned(&self.handles, size).ok()
+        self.with_room(|| memory::pinned(&self.handles, size)).ok()
     }
 
     fn arguments(&self) -> &wgpu::Buffer {
@@ -130,7 +77,7 @@ impl Backend for Direct {
     }
 
     fn has_clock(&self) -> bool {
-        self.clock.is_some()
+        self.queue.has_clock()
     }
 
     fn has_free_transfers(&self) -> bool {
@@ -151,53 +98,21 @@ impl Backend for Direct {
         pipeline::Group::new(&self.handles, pipeline.get(), buffers).map(BindGroup::new)
     }
 
-    unsafe fn submit(&self, batch: &Batch, receipt: Option<&Staged>) -> Result<SubmissionIndex> {
-        let mut queue = lock(&self.queue);
-        let frame = self.frame(&mut queue)?;
-        let (index, cleared) = (queue.submitted + 1, std::mem::take(&mut queue.uncleared));
-        let (commands, signals, values) = ([frame.commands], [*self.timeline], [index]);
-        let mut timeline =
-            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
-        let submission = vk::SubmitInfo::default()
-            .command_buffers(&commands)
-            .signal_semaphores(&signals)
-            .push_next(&mut timeline);
-        let device = &self.handles.device;
-        // SAFETY: the command buffer is empty, and the lock guards it and the queue. The caller
-        // keeps what the batch names alive, and this backend and the frame keep the rest.
-        unsafe {
-            let mut encoder = Encoder::begin(device, frame.commands, self.clock.as_deref())?;
-            encoder.prepare(&cleared, &self.arguments, batch)?;
-            encoder.run(batch)?;
-            encoder.finish(batch, receipt.map(|it| &it.buffer))?;
-            (device.queue_submit(self.handles.queue, &[submission], vk::Fence::null()))
-                .map_err(failed)?;
-        }
-        queue.frames.push_back(Frame { index, _cleared: cleared, ..frame });
-        queue.submitted = index;
-        Ok(SubmissionIndex(index))
+    unsafe fn submit(
+        &self,
+        batch: &Arc<Batch>,
+        receipt: Option<&Arc<Staged>>,
+    ) -> Result<SubmissionIndex> {
+        // SAFETY: the caller keeps the batch and the receipt alive, and this backend the arguments.
+        unsafe { self.queue.submit(batch, receipt, &self.arguments) }.map(SubmissionIndex)
     }
 
     fn wait(&self, index: SubmissionIndex, timeout: Option<Duration>) -> Result<bool> {
-        let nanoseconds = match timeout {
-            Some(Duration::ZERO) => return Ok(self.ended()? >= index.0),
-            _ => timeout.and_then(|it| it.as_nanos().try_into().ok()).unwrap_or(u64::MAX),
-        };
-        let (semaphores, values) = ([*self.timeline], [index.0]);
-        let until = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
-        // SAFETY: the semaphore is this device's.
-        match unsafe { self.handles.device.wait_semaphores(&until, nanoseconds) } {
-            Ok(()) => Ok(true),
-            Err(vk::Result::TIMEOUT) => Ok(false),
-            Err(error) => Err(failed(error)),
-        }
+        self.queue.wait(index.0, timeout)
     }
-}
 
-impl Drop for Direct {
-    fn drop(&mut self) {
-        // On a lost device, nothing is in use any more.
-        _ = self.wait(SubmissionIndex(lock(&self.queue).submitted), None);
+    fn rest(&self) -> Result<()> {
+        self.queue.release_if_idle()
     }
 }
 
@@ -206,9 +121,12 @@ mod tests {
     use std::sync::OnceLock;
     use std::sync::atomic::{AtomicBool, Ordering};
 
+    use ash::vk;
+
     use super::*;
     use crate::runtime::gpu::Gpu;
-    use crate::{Device, DeviceOptions, Error, LaunchConfig};
+    use crate::runtime::vulkan::queue::MAX_QUIET;
+    use crate::{Device, DeviceOptions, LaunchConfig};
 
     static DRIVER: OnceLock<ash::Device> = OnceLock::new();
     static IS_DOOMED: AtomicBool = AtomicBool::new(false);
@@ -255,6 +173,7 @@ mod tests {
     /// A device that takes over the queue of an idle one, and calls the functions above.
     fn mortal(idle: &Device) -> Result<Device> {
         let (gpu, finishing) = (idle.stream().context().gpu.clone(), idle.target().finishing);
+        gpu.backend.rest()?;
         let mut handles = Handles::of(&gpu.device)?;
         let real = DRIVER.get_or_init(|| handles.device.clone());
         handles.device = ash::Device::from_parts_1_3(
@@ -296,6 +215,39 @@ mod tests {
         assert!(errors.iter().all(|it| matches!(it, Some(Error::Device(_)))), "{errors:?}");
         drop(device);
         assert_eq!(add_one(&Device::new()?)?, [7]);
+        Ok(())
+    }
+
+    #[test]
+    fn a_batch_is_kept_while_it_is_pending_and_no_longer() -> Result<()> {
+        let idle = Device::new()?;
+        if idle.target().finishing.is_none() {
+            return Ok(());
+        }
+        let gpu = idle.stream().context().gpu.clone();
+        gpu.backend.rest()?;
+        let backend = Direct::new(Handles::of(&gpu.device)?, false, Cache::new(None))?;
+        let run = || {
+            let batch = Arc::default();
+            // SAFETY: the batch outlives the wait.
+            let index = unsafe { backend.submit(&batch, None) }?;
+            while !backend.wait(index, Some(Duration::ZERO))? {
+                std::thread::yield_now();
+            }
+            Ok::<_, Error>(Arc::downgrade(&batch))
+        };
+        let batch = run()?;
+        assert_eq!(batch.strong_count(), 1);
+        backend.rest()?;
+        assert_eq!(batch.strong_count(), 0);
+
+        let batch = run()?;
+        backend.storage("", 4)?;
+        assert_eq!(batch.strong_count(), 0);
+
+        let batch = run()?;
+        (0..=MAX_QUIET).try_for_each(|_| run().map(drop))?;
+        assert_eq!(batch.strong_count(), 0);
         Ok(())
     }
 

@@ -16,7 +16,12 @@ struct User(Stage, Access, Access);
 
 const SHADER: User = User(Stage::COMPUTE_SHADER, Access::SHADER_WRITE, Access::SHADER_READ);
 const TRANSFER: User = User(Stage::TRANSFER, Access::TRANSFER_WRITE, Access::TRANSFER_READ);
-const HOST: User = User(Stage::HOST, Access::NONE, Access::HOST_READ);
+/// Its second stage makes an event that is set afterwards wait for the barrier.
+const HOST: User = User(
+    Stage::from_raw(Stage::HOST.as_raw() | Stage::TRANSFER.as_raw()),
+    Access::NONE,
+    Access::HOST_READ,
+);
 const ANYONE: User = User(Stage::ALL_COMMANDS, Access::MEMORY_WRITE, Access::MEMORY_READ);
 
 pub struct Encoder<'a> {
@@ -80,8 +85,14 @@ impl<'a> Encoder<'a> {
         batch.commands().iter().try_for_each(|command| self.command(batch, command))
     }
 
-    /// Fills the receipt, and lets the host see all that was copied for it.
-    pub fn finish(mut self, batch: &Batch, receipt: Option<&wgpu::Buffer>) -> Result<()> {
+    /// Fills the receipt, and lets the host see all that was copied for it by the time that any event
+    /// is set.
+    pub fn finish(
+        mut self,
+        batch: &Batch,
+        receipt: Option<&wgpu::Buffer>,
+        event: Option<vk::Event>,
+    ) -> Result<()> {
         let Self { device, commands, clock, .. } = self;
         if let Some(receipt) = receipt {
             batch.status_commands(receipt).try_for_each(|it| self.command(batch, &it))?;
@@ -100,7 +111,12 @@ impl<'a> Encoder<'a> {
         }
         self.barrier(HOST);
         // SAFETY: see `begin`.
-        unsafe { device.end_command_buffer(commands) }.map_err(failed)
+        unsafe {
+            if let Some(event) = event {
+                device.cmd_set_event(commands, event, Stage::ALL_COMMANDS);
+            }
+            device.end_command_buffer(commands).map_err(failed)
+        }
     }
 
     fn barrier(&mut self, next: User) {

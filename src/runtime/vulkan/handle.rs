@@ -104,6 +104,7 @@ objects! {
     DescriptorPool: destroy_descriptor_pool,
     DescriptorSetLayout: destroy_descriptor_set_layout,
     DeviceMemory: free_memory,
+    Event: destroy_event,
     Pipeline: destroy_pipeline,
     PipelineCache: destroy_pipeline_cache,
     PipelineLayout: destroy_pipeline_layout,
