@@ -135,7 +135,8 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (name, code, n, kind) in BY_DEFAULT {
         trials.push(trial(format!("faults::default::{name}"), move || {
-            let device = DEFAULT.device()?;
+            // On a shared device, another test's memory may lie where this one strays.
+            let device = DEFAULT.open()?;
             fault(run(&device, code, n)?, kind)?;
             ensure!(run(&device, ARGUMENT, 0)?.is_none(), "the device is no longer usable");
             Ok(())
