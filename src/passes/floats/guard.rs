@@ -6,12 +6,14 @@
 //! A driver that leaves chains of fmas alone needs few guards, since a sum is an fma with a hidden
 //! one, and a product an fma with a hidden zero.
 
+mod comparisons;
+
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::Device;
 use super::bounds::{constant_exponent, layout_of};
-use crate::ir::float::{Estimate, FloatOp, Format, Kind};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Relation};
 use crate::ir::{
     Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values, copy_values,
 };
@@ -50,11 +52,20 @@ pub fn place_in_subroutine(body: &mut Function, device: Device, arguments: Origi
 fn place_after(func: &mut Function, device: Device, arguments: Origin) {
     let mut origins = func.value_table(Origin::Opaque);
     func.blocks[func.entry].params.iter().for_each(|&param| origins[param] = arguments);
-    Builder::rewrite_where(func, shows_origin, |b, place, inst| {
+    let may_need_guard = |op| shows_origin(op) || matches!(op, Op::Compare(_));
+    Builder::rewrite_where(func, may_need_guard, |b, place, inst| {
         let origin_of = |func: &Function, value| origin(func, &origins, value);
         if let Op::Invoke(_) = inst.op {
             let zero = b.input(Input::Zero);
             b.func.insts[place].args.push(zero);
+        }
+        let exposed = match inst.op {
+            Op::Select => comparisons::arm_of_choice(b.func, device, &inst.args),
+            Op::Compare(_) => comparisons::bound_of_zero_test(b.func, device, &inst.args),
+            _ => None,
+        };
+        if let Some(index) = exposed {
+            b.func.insts[place].args[index] = b.hidden(inst.args[index]);
         }
         let Op::Float(written) = inst.op else {
             let own = result_origin(b.func, inst.op, &inst.args, origin_of);
@@ -76,6 +87,10 @@ fn place_after(func: &mut Function, device: Device, arguments: Origin) {
             if is_shared || is_tempting || has_identity(b.func, device, op, &plain, index) {
                 *arg = b.hidden(*arg);
             }
+        }
+        if hides_result(device, op) {
+            let whole = b.float(op, &args);
+            return Some(smallvec![b.hidden(whole)]);
         }
         let rebuilt = (args != inst.args).then(|| b.float(op, &args));
         origins[rebuilt.unwrap_or(inst.results[0])] = own;
@@ -140,7 +155,6 @@ fn shows_origin(op: Op) -> bool {
     )
 }
 
-/// For an operation that [`shows_origin`].
 fn result_origin(
     func: &Function,
     op: Op,
@@ -163,6 +177,7 @@ fn result_origin(
             _ => Origin::Opaque,
         },
         Op::Invoke(_) => Origin::Tempting,
+        Op::Compare(_) => Origin::Opaque,
         Op::Select => origin_of(func, args[1]).max(origin_of(func, args[2])),
         // A negated chain can cancel against its own terms.
         Op::Binary(Binary::Xor) if variable() == Origin::Chain => Origin::Tempting,
@@ -187,6 +202,9 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
         return (rounds && device.target.finishing.is_none()).then_some(Origin::Chain);
     }
     match op.kind {
+        // lavapipe merges this with a conversion from an integer, and loses a rounding. It finds
+        // the two through loops and memory as well.
+        Kind::Convert(from) if [from, op.format].contains(&Format::F64) => Some(Origin::Opaque),
         Kind::Convert(_) if device.target.finishing.is_some() => Some(Origin::Narrowed),
         Kind::Add | Kind::Mul | Kind::Fma if device.target.finishing.is_some() => {
             Some(Origin::Unseen)
@@ -200,6 +218,16 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
             Some(Origin::Chain)
         }
         _ => None,
+    }
+}
+
+/// lavapipe makes a truncation of a conversion to an integer and back, which neither saturates nor
+/// loses the sign of a zero.
+fn hides_result(device: Device, op: FloatOp) -> bool {
+    match op.kind {
+        Kind::BareToInt(_) => true,
+        Kind::ToInt(_) => !device.fast_math,
+        _ => false,
     }
 }
 
@@ -219,11 +247,16 @@ fn has_identity(
             |bound| device.respects_specials(op.format) && bound != op.format.layout().sign();
         return func.as_const(args[index]).is_some_and(|bound| !is_trusted(bound));
     }
+    let arg = args[index];
+    let is_zero = func.as_const(arg).is_some() && constant_exponent(func, arg).is_none();
+    if matches!(op.kind, Kind::Compare(relation) if relation != Relation::Ordered) {
+        // LLVM compares with zero on the bits, which flushes nothing, and so `x` with `-x` too.
+        let is_mirror = index == 0 && comparisons::differ_in_sign_alone(func, arg, args[1]);
+        return !device.keeps_subnormals(op.format) && (is_zero || is_mirror);
+    }
     if device.fast_math || !matches!(op.kind, Kind::Add | Kind::Mul | Kind::Fma) {
         return false;
     }
-    let arg = args[index];
-    let is_zero = func.as_const(arg).is_some() && constant_exponent(func, arg).is_none();
     let is_negation = |&other: &Value| match func.producer(other) {
         Some((Op::Binary(Binary::Xor), terms)) => terms[0] == arg,
         _ => false,

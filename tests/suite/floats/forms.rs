@@ -4,7 +4,7 @@ use anywarp::internal::ir::float::{Layout, Rounding};
 
 use super::oracle::{Rounder, decode};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Ty {
     Float(Layout),
     Int { bits: u32 },

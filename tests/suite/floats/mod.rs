@@ -4,7 +4,9 @@ mod chains;
 mod forms;
 mod operands;
 mod oracle;
+mod steps;
 mod trees;
+mod walks;
 
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
@@ -21,12 +23,14 @@ use self::oracle::decode;
 use crate::trial;
 
 /// Only the first runs by default.
-const TREE_SEEDS: u64 = 64;
+const SEEDS: u64 = 64;
+const SEEDED: [Seeded; 2] = [("trees", trees::check), ("walks", walks::check_random)];
 const BLOCK: u32 = 64;
 const SAMPLES: u32 = 32 * BLOCK;
 
 /// Three operands and a place for the result.
 type Sample = [u64; 4];
+type Seeded = (&'static str, fn(&Device, u64) -> Result<()>);
 type Configuration = (&'static str, fn(&mut DeviceOptions));
 
 /// The device as it is, and as ever lesser ones.
@@ -59,10 +63,15 @@ pub fn trials() -> Vec<Trial> {
         trials.push(trial(format!("floats::chains::{name}"), move || {
             chains::check(&open(configure)?)
         }));
-        for seed in 0..TREE_SEEDS {
-            let test = move || trees::check(&open(configure)?, seed);
-            let test = trial(format!("floats::trees::{name}::{seed:02}"), test);
-            trials.push(test.with_ignored_flag(seed > 0));
+        trials.push(trial(format!("floats::walks::{name}::conversions"), move || {
+            walks::check_conversions(&open(configure)?)
+        }));
+        for (group, check) in SEEDED {
+            for seed in 0..SEEDS {
+                let test = move || check(&open(configure)?, seed);
+                let test = trial(format!("floats::{group}::{name}::{seed:02}"), test);
+                trials.push(test.with_ignored_flag(seed > 0));
+            }
         }
     }
     trials

@@ -44,8 +44,9 @@ const AGAINST_CUDA: &str = "random::against_cuda";
 const CUDA_OPTIMIZATION_LEVEL: usize = 0;
 /// CUDA breaks these at level 0 too.
 const BROKEN_ON_CUDA: &[u64] = &[81];
-/// NVIDIA's Vulkan compiler unrolls a loop of this one wrongly, if it sees the loop's bound.
-const BROKE_A_DRIVER: &[u64] = &[1588];
+/// NVIDIA's Vulkan compiler unrolls a loop of 1588 wrongly, if it sees the loop's bound. lavapipe merges
+/// two conversions in the others.
+const BROKE_A_DRIVER: &[u64] = &[899, 1588, 1860];
 
 /// A line for each seed: the seed, a digest of its kernel, and one of CUDA's results.
 const RECORDING: &str = "tests/random/cuda.txt";
