@@ -30,6 +30,11 @@ pub fn conversions() -> Vec<Step> {
         for (integer, bits) in INTEGERS {
             add(Ty::Int { bits }, float, format!("cvt.rn.{name}.{integer}"));
             add(float, Ty::Int { bits }, format!("cvt.rzi.{integer}.{name}"));
+            if bits == 32 {
+                add(Ty::Int { bits }, float, format!("cvt.rz.{name}.{integer}"));
+                add(float, Ty::Int { bits }, format!("cvt.rni.{integer}.{name}"));
+                add(float, Ty::Int { bits }, format!("cvt.rmi.{integer}.{name}"));
+            }
         }
     }
     steps
@@ -46,6 +51,13 @@ pub fn on_floats() -> Vec<Step> {
         }
         for operation in ["neg", "abs"] {
             add(format!("{operation}.{name} %to, %from;"));
+        }
+        if layout != Layout::F16 {
+            add(format!("sqrt.rn.{name} %to, %from;"));
+            add(format!("rcp.rn.{name} %to, %from;"));
+        }
+        if layout == Layout::F32 {
+            add(".reg .b16 %h; cvt.rn.bf16.f32 %h, %from; mov.b32 %to, {0, %h};".to_owned());
         }
         let (bits, one, sign) = (ty.bits(), layout.power(0), layout.sign());
         let constants = [0, sign, one, one | sign, layout.power(1), one + 5, layout.infinity()];
@@ -65,6 +77,9 @@ pub fn on_floats() -> Vec<Step> {
                     let test = format!("setp.{relation}{ftz}.{name} %p, %from, %k;");
                     add(format!("{test} HIDE selp.b{bits} %to, %k, %from, %p;"));
                     add(format!("{test} selp.b{bits} %to, {one:#x}, 0, %p;"));
+                    let choice =
+                        format!("mov.b{bits} %to, %from; @%p bra KEEP; mov.b{bits} %to, %k;");
+                    add(format!("{test} HIDE {choice} KEEP:"));
                 }
             }
             if layout != Layout::F16 {
@@ -87,8 +102,8 @@ pub fn on_integers() -> Vec<Step> {
     for (name, bits) in INTEGERS {
         let from = Ty::Int { bits };
         for (other, other_bits) in INTEGERS {
-            let cannot_overflow =
-                name == other || (other_bits > bits && (name > "u" || other < "u"));
+            let cannot_overflow = name == other
+                || (other_bits > bits && (name.starts_with('u') || other.starts_with('s')));
             for sat in if cannot_overflow { &[""][..] } else { &["", ".sat"] } {
                 let ptx = format!("cvt{sat}.{other}.{name} %to, %from;");
                 steps.push(Step { from, to: Ty::Int { bits: other_bits }, ptx });
