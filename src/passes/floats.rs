@@ -34,7 +34,7 @@ use smallvec::smallvec;
 use self::bounds::{Bounds, Table};
 use self::guard::Origin;
 use self::outline::Outliner;
-use crate::ir::float::{FloatOp, Format, Int, Kind, Mode, Rounding};
+use crate::ir::float::{FloatOp, Format, Int, Kind, Layout, Mode, Rounding};
 use crate::ir::{Binary, Builder, Function, Op, Type, Value, fold, map_values};
 use crate::target::{Options, Target};
 
@@ -80,6 +80,22 @@ fn expand_all(func: &mut Function, device: Device, mut table: Table, outliner: &
             None
         }
     });
+}
+
+/// The `x` of a value that is `x op constant`.
+fn operand_of(func: &Function, value: Value, op: Binary, constant: u64) -> Option<Value> {
+    let (found, &[inner, bits]) = func.producer(value)? else { return None };
+    (found == Op::Binary(op) && func.as_const(bits) == Some(constant)).then_some(inner)
+}
+
+/// What a value is the negation of.
+fn negation_of(func: &Function, layout: Layout, value: Value) -> Option<Value> {
+    operand_of(func, value, Binary::Xor, layout.sign())
+}
+
+/// What a value is the magnitude of.
+fn signed_form_of(func: &Function, layout: Layout, value: Value) -> Option<Value> {
+    operand_of(func, value, Binary::And, layout.nan())
 }
 
 /// What can be relied on. Fast math takes the device's answer wherever it has one.
@@ -220,15 +236,9 @@ impl Legalizer<'_> {
     /// An operand whose sign is changed by native `Neg` and `Abs` instead of bit operations. Alone
     /// those might flush it, but a driver folds them into the instruction that follows.
     fn modified(&mut self, format: Format, operand: Value) -> Value {
-        let masked = |value, op, mask| match self.func.producer(value)? {
-            (found, &[inner, bits]) if found == Op::Binary(op) => {
-                (self.func.as_const(bits) == Some(mask)).then_some(inner)
-            }
-            _ => None,
-        };
-        let negated = masked(operand, Binary::Xor, format.layout().sign());
+        let negated = negation_of(self.func, format.layout(), operand);
         let mut value = negated.unwrap_or(operand);
-        if let Some(signed) = masked(value, Binary::And, format.layout().nan()) {
+        if let Some(signed) = signed_form_of(self.func, format.layout(), value) {
             value = self.float(format.op(Kind::Abs).native(), &[signed]);
         }
         if negated.is_some() { self.float(format.op(Kind::Neg).native(), &[value]) } else { value }

@@ -11,8 +11,8 @@ mod comparisons;
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::Device;
 use super::bounds::{constant_exponent, layout_of};
+use super::{Device, negation_of};
 use crate::ir::float::{Estimate, FloatOp, Format, Kind, Relation};
 use crate::ir::{
     Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values, copy_values,
@@ -117,7 +117,7 @@ fn as_fma(
     match (op.kind, args) {
         (Kind::Mul, &[x, y]) => Some(smallvec![x, y, hidden_number(b, -0.0)]),
         (Kind::Add, &[x, y]) => {
-            let negated = |term| negation_of(b.func, op.format, term);
+            let negated = |term| negation_of(b.func, op.format.layout(), term);
             // The factor is the better hidden term, and its negation costs nothing.
             let rank = |term| (negated(term).is_some(), origin_of(b.func, term) == Origin::Chain);
             let (term, addend) = if rank(x) >= rank(y) { (x, y) } else { (y, x) };
@@ -278,16 +278,10 @@ fn simplifies_fma(func: &Function, format: Format, args: &[Value], index: usize)
     if index < 2 {
         return func.as_const(args[index]).is_some_and(|it| it & layout.nan() == layout.power(0));
     }
-    let unsigned = |value| negation_of(func, format, value).unwrap_or(value);
+    let unsigned = |value| negation_of(func, layout, value).unwrap_or(value);
     let addends = match func.producer(unsigned(args[2])) {
         Some((Op::Select, &[_, first, second])) => [first, second],
         _ => [args[2]; 2],
     };
     args[..2].iter().any(|&factor| addends.map(unsigned).contains(&unsigned(factor)))
-}
-
-/// What a value is the negation of.
-fn negation_of(func: &Function, format: Format, value: Value) -> Option<Value> {
-    let (Op::Binary(Binary::Xor), &[inner, mask]) = func.producer(value)? else { return None };
-    (func.as_const(mask) == Some(format.layout().sign())).then_some(inner)
 }

@@ -54,7 +54,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Statements that take `%v0` to the register with the number of the steps.
-    fn ptx(&self, link: Link) -> Result<String> {
+    fn ptx(&self, link: Link) -> String {
         let mut statements = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             let (from, to, bits) =
@@ -75,14 +75,14 @@ impl<'a> Walk<'a> {
             statements.push(format!("{{ {own} }} {onward}"));
         }
         if !matches!(link, Link::Carried) {
-            return Ok(statements.join(" "));
+            return statements.join(" ");
         }
         let (first, rest, bits) =
             (&statements[0], statements[1..].join(" "), self.steps[0].to.bits());
-        Ok(format!(
+        format!(
             "mov.b{bits} %v1, %zero{bits}; mov.u32 %trip, 0; AGAIN: {rest} {first} \
             add.u32 %trip, %trip, 1; setp.lt.u32 %p, %trip, 2; @%p bra AGAIN;"
-        ))
+        )
     }
 
     fn source(&self) -> Ty {
@@ -121,7 +121,7 @@ fn ptx(walks: &[Walk]) -> Result<String> {
             for (step, number) in walk.steps.iter().zip(1..) {
                 write!(ptx, " .reg .b{} %v{number};", step.to.bits())?;
             }
-            writeln!(ptx, "\nld.global.b{source} %v0, [%at]; {}", walk.ptx(link)?)?;
+            writeln!(ptx, "\nld.global.b{source} %v0, [%at]; {}", walk.ptx(link))?;
             writeln!(ptx, "st.global.b{result} [%at+{offset}], %v{last}; }}")?;
         }
         writeln!(ptx, "add.u64 %at, %at, {};", THREADS as usize * size_of::<Sample>())?;
@@ -145,7 +145,7 @@ fn check(device: &Device, rng: &mut Rng, walks: &[Walk]) -> Result<()> {
         {
             let is_wrong = |it: &&Sample| !walk.result().accepts(&Expect::Bits(it[3]), it[2]);
             if let Some([given, _, open, hidden]) = samples.iter().find(is_wrong) {
-                let ptx = walk.ptx(walk.link)?;
+                let ptx = walk.ptx(walk.link);
                 writeln!(report, "{ptx} of {given:x} gave {open:x}, and step by step {hidden:x}")?;
             }
         }

@@ -3,8 +3,8 @@
 
 use crate::ir::float::{FloatOp, Kind};
 use crate::ir::{Binary, Function, Op, Value};
-use crate::passes::floats::Device;
 use crate::passes::floats::bounds::layout_of;
+use crate::passes::floats::{Device, negation_of, operand_of, signed_form_of};
 
 /// How many logical operations may lie between a comparison and a choice.
 const MAX_LOGIC: u32 = 2;
@@ -35,13 +35,8 @@ fn compares(func: &Function, condition: Value, [x, y]: [Value; 2], depth: u32) -
 pub fn bound_of_zero_test(func: &Function, device: Device, args: &[Value]) -> Option<usize> {
     let bound = args.iter().position(|&arg| func.as_const(arg).is_some_and(|it| it <= 2))?;
     let tested = args[1 - bound];
-    let drops_sign = match func.producer(tested)? {
-        (Op::Binary(Binary::Shl), &[_, amount]) => func.as_const(amount) == Some(1),
-        (Op::Binary(Binary::And), &[_, mask]) => {
-            func.as_const(mask) == Some(layout_of(func, tested).nan())
-        }
-        _ => false,
-    };
+    let drops_sign = operand_of(func, tested, Binary::Shl, 1).is_some()
+        || signed_form_of(func, layout_of(func, tested), tested).is_some();
     (drops_sign && device.may_flush(func.ty(tested))).then_some(bound)
 }
 
@@ -51,13 +46,12 @@ pub fn differ_in_sign_alone(func: &Function, a: Value, b: Value) -> bool {
 
 fn without_sign(func: &Function, mut value: Value) -> Value {
     let layout = layout_of(func, value);
-    let is = |mask, bits| func.as_const(mask) == Some(bits);
-    loop {
-        value = match func.producer(value) {
-            Some((Op::Float(FloatOp { kind: Kind::Neg | Kind::Abs, .. }), &[inner])) => inner,
-            Some((Op::Binary(Binary::Xor), &[inner, mask])) if is(mask, layout.sign()) => inner,
-            Some((Op::Binary(Binary::And), &[inner, mask])) if is(mask, layout.nan()) => inner,
-            _ => return value,
-        };
+    let inner_of = |value| match func.producer(value)? {
+        (Op::Float(FloatOp { kind: Kind::Neg | Kind::Abs, .. }), &[inner]) => Some(inner),
+        _ => negation_of(func, layout, value).or_else(|| signed_form_of(func, layout, value)),
+    };
+    while let Some(inner) = inner_of(value) {
+        value = inner;
     }
+    value
 }
