@@ -197,9 +197,19 @@ impl<'f> Builder<'f> {
 
     /// The same B32 or B64, behind an xor with a zero that no driver's optimiser can know.
     pub fn hidden(&mut self, value: Value) -> Value {
-        let zero = self.input(Input::Zero);
-        let zero = if self.ty(value) == Type::B64 { self.zero_extend(zero) } else { zero };
+        let zero = self.unknown_zero(value);
         self.xor(value, zero)
+    }
+
+    /// [`Self::hidden`], for a value that its users may hide again. Two xors would cancel.
+    pub fn hidden_at_source(&mut self, value: Value) -> Value {
+        let zero = self.unknown_zero(value);
+        self.or(value, zero)
+    }
+
+    fn unknown_zero(&mut self, like: Value) -> Value {
+        let zero = self.input(Input::Zero);
+        if self.ty(like) == Type::B64 { self.zero_extend(zero) } else { zero }
     }
 
     pub fn var(&mut self, ty: Type) -> Var {

@@ -22,6 +22,7 @@ mod loop_exits;
 mod memcheck;
 mod merge_accesses;
 mod narrow;
+mod negations;
 mod optimize;
 mod paired_halves;
 mod params;
@@ -253,7 +254,7 @@ impl Stages<'_> {
 
     /// Leaves only the operations that emission has a form for.
     fn legalize_operations(self, func: &mut Function) {
-        let Self { target, options, .. } = self;
+        let Self { target, options, threads, .. } = self;
         pass!(fences::run, func, target);
         pass!(float_atomics::run, func, target);
         pass!(tile_loads::run, func, target);
@@ -262,6 +263,7 @@ impl Stages<'_> {
         pass!(loop_bounds::run, func, target);
         pass!(floats::legalize, func, target, options);
         self.tidy(func);
+        pass!(negations::run, func, threads);
         if target.finishing.is_some() {
             pass!(constant_halves::run, func);
         }

@@ -7,6 +7,7 @@
 //! one, and a product an fma with a hidden zero.
 
 mod comparisons;
+mod ones;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
@@ -27,20 +28,22 @@ pub enum Origin {
     Chain,
     /// Another rounded result, or a constant that has algebraic identities.
     Tempting,
-    /// A narrowing conversion, which drivers cancel against a widening one even in finished code.
-    Narrowed,
     /// A subroutine's parameter, which inlining may show to be any of these, or zero.
     Unseen,
 }
 
 pub fn place(func: &mut Function, device: Device) {
-    place_after(func, device, Origin::Opaque);
+    let may_widen = func.any_op(|op| match op {
+        Op::Float(op) => op.kind == Kind::Convert(Format::F16),
+        _ => matches!(op, Op::Invoke(_)),
+    });
+    place_after(func, device, Origin::Opaque, may_widen);
 }
 
 /// `arguments` is the most harmful origin that a caller may pass. A subroutine cannot read inputs,
 /// so it takes the zero as a last parameter.
 pub fn place_in_subroutine(body: &mut Function, device: Device, arguments: Origin) {
-    place_after(body, device, arguments);
+    place_after(body, device, arguments, true);
     let zero = body.add_param(body.entry, Type::B32);
     Builder::rewrite_where(
         body,
@@ -49,7 +52,7 @@ pub fn place_in_subroutine(body: &mut Function, device: Device, arguments: Origi
     );
 }
 
-fn place_after(func: &mut Function, device: Device, arguments: Origin) {
+fn place_after(func: &mut Function, device: Device, arguments: Origin, may_widen_halves: bool) {
     let mut origins = func.value_table(Origin::Opaque);
     func.blocks[func.entry].params.iter().for_each(|&param| origins[param] = arguments);
     let may_need_guard = |op| shows_origin(op) || matches!(op, Op::Compare(_));
@@ -88,14 +91,17 @@ fn place_after(func: &mut Function, device: Device, arguments: Origin) {
                 *arg = b.hidden(*arg);
             }
         }
-        if hides_result(device, op) {
-            let whole = b.float(op, &args);
-            return Some(smallvec![b.hidden(whole)]);
+        if hides_result(device, op, may_widen_halves) {
+            let result = b.float(op, &args);
+            return Some(smallvec![b.hidden_at_source(result)]);
         }
         let rebuilt = (args != inst.args).then(|| b.float(op, &args));
         origins[rebuilt.unwrap_or(inst.results[0])] = own;
         rebuilt.map(|result| smallvec![result])
     });
+    if !device.fast_math {
+        ones::hide_chosen(func);
+    }
 }
 
 /// The operands of an fma that equals an f32 sum or product, where that spares guards.
@@ -167,10 +173,7 @@ fn result_origin(
     };
     match op {
         Op::Float(op) => match op.kind {
-            Kind::Convert(from) if from.layout().precision() > op.format.layout().precision() => {
-                Origin::Narrowed
-            }
-            Kind::Add | Kind::Mul | Kind::Convert(Format::F32) => Origin::Tempting,
+            Kind::Add | Kind::Mul | Kind::Convert(Format::F32 | Format::F64) => Origin::Tempting,
             Kind::Estimate(Estimate::Rcp) => Origin::Tempting,
             Kind::Fma => Origin::Chain,
             Kind::Neg | Kind::Abs | Kind::Min | Kind::Max => variable(),
@@ -205,7 +208,6 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
         // lavapipe merges this with a conversion from an integer, and loses a rounding. It finds
         // the two through loops and memory as well.
         Kind::Convert(from) if [from, op.format].contains(&Format::F64) => Some(Origin::Opaque),
-        Kind::Convert(_) if device.target.finishing.is_some() => Some(Origin::Narrowed),
         Kind::Add | Kind::Mul | Kind::Fma if device.target.finishing.is_some() => {
             Some(Origin::Unseen)
         }
@@ -221,12 +223,13 @@ fn threshold(func: &Function, device: Device, op: FloatOp, args: &[Value]) -> Op
     }
 }
 
-/// lavapipe makes a truncation of a conversion to an integer and back, which neither saturates nor
-/// loses the sign of a zero.
-fn hides_result(device: Device, op: FloatOp) -> bool {
-    match op.kind {
-        Kind::BareToInt(_) => true,
-        Kind::ToInt(_) => !device.fast_math,
+/// Drivers cancel a conversion against its inverse, which they find through loops and memory too.
+/// What is left neither rounds nor saturates, and keeps the sign of a zero.
+fn hides_result(device: Device, op: FloatOp, may_widen_halves: bool) -> bool {
+    match (op.kind, op.format) {
+        (Kind::BareToInt(_), _) => true,
+        (Kind::ToInt(_), _) => !device.fast_math,
+        (Kind::Convert(_), Format::F16 | Format::F16x2) => may_widen_halves && !device.fast_math,
         _ => false,
     }
 }

@@ -40,12 +40,12 @@ pub fn conversions() -> Vec<Step> {
     steps
 }
 
-/// Operations with the constants that optimisers have rules for.
-pub fn on_floats() -> Vec<Step> {
-    let mut steps = Vec::new();
+/// Operations on a float alone, and with the constants that optimisers have rules for.
+pub fn on_floats() -> [Vec<Step>; 2] {
+    let (mut unary, mut binary) = (Vec::new(), Vec::new());
     for (name, layout) in FLOATS {
         let ty = Ty::Float(layout);
-        let mut add = |ptx: String| steps.push(Step { from: ty, to: ty, ptx });
+        let mut add = |ptx: String| unary.push(Step { from: ty, to: ty, ptx });
         for rounding in ["rni", "rzi", "rmi", "rpi", "sat"] {
             add(format!("cvt.{rounding}.{name}.{name} %to, %from;"));
         }
@@ -60,6 +60,16 @@ pub fn on_floats() -> Vec<Step> {
             add(".reg .b16 %h; cvt.rn.bf16.f32 %h, %from; mov.b32 %to, {0, %h};".to_owned());
         }
         let (bits, one, sign) = (ty.bits(), layout.power(0), layout.sign());
+        let positive = format!(".reg .b{bits} %o; mov.b{bits} %o, 0; setp.gt.{name} %p, %from, %o;");
+        for (yes, no) in [(one, 0), (one | sign, 0), (0, one), (layout.power(1), 0)] {
+            add(format!("{positive} selp.b{bits} %to, {yes:#x}, {no:#x}, %p;"));
+        }
+        for truth in ["1", "-1"] {
+            let whole = format!(".reg .b32 %k; {positive} selp.b32 %k, {truth}, 0, %p;");
+            add(format!("{whole} cvt.rn.{name}.s32 %to, %k;"));
+        }
+
+        let mut add = |ptx: String| binary.push(Step { from: ty, to: ty, ptx });
         let constants = [0, sign, one, one | sign, layout.power(1), one + 5, layout.infinity()];
         let constants = constants.map(|it| format!("mov.b{bits} %k, {it:#x};"));
         let variables =
@@ -93,12 +103,12 @@ pub fn on_floats() -> Vec<Step> {
             }
         }
     }
-    steps
+    [unary, binary]
 }
 
-/// The same for integers, and conversions among those.
-pub fn on_integers() -> Vec<Step> {
-    let mut steps = Vec::new();
+/// For integers: conversions among them, operations on one alone, shifts, and the rest.
+pub fn on_integers() -> [Vec<Step>; 4] {
+    let [mut conversions, mut unary, mut shifts, mut binary] = [const { Vec::new() }; 4];
     for (name, bits) in INTEGERS {
         let from = Ty::Int { bits };
         for (other, other_bits) in INTEGERS {
@@ -106,13 +116,14 @@ pub fn on_integers() -> Vec<Step> {
                 || (other_bits > bits && (name.starts_with('u') || other.starts_with('s')));
             for sat in if cannot_overflow { &[""][..] } else { &["", ".sat"] } {
                 let ptx = format!("cvt{sat}.{other}.{name} %to, %from;");
-                steps.push(Step { from, to: Ty::Int { bits: other_bits }, ptx });
+                conversions.push(Step { from, to: Ty::Int { bits: other_bits }, ptx });
             }
         }
-        let mut add = |ptx: String| steps.push(Step { from, to: from, ptx });
+        let mut add = |ptx: String| unary.push(Step { from, to: from, ptx });
         for operation in ["neg.s", "abs.s", "not.b", "cnot.b"] {
             add(format!("{operation}{bits} %to, %from;"));
         }
+        let mut add = |ptx: String| shifts.push(Step { from, to: from, ptx });
         for amount in [1, 3, 8, bits / 2, bits - 8, bits - 1, bits] {
             add(format!("shl.b{bits} %to, %from, {amount};"));
             add(format!("shr.{name} %to, %from, {amount};"));
@@ -121,6 +132,7 @@ pub fn on_integers() -> Vec<Step> {
                 add(format!("bfi.b{bits} %to, %from, %from, {amount}, 5;"));
             }
         }
+        let mut add = |ptx: String| binary.push(Step { from, to: from, ptx });
         let (all, sign) = (from.mask(), 1 << (bits - 1));
         let constants = [1, 7, 0xff, 0x100, all >> (bits / 2), sign - 1, sign, all - 0xff, all - 2];
         for constant in constants {
@@ -155,6 +167,6 @@ pub fn on_integers() -> Vec<Step> {
         "mul24.lo.s32 %to, %from, %from;",
         "add.sat.s32 %to, %from, %from;",
     ];
-    steps.extend(others.map(|it| Step { from: word, to: word, ptx: it.to_owned() }));
-    steps
+    unary.extend(others.map(|it| Step { from: word, to: word, ptx: it.to_owned() }));
+    [conversions, unary, shifts, binary]
 }

@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn ptx(walks: &[Walk]) -> Result<String> {
+fn ptx(walks: &[Walk], flushes: bool) -> Result<String> {
     let mut ptx = format!(
         ".version 8.0\n.target sm_80\n.address_size 64
         .visible .entry walks(.param .u64 samples) {{
@@ -113,6 +113,11 @@ fn ptx(walks: &[Walk]) -> Result<String> {
             ld.global.b64 %zero64, [%at+8];
             setp.ne.u32 %never, %zero32, 0;\n"
     );
+    if flushes {
+        // A kernel runs in the device's flushing mode if most of its sums ask for it.
+        let sums = "add.ftz.f32 %unused, %zero32, %zero32;\n".repeat(1000);
+        write!(ptx, ".reg .b32 %unused; {sums}")?;
+    }
     for walk in walks {
         for (link, offset) in [(walk.link, 16), (Link::Hidden, 24)] {
             let (source, result, last) =
@@ -129,7 +134,7 @@ fn ptx(walks: &[Walk]) -> Result<String> {
     Ok(ptx + "}")
 }
 
-fn check(device: &Device, rng: &mut Rng, walks: &[Walk]) -> Result<()> {
+fn check(device: &Device, rng: &mut Rng, walks: &[Walk], flushes: bool) -> Result<()> {
     let (stream, mut report) = (device.stream(), String::new());
     for walks in walks.chunks(WALKS_IN_KERNEL) {
         let sources = walks.iter().flat_map(|walk| [walk.source(); THREADS as usize]);
@@ -138,7 +143,7 @@ fn check(device: &Device, rng: &mut Rng, walks: &[Walk]) -> Result<()> {
             Ty::Int { .. } => [operands::integer(rng) & source.mask(), 0, 0, 0],
         };
         let buffer = stream.upload(&sources.map(sample).collect::<Vec<Sample>>())?;
-        let kernel = device.load_module("walks.ptx", &ptx(walks)?)?.kernel("walks")?;
+        let kernel = device.load_module("walks.ptx", &ptx(walks, flushes)?)?.kernel("walks")?;
         stream.launch(&kernel, &LaunchConfig::new([1; 3], [THREADS, 1, 1]), &[&buffer])?;
 
         for (walk, samples) in walks.iter().zip(stream.download(&buffer)?.chunks(THREADS as usize))
@@ -162,21 +167,23 @@ pub fn check_conversions(device: &Device) -> Result<()> {
             walks.push(Walk { steps: vec![first, second], link });
         }
     }
-    check(device, &mut Rng::seed_from_u64(0), &walks)
+    check(device, &mut Rng::seed_from_u64(0), &walks, false)
 }
 
-/// Random walks, a third each through every type, through f32 alone and through the integers.
+/// Random walks: through every type, through f32 alone, and through the integers.
 pub fn check_random(device: &Device, seed: u64) -> Result<()> {
     let mut rng = Rng::seed_from_u64(seed);
-    let (conversions, floats, integers) =
+    let (conversions, [unary, binary], integers) =
         (steps::conversions(), steps::on_floats(), steps::on_integers());
     let mut walks = Vec::new();
     for _ in 0..WALKS_IN_KERNEL {
         let anywhere = conversions.choose(&mut rng).expect("some conversions").from;
-        walks.push(Walk::random(&mut rng, anywhere, &[&conversions, &floats]));
-        walks.push(Walk::random(&mut rng, Ty::Float(Layout::F32), &[&floats]));
+        walks.push(Walk::random(&mut rng, anywhere, &[&conversions, &unary, &binary]));
+        walks.push(Walk::random(&mut rng, Ty::Float(Layout::F32), &[&unary, &binary, &binary]));
         let bits = 16 << rng.random_range(0..3);
-        walks.push(Walk::random(&mut rng, Ty::Int { bits }, &[&integers]));
+        walks.push(Walk::random(&mut rng, Ty::Int { bits }, &integers.each_ref().map(Vec::as_slice)));
     }
-    check(device, &mut rng, &walks)
+    let (keeping, flushing) = walks.split_at(2 * WALKS_IN_KERNEL);
+    check(device, &mut rng, keeping, false)?;
+    check(device, &mut rng, flushing, true)
 }
