@@ -14,6 +14,7 @@ mod facts;
 mod fences;
 mod float_atomics;
 mod floats;
+mod integer_guards;
 mod layout;
 mod locals;
 mod lone_products;
@@ -22,7 +23,6 @@ mod loop_exits;
 mod memcheck;
 mod merge_accesses;
 mod narrow;
-mod negations;
 mod optimize;
 mod paired_halves;
 mod params;
@@ -263,7 +263,7 @@ impl Stages<'_> {
         pass!(loop_bounds::run, func, target);
         pass!(floats::legalize, func, target, options);
         self.tidy(func);
-        pass!(negations::run, func, threads);
+        pass!(integer_guards::run, func, threads);
         if target.finishing.is_some() {
             pass!(constant_halves::run, func);
         }

@@ -7,14 +7,14 @@
 //! one, and a product an fma with a hidden zero.
 
 mod comparisons;
-mod ones;
+mod truths;
 
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
 use super::bounds::{constant_exponent, layout_of};
 use super::{Device, negation_of};
-use crate::ir::float::{Estimate, FloatOp, Format, Kind, Relation};
+use crate::ir::float::{Estimate, FloatOp, Format, Kind, Layout, Relation};
 use crate::ir::{
     Binary, Builder, Def, Function, Input, Op, Type, Unary, Value, Values, copy_values,
 };
@@ -65,10 +65,11 @@ fn place_after(func: &mut Function, device: Device, arguments: Origin, may_widen
         let exposed = match inst.op {
             Op::Select => comparisons::arm_of_choice(b.func, device, &inst.args),
             Op::Compare(_) => comparisons::bound_of_zero_test(b.func, device, &inst.args),
+            Op::Binary(Binary::And) => infinite_mask(b.func, &inst.args),
             _ => None,
         };
         if let Some(index) = exposed {
-            b.func.insts[place].args[index] = b.hidden(inst.args[index]);
+            b.func.insts[place].args[index] = b.hidden_at_source(inst.args[index]);
         }
         let Op::Float(written) = inst.op else {
             let own = result_origin(b.func, inst.op, &inst.args, origin_of);
@@ -100,8 +101,16 @@ fn place_after(func: &mut Function, device: Device, arguments: Origin, may_widen
         rebuilt.map(|result| smallvec![result])
     });
     if !device.fast_math {
-        ones::hide_chosen(func);
+        truths::hide(func);
     }
+}
+
+/// In a shader that divides 64-bit integers, NVIDIA's compiler can change a mask that reads as an
+/// infinity.
+fn infinite_mask(func: &Function, args: &[Value]) -> Option<usize> {
+    let is_infinite = |bits| bits & !Layout::F32.sign() == Layout::F32.infinity();
+    args.iter()
+        .position(|&arg| func.ty(arg) == Type::B32 && func.as_const(arg).is_some_and(is_infinite))
 }
 
 /// The operands of an fma that equals an f32 sum or product, where that spares guards.

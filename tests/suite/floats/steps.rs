@@ -60,7 +60,8 @@ pub fn on_floats() -> [Vec<Step>; 2] {
             add(".reg .b16 %h; cvt.rn.bf16.f32 %h, %from; mov.b32 %to, {0, %h};".to_owned());
         }
         let (bits, one, sign) = (ty.bits(), layout.power(0), layout.sign());
-        let positive = format!(".reg .b{bits} %o; mov.b{bits} %o, 0; setp.gt.{name} %p, %from, %o;");
+        let positive =
+            format!(".reg .b{bits} %o; mov.b{bits} %o, 0; setp.gt.{name} %p, %from, %o;");
         for (yes, no) in [(one, 0), (one | sign, 0), (0, one), (layout.power(1), 0)] {
             add(format!("{positive} selp.b{bits} %to, {yes:#x}, {no:#x}, %p;"));
         }

@@ -181,7 +181,11 @@ pub fn check_random(device: &Device, seed: u64) -> Result<()> {
         walks.push(Walk::random(&mut rng, anywhere, &[&conversions, &unary, &binary]));
         walks.push(Walk::random(&mut rng, Ty::Float(Layout::F32), &[&unary, &binary, &binary]));
         let bits = 16 << rng.random_range(0..3);
-        walks.push(Walk::random(&mut rng, Ty::Int { bits }, &integers.each_ref().map(Vec::as_slice)));
+        walks.push(Walk::random(
+            &mut rng,
+            Ty::Int { bits },
+            &integers.each_ref().map(Vec::as_slice),
+        ));
     }
     let (keeping, flushing) = walks.split_at(2 * WALKS_IN_KERNEL);
     check(device, &mut rng, keeping, false)?;
