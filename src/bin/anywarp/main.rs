@@ -1,5 +1,7 @@
 //! The `anywarp` command.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod argument;
 mod bench;
 mod check;
@@ -17,11 +19,6 @@ use anywarp::internal::compile::on_large_stack;
 use anywarp::internal::launch;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
-
-/// With glibc's allocator, a quarter of the time to compile goes to it and to page faults.
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs NVIDIA PTX kernels on any GPU.
 #[derive(Parser)]
