@@ -121,9 +121,7 @@ impl Device<'_> {
             || if format == Format::F64 { floats.f64_subnormals } else { floats.f32_subnormals }
     }
 
-    /// Whether the float with as many bits as this type may lose its subnormals.
-    fn may_flush(self, ty: Type) -> bool {
-        let format = if ty == Type::B64 { Format::F64 } else { Format::F32 };
+    fn may_flush(self, format: Format) -> bool {
         self.has(format) && !self.keeps_subnormals(format)
     }
 

@@ -70,6 +70,10 @@ impl Layout {
         1 << self.fraction_bits
     }
 
+    pub fn is_normal(self, bits: u64) -> bool {
+        (self.min_normal()..=self.max_finite()).contains(&(bits & !self.sign()))
+    }
+
     pub fn max_finite(self) -> u64 {
         match self.top {
             Top::Ieee => self.infinity() - 1,

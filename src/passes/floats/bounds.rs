@@ -68,8 +68,13 @@ impl Bounds {
     }
 }
 
+/// The float with as many bits as this type.
+pub fn format_of(ty: Type) -> Format {
+    if ty == Type::B64 { Format::F64 } else { Format::F32 }
+}
+
 pub fn layout_of(func: &Function, value: Value) -> Layout {
-    if func.ty(value) == Type::B64 { Layout::F64 } else { Layout::F32 }
+    format_of(func.ty(value)).layout()
 }
 
 /// The exponent of a constant that is not zero.

@@ -145,12 +145,8 @@ fn as_fma(
 
 fn origin(func: &Function, origins: &SecondaryMap<Value, Origin>, value: Value) -> Origin {
     match func.def(value) {
-        Def::Const(bits) => {
-            let layout = layout_of(func, value);
-            let is_normal =
-                (layout.min_normal()..layout.infinity()).contains(&(bits & layout.nan()));
-            if is_normal { Origin::Opaque } else { Origin::Tempting }
-        }
+        Def::Const(bits) if layout_of(func, value).is_normal(bits) => Origin::Opaque,
+        Def::Const(_) => Origin::Tempting,
         Def::Param(block) if block != func.entry => Origin::Chain,
         _ => origins[value],
     }

@@ -3,7 +3,7 @@
 
 use crate::ir::float::{FloatOp, Kind};
 use crate::ir::{Binary, Function, Op, Value};
-use crate::passes::floats::bounds::layout_of;
+use crate::passes::floats::bounds::{format_of, layout_of};
 use crate::passes::floats::{Device, negation_of, operand_of, signed_form_of};
 
 /// How many logical operations may lie between a comparison and a choice.
@@ -15,8 +15,13 @@ pub fn arm_of_choice(func: &Function, device: Device, args: &[Value]) -> Option<
     if device.fast_math || !compares(func, args[0], [args[1], args[2]], MAX_LOGIC) {
         return None;
     }
-    let constant = (1..3).find(|&arm| func.as_const(args[arm]).is_some());
-    constant.or(device.may_flush(func.ty(args[1])).then_some(1))
+    let format = format_of(func.ty(args[1]));
+    let may_flush = device.may_flush(format);
+    // A clamp to a normal number is harmless where NaNs and subnormals pass through it.
+    let is_exact = !may_flush && device.respects_specials(format);
+    let is_exposed = |bits| !is_exact || !format.layout().is_normal(bits);
+    let constant = (1..3).find(|&arm| func.as_const(args[arm]).is_some_and(is_exposed));
+    constant.or(may_flush.then_some(1))
 }
 
 fn compares(func: &Function, condition: Value, [x, y]: [Value; 2], depth: u32) -> bool {
@@ -37,7 +42,7 @@ pub fn bound_of_zero_test(func: &Function, device: Device, args: &[Value]) -> Op
     let tested = args[1 - bound];
     let drops_sign = operand_of(func, tested, Binary::Shl, 1).is_some()
         || signed_form_of(func, layout_of(func, tested), tested).is_some();
-    (drops_sign && device.may_flush(func.ty(tested))).then_some(bound)
+    (drops_sign && device.may_flush(format_of(func.ty(tested)))).then_some(bound)
 }
 
 pub fn differ_in_sign_alone(func: &Function, a: Value, b: Value) -> bool {
